@@ -1,0 +1,55 @@
+// The end of the line, for live runs and saved profiles alike: filters, then every output.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "formats/format.h"
+#include "formats/writer.h"
+#include "profile/filters.h"
+
+namespace stacksnap {
+
+struct OutputSpec {
+  std::string path;  // "-" is stdout
+  Format format = Format::Folded;
+};
+
+struct OutputOptions {
+  std::vector<OutputSpec> specs;
+  FilterOptions filters;
+  bool lines = false;
+};
+
+// Used by one thread at a time, but for the members that say otherwise.
+class Outputs {
+ public:
+  // Throws if an output cannot be opened. No earlier file is touched until there is something to
+  // write, and without finish() none is replaced.
+  explicit Outputs(const OutputOptions& options);
+  ~Outputs();
+
+  Stacks& stacks();
+
+  // These throw Error when a write fails. A reader that has closed its pipe is no failure.
+  void add(const Sample& sample);
+  void flush(const RunInfo& run);
+  void finish(const RunInfo& run);
+
+  // Just after a flush: if no output needs past stacks, empties stacks() and returns true.
+  bool forget_stacks();
+
+  uint64_t filtered_out() const;
+
+  // Any thread: the outputs that are pipes or sockets, to be watched for a reader that leaves.
+  std::vector<int> pipes() const;
+  // Any thread: how long the write that is now under way has made no progress.
+  Duration blocked_for() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace stacksnap

@@ -1,0 +1,43 @@
+// A frame with its name.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "core/ids.h"
+
+namespace stacksnap {
+
+// A module, as outputs describe it. Its texts are clean (core/text.h).
+struct ModuleInfo {
+  std::string name;          // "libc.so.6"
+  std::string path;          // as the target sees it
+  std::string build_id;      // in hex; may be empty
+  Range code;                // the span of its executable segments, in file addresses
+  uint64_t code_offset = 0;  // where that span starts in the file
+};
+
+enum class FrameKind : uint8_t {
+  Native,
+  Inlined,
+  Kernel,
+  Jit,
+  Root,  // from --by
+  Mark,  // ours, in brackets: [incomplete], [running], and what --why adds
+};
+
+// Its texts are clean (core/text.h).
+struct Frame {
+  std::string name;  // with no line, `?` or `_[k]`: the outputs add those
+  FrameKind kind = FrameKind::Native;
+  bool unproven = false;
+  std::shared_ptr<const ModuleInfo> module;
+  std::optional<FileAddress> address;
+  std::string file;
+  int line = 0;
+
+  bool operator==(const Frame&) const = default;
+};
+
+}  // namespace stacksnap

@@ -1,0 +1,73 @@
+// A thread at one moment, as a value: unwinding it does not need the process alive.
+#pragma once
+
+#include <cstring>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/address_space.h"
+#include "core/registers.h"
+#include "core/wait.h"
+
+namespace stacksnap {
+
+enum class State : uint8_t { Running, Sleeping, Uninterruptible, Stopped };
+
+constexpr std::string_view state_name(State state) {
+  constexpr std::string_view kNames[] = {"running", "sleeping", "uninterruptible", "stopped"};
+  return kNames[static_cast<int>(state)];
+}
+
+// Whose stack it is. The texts are the target's own bytes, and empty if no output asked for them.
+struct Identity {
+  Pid pid = 0;
+  Tid tid = 0;
+  uint64_t serial = 0;  // of the thread: unlike its id, never used twice
+  std::string process;
+  std::string command;  // the command line, or the title that replaced it
+  std::string thread;
+
+  bool operator==(const Identity&) const = default;
+};
+
+struct StackCopy {
+  Address start = 0;
+  std::vector<uint8_t> bytes;
+
+  Range range() const { return {start, start + bytes.size()}; }
+};
+
+// How much of a thread could be seen.
+enum class Sight : uint8_t {
+  Stopped,     // every register
+  Peeked,      // sp, pc and the arguments of its call
+  Running,     // nothing: it was running, and may not be stopped
+  Unreadable,  // nothing: the kernel refused
+};
+
+struct Snapshot {
+  Identity identity;
+  Sight sight = Sight::Unreadable;
+  Registers registers;
+  std::vector<StackCopy> stacks;  // the one that sp is in, then one that a signal interrupted
+  bool partial = false;           // the copy ends before the stack's region does
+  std::shared_ptr<const AddressSpace> space;
+  std::optional<Wait> wait;
+  std::vector<std::string> kernel_frames;  // innermost first
+
+  std::optional<uint64_t> word_at(Address address) const {
+    for (const StackCopy& copy : stacks) {
+      uint64_t word = 0;
+      if (address < copy.start || copy.bytes.size() < sizeof word) continue;
+      if (address - copy.start > copy.bytes.size() - sizeof word) continue;
+      std::memcpy(&word, copy.bytes.data() + (address - copy.start), sizeof word);
+      return word;
+    }
+    return std::nullopt;
+  }
+};
+
+}  // namespace stacksnap

@@ -1,0 +1,32 @@
+// Taking text apart, and making a target's bytes safe to print.
+#pragma once
+
+#include <charconv>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace stacksnap {
+
+// Valid UTF-8 with no control characters: any other byte is spelled \xNN.
+std::string clean_text(std::string_view bytes);
+
+// Removes from `text`, and returns, all that comes before the next separator.
+std::string_view take_until(std::string_view& text, char separator);
+
+// Removes and returns the next run of characters other than white space.
+std::string_view take_word(std::string_view& text);
+
+std::string_view trim(std::string_view text);
+
+// The whole of `text` as a number. In base 16 it may start with 0x.
+template <typename Number>
+std::optional<Number> parse_number(std::string_view text, int base = 10) {
+  if (base == 16 && text.starts_with("0x")) text.remove_prefix(2);
+  Number value{};
+  auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value, base);
+  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
+  return value;
+}
+
+}  // namespace stacksnap

@@ -1,0 +1,46 @@
+// The one interface behind which every format is written.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "profile/sample.h"
+
+namespace stacksnap {
+
+// Where a writer's bytes go.
+class Sink {
+ public:
+  virtual ~Sink() = default;
+  // Buffered until the writer's flush or finish has returned.
+  virtual void write(std::string_view bytes) = 0;
+  // The descriptor if it is a terminal, and otherwise -1.
+  virtual int terminal() const = 0;
+};
+
+// What is known of the run as a whole. For saved profiles, only the subject.
+struct RunInfo {
+  std::string subject;  // clean text: "redis-server (4120)", "make -j2", "a.folded"
+  double frequency = 0;
+  uint64_t rounds = 0;
+  Duration started{};  // Unix time
+  Duration elapsed{};
+};
+
+struct WriterSetup {
+  const Stacks& stacks;
+  Sink& sink;
+  bool lines = false;  // --lines was given: names carry (file:line)
+};
+
+class Writer {
+ public:
+  virtual ~Writer() = default;
+
+  virtual void add(const Sample& sample) = 0;
+  // At each --flush.
+  virtual void flush(const RunInfo& /*run*/) {}
+  virtual void finish(const RunInfo& run) = 0;
+};
+
+}  // namespace stacksnap

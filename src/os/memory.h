@@ -1,0 +1,40 @@
+// Reading another process's memory.
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "core/ids.h"
+#include "os/fd.h"
+
+namespace stacksnap {
+
+// Through /proc/PID/mem, because process_vm_readv blocks on a page that userfaultfd has yet to
+// supply. It is bound to one program: after an exec it reads nothing. Any thread may use it.
+class ProcessMemory {
+ public:
+  // `tid` is any live thread of the process.
+  explicit ProcessMemory(Tid tid);
+
+  // Returns how many bytes, from the start of `into`, could be read.
+  size_t read(Address address, std::span<uint8_t> into) const;
+
+  template <typename Value>
+  std::optional<Value> read(Address address) const {
+    Value value{};
+    const std::span bytes(reinterpret_cast<uint8_t*>(&value), sizeof value);
+    return read(address, bytes) == sizeof value ? std::optional(value) : std::nullopt;
+  }
+
+  // Whether the program that it was opened on is still there.
+  bool current() const;
+
+ private:
+  Fd reopen() const;
+
+  Tid tid_;
+  Fd file_;           // empty when descriptors are short
+  std::string auxv_;  // then this tells one program from the next
+};
+
+}  // namespace stacksnap

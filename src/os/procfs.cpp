@@ -1,0 +1,126 @@
+#include "os/procfs.h"
+
+#include <dirent.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <memory>
+
+#include "core/text.h"
+#include "os/fd.h"
+
+namespace stacksnap {
+
+std::string proc_path(Tid id, std::string_view name) {
+  return fmt::format("/proc/{}/{}", id, name);
+}
+
+std::string task_path(Pid pid, Tid tid, std::string_view name) {
+  return fmt::format("/proc/{}/task/{}/{}", pid, tid, name);
+}
+
+std::vector<int> list_ids(const std::string& directory) {
+  std::vector<int> ids;
+  const std::unique_ptr<DIR, int (*)(DIR*)> entries(opendir(directory.c_str()), closedir);
+  if (!entries) return ids;
+  while (const dirent* entry = readdir(entries.get())) {
+    if (const auto id = parse_number<int>(entry->d_name)) ids.push_back(*id);
+  }
+  return ids;
+}
+
+State Stat::state() const {
+  switch (letter) {
+    case 'R':
+      return State::Running;
+    case 'D':
+      return State::Uninterruptible;
+    case 'T':
+    case 't':
+      return State::Stopped;
+    default:
+      return State::Sleeping;
+  }
+}
+
+std::optional<Stat> parse_stat(std::string_view text) {
+  // The name may hold anything, brackets too, but no later field does.
+  const size_t open = text.find('(');
+  const size_t close = text.rfind(')');
+  if (close == std::string_view::npos || open > close) return std::nullopt;
+  Stat stat;
+  stat.name = text.substr(open + 1, close - open - 1);
+  text.remove_prefix(close + 1);
+
+  // Numbered as in proc(5).
+  std::array<std::string_view, 40> fields;
+  for (size_t i = 3; i < fields.size(); ++i) fields[i] = take_word(text);
+  if (fields.back().empty()) return std::nullopt;
+  stat.letter = fields[3][0];
+  stat.parent = parse_number<Pid>(fields[4]).value_or(0);
+  stat.group = parse_number<Pid>(fields[5]).value_or(0);
+  stat.flags = parse_number<uint64_t>(fields[9]).value_or(0);
+  stat.started = parse_number<uint64_t>(fields[22]).value_or(0);
+  stat.stack_top = parse_number<Address>(fields[28]).value_or(0);
+  stat.blocked_signals = parse_number<uint64_t>(fields[32]).value_or(0);
+  stat.cpu = parse_number<int>(fields[39]).value_or(0);
+  return stat;
+}
+
+std::optional<Stat> read_stat(Pid pid, Tid tid) {
+  const auto text = read_file(task_path(pid, tid, "stat"));
+  return text ? parse_stat(*text) : std::nullopt;
+}
+
+std::optional<Progress> parse_schedstat(std::string_view text) {
+  const auto ran = parse_number<uint64_t>(take_word(text));
+  const auto queued = parse_number<uint64_t>(take_word(text));
+  const auto turns = parse_number<uint64_t>(take_word(text));
+  if (!ran || !queued || !turns) return std::nullopt;
+  return Progress{*ran, *queued, *turns};
+}
+
+std::optional<Position> parse_syscall(std::string_view text) {
+  const std::string_view first = take_word(text);
+  if (first == "running") return Position{.running = true};
+  const auto number = parse_number<long>(first);
+  if (!number) return std::nullopt;
+
+  bool whole = true;
+  const auto next = [&] {
+    const auto value = parse_number<uint64_t>(take_word(text), 16);
+    whole = whole && value;
+    return value.value_or(0);
+  };
+  Position position;
+  if (*number >= 0) {
+    position.call = Call{.number = *number};
+    for (uint64_t& arg : position.call->args) arg = next();
+  }
+  position.sp = next();
+  position.pc = next();
+  return whole ? std::optional(position) : std::nullopt;
+}
+
+std::string_view status_field(std::string_view text, std::string_view key) {
+  while (!text.empty()) {
+    const std::string_view line = take_until(text, '\n');
+    if (line.starts_with(key) && line.substr(key.size()).starts_with(':')) {
+      return trim(line.substr(key.size() + 1));
+    }
+  }
+  return {};
+}
+
+std::optional<uint64_t> status_number(std::string_view text, std::string_view key, int base) {
+  std::string_view value = status_field(text, key);
+  return parse_number<uint64_t>(take_word(value), base);
+}
+
+std::string read_command(Tid id) {
+  std::string command = read_file(proc_path(id, "cmdline")).value_or("");
+  std::replace(command.begin(), command.end(), '\0', ' ');
+  return std::string(trim(command));
+}
+
+}  // namespace stacksnap

@@ -1,0 +1,66 @@
+// The small files of /proc: their names, and their contents as values.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/registers.h"
+#include "core/snapshot.h"
+
+namespace stacksnap {
+
+// /proc/ID/NAME, which works with a thread's id too.
+std::string proc_path(Tid id, std::string_view name);
+// /proc/PID/task/TID/NAME, whose `stat` does not add up every thread.
+std::string task_path(Pid pid, Tid tid, std::string_view name);
+
+// The entries of a directory that are numbers.
+std::vector<int> list_ids(const std::string& directory);
+
+struct Stat {
+  std::string name;
+  char letter = '?';  // R, S, D, T, t, Z...
+  Pid parent = 0;
+  Pid group = 0;
+  uint64_t flags = 0;
+  uint64_t started = 0;   // in clock ticks since boot
+  Address stack_top = 0;  // of the main thread
+  uint64_t blocked_signals = 0;
+  int cpu = 0;
+
+  bool dead() const { return letter == 'Z' || letter == 'X'; }
+  State state() const;
+};
+std::optional<Stat> parse_stat(std::string_view text);
+std::optional<Stat> read_stat(Pid pid, Tid tid);
+
+// From `schedstat`. It changes whenever the thread is put on a CPU or taken off one.
+struct Progress {
+  uint64_t ran_ns = 0;
+  uint64_t queued_ns = 0;
+  uint64_t turns = 0;
+
+  bool operator==(const Progress&) const = default;
+};
+std::optional<Progress> parse_schedstat(std::string_view text);
+
+// From `syscall`.
+struct Position {
+  bool running = false;
+  std::optional<Call> call;  // none in a page fault, or in a stop outside a call
+  Address sp = 0;            // 0 for a zombie
+  Address pc = 0;
+};
+std::optional<Position> parse_syscall(std::string_view text);
+
+// The value of "Key:" in `status` and its like, trimmed; empty if there is none.
+std::string_view status_field(std::string_view text, std::string_view key);
+// The number that the value starts with.
+std::optional<uint64_t> status_number(std::string_view text, std::string_view key, int base = 10);
+
+// The command line with spaces between the arguments, or the title that replaced it.
+std::string read_command(Tid id);
+
+}  // namespace stacksnap

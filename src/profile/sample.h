@@ -1,0 +1,28 @@
+// A named sample, as every output gets it.
+#pragma once
+
+#include "core/snapshot.h"
+#include "profile/stacks.h"
+
+namespace stacksnap {
+
+// What a live sample knows beside its stack. Its texts are clean (core/text.h).
+struct Origin {
+  Identity identity;
+  State state = State::Running;
+  std::optional<Wait> wait;  // `on` has the lock's name by now
+  bool complete = false;
+};
+
+struct Sample {
+  // Root frames, [incomplete], the frames, kernel frames, and what --why adds.
+  StackId stack = kEmptyStack;
+  uint64_t count = 1;
+
+  // Live samples only: one for each thread in each round, with a count of 1. A thread's samples
+  // come in order, but a thread that is slow to stop lags behind the others.
+  const Origin* origin = nullptr;
+  Round round;
+};
+
+}  // namespace stacksnap

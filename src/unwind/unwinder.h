@@ -1,0 +1,59 @@
+// From a snapshot to the addresses of its frames, and a verdict.
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "core/snapshot.h"
+#include "symbols/modules.h"
+
+namespace stacksnap {
+
+enum class EngineKind { Dwfl, Libunwind };
+
+enum class Verdict {
+  Complete,  // it reached the entry of a thread or a fiber
+  CopyCut,   // it ran off the copy of the stack
+  NoUnwindInfo,
+  UnknownCode,
+  Corrupt,
+  TooDeep,
+  EngineFailed,
+};
+
+// The key under `incomplete` in the statistics, such as "copy_cut".
+std::string_view verdict_name(Verdict verdict);
+
+struct WalkedFrame {
+  CodeAddress address;
+  bool unproven = false;
+
+  bool operator==(const WalkedFrame&) const = default;
+};
+
+struct Walk {
+  std::vector<WalkedFrame> frames;  // innermost first
+  Verdict verdict = Verdict::Complete;
+  Address top = 0;  // a copy that ended here would have been enough
+};
+
+// Belongs to the worker.
+class Unwinder {
+ public:
+  Unwinder(Modules& modules, EngineKind engine);
+  ~Unwinder();
+
+  // For a snapshot that was stopped or peeked.
+  Walk walk(const Snapshot& snapshot);
+
+  // Gives back what was kept for address spaces and modules that are gone. Called about once a
+  // second, just before Modules::trim.
+  void trim();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace stacksnap

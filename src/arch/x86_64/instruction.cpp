@@ -1,0 +1,154 @@
+#include "arch/instruction.h"
+
+#include <cstring>
+
+#include "arch/x86_64/encoding.h"
+
+namespace stacksnap::arch {
+namespace {
+
+using x86_64::Encoding;
+using enum Effect::Kind;
+
+Role role(unsigned number) {
+  return number == 4 ? Role::Sp : number == 5 ? Role::Fp : number == 11 ? Role::Probe : Role::Other;
+}
+
+void push(Instruction& out, Role reg) {
+  out.add(Add, Role::Sp, Role::Sp, -8);
+  out.add(Store, reg, Role::Sp);
+}
+
+void pop(Instruction& out, Role reg) {
+  out.add(Load, reg, Role::Sp);
+  out.add(Add, Role::Sp, Role::Sp, 8);
+}
+
+// Returns whether it is a transfer of control.
+bool describe_flow(const Encoding& e, Address next, Instruction& out) {
+  const uint8_t op = e.opcode;
+  const unsigned group = e.reg & 7;
+  const Target direct{Target::Kind::Direct, next + e.immediate};
+  const auto go = [&](Flow flow, Target target = {}) {
+    out.flow = flow;
+    out.target = target;
+    return true;
+  };
+  if (e.vector || e.map > 1) return false;
+  if (e.map == 1) {
+    if ((op & 0xf0) == 0x80) return go(Flow::Branch, direct);
+    return (op == 0x0b || op == 0xb9 || op == 0xff) && go(Flow::Trap);
+  }
+  if ((op & 0xf0) == 0x70 || (op & 0xfc) == 0xe0) return go(Flow::Branch, direct);
+  if (op == 0xe8) return go(Flow::Call, direct);
+  if (op == 0xe9 || op == 0xeb) return go(Flow::Jump, direct);
+  if (op == 0xcc || op == 0xf4 || op == 0xca || op == 0xcb || op == 0xcf) return go(Flow::Trap);
+  if (op == 0xc2 || op == 0xc3) {
+    pop(out, Role::Link);
+    return go(Flow::Return);
+  }
+  if (op != 0xff || (group != 2 && group != 4)) return false;
+  return go(group == 2 ? Flow::Call : Flow::Jump,
+            e.from_pc ? Target{Target::Kind::Slot, next + e.displacement} : Target{});
+}
+
+// Returns whether it is one that pushes or pops.
+bool describe_stack(const Encoding& e, Instruction& out) {
+  const uint8_t op = e.opcode;
+  if ((op & 0xf8) == 0x50) {
+    push(out, role(e.rm));
+  } else if ((op & 0xf8) == 0x58 || op == 0x8f) {
+    pop(out, e.in_memory ? Role::Other : role(e.rm));
+  } else if (op == 0x68 || op == 0x6a || op == 0x9c || (op == 0xff && (e.reg & 7) == 6)) {
+    push(out, Role::Other);
+  } else if (op == 0x9d) {
+    pop(out, Role::Other);
+  } else if (op == 0xc9) {  // leave
+    out.add(Add, Role::Sp, Role::Fp);
+    pop(out, Role::Fp);
+  } else if (op == 0xc8) {  // enter, which no compiler emits
+    out.add(Clobber, Role::Sp);
+    out.add(Clobber, Role::Fp);
+  } else {
+    return false;
+  }
+  return true;
+}
+
+// Returns whether it is a move or a sum that can be followed exactly.
+bool describe_arithmetic(const Encoding& e, Instruction& out) {
+  const uint8_t op = e.opcode;
+  const unsigned group = e.reg & 7;
+  const Role reg = role(e.reg);
+  const Role rm = role(e.rm);
+  const bool with_constant = (op == 0x81 || op == 0x83) && !e.in_memory;
+  if (with_constant && (group == 0 || group == 5)) {
+    out.add(Add, rm, rm, group == 0 ? e.immediate : -e.immediate);
+  } else if (with_constant && group == 4 && rm == Role::Sp && e.immediate < 0) {
+    out.add(Align, rm, rm, -e.immediate);
+  } else if (op == 0x89 && !e.in_memory) {
+    out.add(Add, rm, reg);
+  } else if (op == 0x8b && !e.in_memory) {
+    out.add(Add, reg, rm);
+  } else if ((op == 0x89 || op == 0x8b || op == 0x8d) && e.plain_base) {
+    out.add(op == 0x89 ? Store : op == 0x8b ? Load : Add, reg, rm, e.displacement);
+  } else if (op == 0x39 && !e.in_memory && rm == Role::Sp && reg == Role::Probe) {
+    out.add(Reach, rm, reg);
+  } else {
+    return false;
+  }
+  return true;
+}
+
+// Members of a group of opcodes that, unlike the others, only read rm: cmp, test, mul and div.
+bool only_reads(const Encoding& e) {
+  const unsigned group = e.reg & 7;
+  if (e.map == 1) return e.opcode == 0xba && group == 4;
+  if ((e.opcode & 0xfc) == 0x80) return group == 7;
+  return (e.opcode & 0xfe) == 0xf6 && group != 2 && group != 3;
+}
+
+std::optional<Instruction> decode(std::span<const uint8_t> bytes, Address address) {
+  const std::optional<Encoding> e = x86_64::parse(bytes);
+  if (!e) return std::nullopt;
+  Instruction out;
+  out.length = e->length;
+  if (describe_flow(*e, address + e->length, out)) return out;
+  if (e->map == 0 && (describe_stack(*e, out) || (e->wide && describe_arithmetic(*e, out)))) {
+    return out;
+  }
+  if (e->writes_reg) out.add(Clobber, role(e->reg));
+  if (e->writes_rm && !only_reads(*e)) out.add(Clobber, role(e->rm));
+  return out;
+}
+
+// Decoding backwards is ambiguous. The likeliest lengths come first: direct, then through a slot.
+std::optional<Target> call_before(std::span<const uint8_t> bytes, Address end, Range code) {
+  for (const size_t length : {5, 6, 2, 3, 4, 7}) {
+    if (length > bytes.size()) continue;
+    const std::optional<Instruction> call = decode(bytes.last(length), end - length);
+    if (!call || call->flow != Flow::Call || call->length != length) continue;
+    if (call->target.kind != Target::Kind::Direct || code.contains(call->target.address)) {
+      return call->target;
+    }
+  }
+  return std::nullopt;
+}
+
+// lea reg, [rip + displacement]
+bool takes_address(std::span<const uint8_t> bytes, Address address, Address wanted) {
+  constexpr size_t kLength = 6;
+  for (size_t i = 0; i + kLength <= bytes.size(); ++i) {
+    if (bytes[i] != 0x8d || (bytes[i + 1] & 0xc7) != 0x05) continue;
+    int32_t displacement = 0;
+    std::memcpy(&displacement, &bytes[i + 2], sizeof displacement);
+    if (address + i + kLength + displacement == wanted) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+const InstructionSet kX86_64{decode, call_before, takes_address, 8};
+
+}  // namespace stacksnap::arch

@@ -1,0 +1,34 @@
+// A cache that drops what has not been asked for in a while.
+#pragma once
+
+#include <cstdint>
+#include <unordered_map>
+
+namespace stacksnap {
+
+// Keyed by the serial of a module or an address space. References hold until trim().
+template <typename Value>
+class Recent {
+ public:
+  Value& operator[](uint64_t serial) {
+    Entry& entry = entries_[serial];
+    entry.idle = 0;
+    return entry.value;
+  }
+
+  // Drops what has gone unused through more than `patience` calls of this.
+  void trim(unsigned patience) {
+    for (auto entry = entries_.begin(); entry != entries_.end();) {
+      entry = entry->second.idle++ > patience ? entries_.erase(entry) : std::next(entry);
+    }
+  }
+
+ private:
+  struct Entry {
+    Value value{};
+    unsigned idle = 0;
+  };
+  std::unordered_map<uint64_t, Entry> entries_;
+};
+
+}  // namespace stacksnap

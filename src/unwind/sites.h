@@ -1,0 +1,66 @@
+// What is known of each address that a frame has been at. It is worked out once for a module,
+// whichever processes map it, and for JIT code once in a while.
+#pragma once
+
+#include <unordered_map>
+
+#include "symbols/modules.h"
+#include "unwind/code_reader.h"
+#include "unwind/frame_rule.h"
+#include "unwind/recent.h"
+
+namespace stacksnap {
+
+struct Site {
+  enum class Kind : uint8_t {
+    Entry,         // the outermost frame of a thread or a fiber
+    SignalReturn,  // the kernel has saved the caller's registers on the stack
+    Cfi,           // has a rule, for the engine
+    Go,            // has a rule
+    Bare,          // no table covers it
+  };
+  Kind kind = Kind::Bare;
+  FrameRule rule;
+  std::optional<arch::Target> call;  // the one that returns here
+  bool planted = false;              // a return address that no call pushed
+  bool in_go = false;                // whose runtime makes up return addresses
+  bool after_clone = false;
+};
+
+// A site in one address space.
+struct Place {
+  CodeAddress address;
+  Module* module = nullptr;  // null in JIT code
+  uint64_t bias = 0;         // what the addresses in a Site, which are the file's, are short by
+  Site* site = nullptr;
+
+  Address in_file() const { return address.value - bias; }
+  Location location() const { return {module, FileAddress{address.inside() - bias}}; }
+};
+
+// A module's code by file address, or with no module the process's own.
+CodeReader read_code(const AddressSpace& space, Module* module);
+
+class Sites {
+ public:
+  explicit Sites(Modules& modules) : modules_(modules) {}
+
+  // Its site lasts until trim().
+  Place find(const AddressSpace& space, CodeAddress address);
+
+  void trim();
+
+ private:
+  using ByAddress = std::unordered_map<Address, Site>;
+  struct Known {
+    ByAddress exact;
+    ByAddress returns;
+  };
+
+  Modules& modules_;
+  Recent<Known> in_modules_;
+  std::unordered_map<uint64_t, Known> in_spaces_;
+  unsigned trims_ = 0;
+};
+
+}  // namespace stacksnap

@@ -25,8 +25,8 @@ struct OutputOptions {
 // Used by one thread at a time, but for the members that say otherwise.
 class Outputs {
  public:
-  // Throws if an output cannot be opened. No earlier file is touched until there is something to
-  // write, and without finish() none is replaced.
+  // Throws if an output cannot be opened. An earlier file is replaced by finish(), or by the first
+  // flush() that has written something to take its place.
   explicit Outputs(const OutputOptions& options);
   ~Outputs();
 
@@ -46,6 +46,9 @@ class Outputs {
   std::vector<int> pipes() const;
   // Any thread: how long the write that is now under way has made no progress.
   Duration blocked_for() const;
+  // Any thread: from now on a pipe that stays full counts as closed, so that the other outputs can
+  // be finished.
+  void stop_waiting();
 
  private:
   struct State;

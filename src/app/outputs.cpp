@@ -1,0 +1,120 @@
+#include "app/outputs.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "app/output_file.h"
+#include "core/error.h"
+#include "core/text.h"
+#include "formats/folded.h"
+
+namespace stacksnap {
+namespace {
+
+struct Output {
+  Format format;
+  std::unique_ptr<OutputFile> file;
+  std::unique_ptr<Writer> writer;
+};
+
+std::unique_ptr<Writer> make_writer(Format format, const WriterSetup& setup) {
+  if (format == Format::Folded) return make_folded_writer(setup);
+  throw UsageError("this format cannot be written yet");
+}
+
+bool needs_past_stacks(const Output& output) {
+  return output.format != Format::Folded && output.format != Format::Jsonl &&
+         output.format != Format::Top;
+}
+
+}  // namespace
+
+struct Outputs::State {
+  explicit State(const OutputOptions& options) : filters(options.filters, options.lines, stacks) {}
+
+  Stacks stacks;
+  Filters filters;
+  std::vector<Output> outputs;
+  std::vector<int> pipes;
+  uint64_t filtered_out = 0;
+};
+
+Outputs::Outputs(const OutputOptions& options) : state_(std::make_unique<State>(options)) {
+  for (const OutputSpec& spec : options.specs) {
+    auto file = std::make_unique<OutputFile>(spec.path);
+    if (spec.format == Format::Pprof && file->terminal() >= 0) {
+      throw UsageError("pprof is binary, and is not written to a terminal; use -o FILE.pb.gz");
+    }
+    for (const Output& other : state_->outputs) {
+      if (file->place().empty() || file->place() != other.file->place()) continue;
+      throw UsageError(fmt::format("two outputs go to the same place, '{}'; give each its own file",
+                                   clean_text(spec.path)));
+    }
+    if (file->pipe() >= 0) state_->pipes.push_back(file->pipe());
+    auto writer = make_writer(spec.format, {state_->stacks, *file, options.lines});
+    state_->outputs.push_back({spec.format, std::move(file), std::move(writer)});
+  }
+}
+
+Outputs::~Outputs() = default;
+
+Stacks& Outputs::stacks() { return state_->stacks; }
+
+void Outputs::add(const Sample& sample) {
+  const std::optional<StackId> stack = state_->filters.apply(sample.stack);
+  if (!stack) {
+    state_->filtered_out += sample.count;
+    return;
+  }
+  Sample shaped = sample;
+  shaped.stack = *stack;
+  for (Output& output : state_->outputs) output.writer->add(shaped);
+}
+
+void Outputs::flush(const RunInfo& run) {
+  for (Output& output : state_->outputs) {
+    output.writer->flush(run);
+    output.file->drain();
+    if (!output.file->is_empty()) output.file->publish();
+  }
+}
+
+// No file is replaced until all are written, and none waits for the reader of a pipe.
+void Outputs::finish(const RunInfo& run) {
+  const auto write_out = [&](bool pipes) {
+    for (Output& output : state_->outputs) {
+      if ((output.file->pipe() >= 0) != pipes) continue;
+      output.writer->finish(run);
+      output.file->drain();
+    }
+  };
+  write_out(false);
+  for (Output& output : state_->outputs) output.file->publish();
+  write_out(true);
+}
+
+bool Outputs::forget_stacks() {
+  if (std::any_of(state_->outputs.begin(), state_->outputs.end(), needs_past_stacks)) return false;
+  state_->stacks = Stacks();
+  state_->filters.forget();
+  return true;
+}
+
+uint64_t Outputs::filtered_out() const { return state_->filtered_out; }
+
+std::vector<int> Outputs::pipes() const { return state_->pipes; }
+
+Duration Outputs::blocked_for() const {
+  Duration longest{};
+  for (const Output& output : state_->outputs) {
+    longest = std::max(longest, output.file->blocked_for());
+  }
+  return longest;
+}
+
+void Outputs::stop_waiting() {
+  for (Output& output : state_->outputs) output.file->stop_waiting();
+}
+
+}  // namespace stacksnap

@@ -1,0 +1,19 @@
+// Folded text: at each flush, a sorted line for each stack that was seen since the last one.
+#pragma once
+
+#include <memory>
+
+#include "formats/writer.h"
+
+namespace stacksnap {
+
+// What the lines on our stderr start with. They end up in a profile through 2>&1.
+constexpr std::string_view kMessagePrefix = "stacksnap: ";
+
+// Where the space is, if `text` ends in a space and a number as flamegraph.pl knows them; or npos.
+size_t space_before_number(std::string_view text);
+
+// It keeps no StackId across a flush.
+std::unique_ptr<Writer> make_folded_writer(const WriterSetup& setup);
+
+}  // namespace stacksnap

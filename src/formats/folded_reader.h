@@ -1,0 +1,51 @@
+// Reads folded profiles: ours, and those of perf, bcc, py-spy and async-profiler.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "os/fd.h"
+#include "profile/sample.h"
+
+namespace stacksnap {
+
+class FoldedReader {
+ public:
+  static constexpr size_t kDeepestStack = 1'000'000;
+
+  FoldedReader(Stacks& stacks, std::function<void(const Sample&)> take)
+      : stacks_(stacks), take_(std::move(take)) {}
+
+  // Throws Error, with the file's name, the line and the cause.
+  void read(const Fd& file, const std::string& name);
+
+  // Of all files so far. As this cannot overflow, no other sum of their counts can.
+  uint64_t samples() const { return samples_; }
+  const std::vector<std::string>& warnings() const { return warnings_; }
+
+ private:
+  // Where a frame of the last line ended, and the stack up to there.
+  struct Step {
+    size_t end;
+    StackId stack;
+  };
+
+  std::optional<StackId> intern_stack(std::string_view text);
+  FrameId intern_frame(std::string_view text);
+
+  Stacks& stacks_;
+  std::function<void(const Sample&)> take_;
+  uint64_t samples_ = 0;
+  std::vector<std::string> warnings_;
+
+  std::deque<std::string> spellings_;  // what the keys of frames_ point into
+  std::unordered_map<std::string_view, FrameId> frames_;
+  std::string last_text_;
+  std::vector<Step> last_steps_;
+};
+
+}  // namespace stacksnap

@@ -1,0 +1,20 @@
+// How a frame is spelled in a profile, and how that spelling is read back.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "core/frame.h"
+
+namespace stacksnap {
+
+// "name", with "?" if it is unproven, and then " (file:line)" if `lines` and it has one.
+std::string frame_label(const Frame& frame, bool lines);
+
+// The label as a frame of folded text: with no ";", and ending in _[k], _[i] or _[j] by its kind.
+std::string frame_text(const Frame& frame, bool lines);
+
+// The frame whose text, with lines, is `text`. Any bytes will do.
+Frame parse_frame(std::string_view text);
+
+}  // namespace stacksnap

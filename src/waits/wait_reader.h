@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/snapshot.h"
+#include "waits/kernel_frames.h"
 
 namespace stacksnap {
 
@@ -16,7 +17,7 @@ struct Sleeper {
   Tid tid = 0;
   State state = State::Sleeping;
   std::optional<Call> call;            // as /proc shows it, so it may be restart_syscall
-  const Snapshot* snapshot = nullptr;  // registers, stack and address space
+  const Snapshot* snapshot = nullptr;  // only its pc and its address space are used
 };
 
 struct Waiter {
@@ -27,7 +28,8 @@ struct Waiter {
 // Belongs to the tracer, so it is quick, and opens nothing that can hang.
 class WaitReader {
  public:
-  WaitReader();
+  // Finding holders is the dear part, and --why has no use for them.
+  explicit WaitReader(bool find_holders = true);
   ~WaitReader();
 
   // Forgets the tables that were read for the last round.
@@ -36,15 +38,14 @@ class WaitReader {
   std::optional<Wait> read(const Sleeper& sleeper);
 
   // Given this round's waits that have a holder, sets `deadlock` in those that form a cycle and
-  // still do at a second look.
+  // still do at a second look. The first sight of a cycle takes up to 20 ms.
   void mark_deadlocks(std::span<const Waiter> waiters);
 
  private:
+  bool stays_deadlocked(std::span<const Waiter* const> members, Time watch_until);
+
   struct Tables;
   std::unique_ptr<Tables> tables_;
 };
-
-// Innermost first: the kernel's stack where we may read it, and otherwise the one wchan frame.
-std::vector<std::string> read_kernel_frames(Pid pid, Tid tid);
 
 }  // namespace stacksnap

@@ -1,0 +1,107 @@
+#include "waits/descriptors.h"
+
+#include <sys/xattr.h>
+
+#include <algorithm>
+#include <cctype>
+
+#include "core/text.h"
+#include "os/fd.h"
+#include "os/procfs.h"
+
+namespace stacksnap {
+namespace {
+
+// A socket can be connected anew, so a listing is not believed for longer than this.
+constexpr auto kListingLife = std::chrono::seconds(1);
+// A listing takes the longer the more sockets there are. It gets at most a fifth of our time.
+constexpr int kRestPerListing = 4;
+
+// The text between `prefix` and a closing bracket, as in "pipe:[4711]".
+std::optional<std::string_view> bracketed(std::string_view link, std::string_view prefix) {
+  if (!link.starts_with(prefix) || !link.ends_with(']')) return std::nullopt;
+  return link.substr(prefix.size(), link.size() - prefix.size() - 1);
+}
+
+// Ours, since a namespace's own cannot be read from outside. They seldom differ.
+PassingPorts passing_ports() {
+  const std::string range = read_file("/proc/sys/net/ipv4/ip_local_port_range").value_or("");
+  std::string_view text = range;
+  const auto first = parse_number<unsigned>(take_word(text));
+  const auto last = parse_number<unsigned>(take_word(text));
+  return first && last ? PassingPorts{*first, *last} : PassingPorts{};
+}
+
+SocketTable list_sockets(Tid tid, const std::string& protocol) {
+  const auto text = [&](const std::string& name) {
+    return read_file(proc_path(tid, "net/" + name)).value_or("");
+  };
+  if (protocol != "unix") {
+    return parse_inet_table(protocol, text(protocol) + text(protocol + '6'), passing_ports());
+  }
+  const auto sockets = list_unix_sockets(tid);
+  return sockets ? make_unix_table(*sockets) : make_unix_table(parse_unix_sockets(text("unix")));
+}
+
+}  // namespace
+
+std::string descriptor_path(Tid tid, int number) {
+  return proc_path(tid, "fd/" + std::to_string(number));
+}
+
+std::string descriptor_info_path(Tid tid, int number) {
+  return proc_path(tid, "fdinfo/" + std::to_string(number));
+}
+
+std::string socket_protocol(Tid tid, int number) {
+  char name[64] = "";
+  getxattr(descriptor_path(tid, number).c_str(), "system.sockprotoname", name, sizeof name - 1);
+  std::string protocol = name;  // "TCP", "UDPv6", "UNIX-STREAM"
+  std::transform(protocol.begin(), protocol.end(), protocol.begin(),
+                 [](unsigned char c) { return std::tolower(c); });
+  protocol.resize(std::min({protocol.find("v6"), protocol.find("-stream"), protocol.size()}));
+  return protocol.empty() ? "socket" : protocol;
+}
+
+void Descriptors::begin_round() {
+  ++round_;
+  const Time now = Clock::now();
+  std::erase_if(listings_, [&](const auto& entry) {
+    return now - entry.second.read_at > kListingLife + kRestPerListing * entry.second.took;
+  });
+}
+
+std::optional<Description> Descriptors::describe(Tid tid, int number) {
+  const auto link = read_link(descriptor_path(tid, number));
+  if (!link) return std::nullopt;
+  if (const auto inode = bracketed(*link, "socket:[")) {
+    return describe_socket(tid, number, parse_number<uint64_t>(*inode).value_or(0));
+  }
+  if (const auto inode = bracketed(*link, "pipe:[")) {
+    return Description{"pipe", "inode " + std::string(*inode)};
+  }
+  if (const auto kind = bracketed(*link, "anon_inode:[")) return Description{std::string(*kind)};
+  constexpr std::string_view kAnonymous = "anon_inode:";
+  return Description{link->substr(link->starts_with(kAnonymous) ? kAnonymous.size() : 0)};
+}
+
+Description Descriptors::describe_socket(Tid tid, int number, uint64_t inode) {
+  const std::string protocol = socket_protocol(tid, number);
+  if (protocol != "tcp" && protocol != "udp" && protocol != "unix") return {protocol};
+
+  Listing& listing = listings_[{read_link(proc_path(tid, "ns/net")).value_or(""), protocol}];
+  if (!listing.sockets.contains(inode)) {
+    const Time start = Clock::now();
+    if (listing.round == round_ || start < listing.read_at + kRestPerListing * listing.took) {
+      return {.on = protocol, .unsettled = true};
+    }
+    listing.sockets = list_sockets(tid, protocol);
+    listing.round = round_;
+    listing.read_at = Clock::now();
+    listing.took = listing.read_at - start;
+  }
+  // One that is not listed even now was made in another namespace, or has no address yet.
+  return listing.sockets.try_emplace(inode, Description{protocol}).first->second;
+}
+
+}  // namespace stacksnap

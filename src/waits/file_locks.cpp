@@ -1,0 +1,140 @@
+#include "waits/file_locks.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+
+#include "os/fd.h"
+#include "os/procfs.h"
+#include "waits/descriptors.h"
+
+namespace stacksnap {
+namespace {
+
+// A search of every process's descriptors gives up after this, and rests for a multiple of it.
+constexpr auto kLongestSearch = std::chrono::milliseconds(100);
+constexpr int kRestPerSearch = 10;
+constexpr size_t kMostFindings = 4096;
+
+// What the kernel remembers of the file: a network file system is not asked.
+struct statx cached_status(const LockRequest& request) {
+  struct statx status {};
+  statx(AT_FDCWD, descriptor_path(request.tid, request.descriptor).c_str(), AT_STATX_DONT_SYNC,
+        STATX_INO | STATX_SIZE, &status);
+  return status;
+}
+
+// The bytes that fcntl(2) was asked for. The sums wrap, as the target may have scribbled on them.
+void set_range(FileLock& lock, const LockRequest& request, std::string_view info) {
+  const struct flock& range = request.range;
+  uint64_t start = range.l_start;
+  if (range.l_whence == SEEK_CUR) start += status_number(info, "pos").value_or(0);
+  if (range.l_whence == SEEK_END) start += cached_status(request).stx_size;
+  lock.first = range.l_len < 0 ? start + range.l_len : start;
+  if (range.l_len != 0) lock.last = range.l_len < 0 ? start - 1 : start + range.l_len - 1;
+}
+
+std::string link_name(Pid pid, int descriptor) {
+  const std::string link = read_link(descriptor_path(pid, descriptor)).value_or("");
+  return link.substr(link.rfind('/') + 1);
+}
+
+}  // namespace
+
+struct FileLocks::Query {
+  LockRequest request;
+  FileLock wanted;
+  std::vector<FileLock> own;  // already held through the waiter's open file
+
+  bool blocked_by(const FileLock& lock) const {
+    const bool is_own = lock.kind == wanted.kind && std::count(own.begin(), own.end(), lock) > 0;
+    return !is_own && excludes(lock, wanted);
+  }
+
+  bool held_at(Pid pid, int descriptor) const {
+    const auto locks =
+        parse_file_locks(read_file(descriptor_info_path(pid, descriptor)).value_or(""));
+    return std::any_of(locks.begin(), locks.end(), [&](auto& lock) { return blocked_by(lock); });
+  }
+
+  // With a `name`, looks only at the files so named, which is much quicker.
+  std::optional<int> held_in(Pid pid, Time deadline, const std::string& name = "") const {
+    for (const int descriptor : list_ids(proc_path(pid, "fd"))) {
+      if (Clock::now() > deadline) break;
+      if (!name.empty() && link_name(pid, descriptor) != name) continue;
+      if (held_at(pid, descriptor)) return descriptor;
+    }
+    return std::nullopt;
+  }
+};
+
+void FileLocks::begin_round() {
+  table_.reset();
+  devices_.clear();
+  if (findings_.size() > kMostFindings) findings_.clear();
+}
+
+uint64_t FileLocks::device(const LockRequest& request, uint64_t mount_id) {
+  const auto [entry, fresh] = devices_.try_emplace({request.pid, mount_id});
+  if (fresh) {
+    const std::string mounts = read_file(proc_path(request.tid, "mountinfo")).value_or("");
+    entry->second = device_of_mount(mounts, mount_id);
+  }
+  return entry->second;
+}
+
+FileLocks::Finding FileLocks::search(const Query& query, bool everywhere) {
+  if (!table_) table_ = parse_file_locks(read_file("/proc/locks").value_or(""));
+  const Time deadline = Clock::now() + kLongestSearch;
+  for (const FileLock& lock : *table_) {
+    if (lock.pid <= 0 || !query.blocked_by(lock)) continue;
+    if (const auto descriptor = query.held_in(lock.pid, deadline)) return {lock.pid, *descriptor};
+    // Where we may not look at its descriptors, the table's word must do.
+    const bool closed_to_us = !Fd::open(proc_path(lock.pid, "fd")) && errno == EACCES;
+    if (lock.kind == FileLock::Kind::Posix || closed_to_us) return {lock.pid};
+  }
+  if (!everywhere) return {};
+
+  // Whoever took the lock has passed the open file on, as flock(1) does to its shell, or the table
+  // does not say who did. The waiter comes last: what it has, it may only have inherited.
+  const LockRequest& request = query.request;
+  const std::string name = link_name(request.tid, request.descriptor);
+  Finding found{.searched_at = Clock::now()};
+  std::vector<Pid> processes = list_ids("/proc");
+  std::stable_partition(processes.begin(), processes.end(),
+                        [&](Pid pid) { return pid != request.pid; });
+  for (const Pid pid : processes) {
+    if (Clock::now() > deadline) break;
+    if (const auto descriptor = query.held_in(pid, deadline, name)) {
+      found.pid = pid;
+      found.descriptor = *descriptor;
+      break;
+    }
+  }
+  found.took = Clock::now() - found.searched_at;
+  return found;
+}
+
+Pid FileLocks::holder(const LockRequest& request) {
+  const auto info = read_file(descriptor_info_path(request.tid, request.descriptor));
+  if (!info) return 0;
+  const auto inode = status_number(*info, "ino");  // since Linux 5.14
+  Query query{request,
+              {.kind = request.kind,
+               .exclusive = request.range.l_type == F_WRLCK,
+               .pid = request.pid,
+               .device = device(request, status_number(*info, "mnt_id").value_or(0)),
+               .inode = inode ? *inode : cached_status(request).stx_ino},
+              parse_file_locks(*info)};
+  set_range(query.wanted, request, *info);
+
+  Finding& last = findings_[{query.wanted.device, query.wanted.inode}];
+  if (last.descriptor >= 0 && query.held_at(last.pid, last.descriptor)) return last.pid;
+  // A search that found a holder is worth making again for the next waiter.
+  const bool rested = last.pid != 0 || Clock::now() > last.searched_at + kRestPerSearch * last.took;
+  const Finding found = search(query, rested);
+  if (rested || found.pid != 0) last = found;
+  return found.pid;
+}
+
+}  // namespace stacksnap

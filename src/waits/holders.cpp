@@ -1,0 +1,159 @@
+#include "waits/holders.h"
+
+#include <sys/file.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+
+#include "core/text.h"
+#include "os/procfs.h"
+#include "waits/descriptors.h"
+#include "waits/pthread_locks.h"
+
+namespace stacksnap {
+namespace {
+
+constexpr int kWaitForPidfd = 3;  // P_PIDFD
+
+bool is_c_library(const Mapping& mapping) {
+  const auto name = std::string_view(mapping.path).substr(mapping.path.rfind('/') + 1);
+  return name.starts_with("libc.so") || name.starts_with("libc-2.") ||
+         name.starts_with("libpthread") || name.starts_with("ld-musl");
+}
+
+// Other locks can hold any bytes beside their futex word, but they are not the C library's code.
+bool made_by_c_library(const SleepingCall& call) {
+  const Mapping* code = call.space.find(call.pc - 1);
+  if (code == nullptr || call.site.wrapper) return false;
+  const std::vector<Mapping>& all = call.space.mappings;
+  return is_c_library(*code) || std::none_of(all.begin(), all.end(), is_c_library);  // or static
+}
+
+std::optional<PthreadLock> read_pthread_lock(const SleepingCall& call) {
+  if (!may_be_pthread_lock(call.call)) return std::nullopt;
+  FutexWords words;
+  words.fill(~0U);
+  const std::span bytes(reinterpret_cast<uint8_t*>(words.data()), sizeof words);
+  constexpr size_t kBefore = kFutexWordAt * sizeof(uint32_t);
+  const Address futex = call.call.args[0];
+  // The word may be the first of its mapping, or nearly so.
+  for (size_t skip = 0; call.memory.read(futex - kBefore + skip, bytes.subspan(skip)) == 0;) {
+    skip += sizeof(uint32_t);
+    if (skip > kBefore) return std::nullopt;
+  }
+  const auto lock = recognise_pthread_lock(call.call, words);
+  return lock && (lock->by_kernel || made_by_c_library(call)) ? lock : std::nullopt;
+}
+
+void set_holder(Wait& wait, const KnownThread& holder) {
+  wait.holder = holder.tid;
+  wait.holder_process = holder.pid;
+  wait.holder_name = holder.name;
+}
+
+// Of all the process's threads, since any of them may wait for any child.
+std::vector<Pid> children_of(Pid pid) {
+  std::vector<Pid> children;
+  for (const Tid tid : list_ids(proc_path(pid, "task"))) {
+    const std::string list = read_file(task_path(pid, tid, "children")).value_or("");
+    std::string_view rest = list;
+    while (const auto child = parse_number<Pid>(take_word(rest))) children.push_back(*child);
+  }
+  return children;
+}
+
+std::string list_children(const std::vector<Pid>& children) {
+  constexpr size_t kMostListed = 6;
+  std::string text = "any of " + std::to_string(children.size()) + " children (";
+  for (size_t i = 0; i < std::min(children.size(), kMostListed); ++i) {
+    text += (i > 0 ? ", " : "") + std::to_string(children[i]);
+  }
+  return text + (children.size() > kMostListed ? ", ...)" : ")");
+}
+
+}  // namespace
+
+void Holders::begin_round() {
+  ids_.begin_round();
+  file_locks_.begin_round();
+}
+
+void Holders::describe(const SleepingCall& call, Wait& wait) {
+  if (call.name == "futex") describe_futex(call, wait);
+  if (call.name == "flock" || call.name == "fcntl") describe_file_lock(call, wait);
+  if (call.name == "wait4" || call.name == "waitid") describe_child(call, wait);
+  if (wanted_ && wait.held != Held::Nothing) wait.unsettled = true;
+}
+
+void Holders::describe_futex(const SleepingCall& call, Wait& wait) {
+  auto lock = read_pthread_lock(call);
+  // A busy lock is often between two owners, but not for long.
+  if (!lock || lock->held == Held::MaybeMutex) lock = read_pthread_lock(call);
+  if (!lock) return;
+  wait.held = lock->held;
+  wait.lock = lock->address;
+  wait.timed = call.call.args[3] != 0;
+  if (lock->held == Held::MaybeMutex) return;
+  wait.on = lock->held == Held::Mutex ? "mutex" : lock->held == Held::Rwlock ? "rwlock" : "thread";
+  if (lock->readers) wait.holder_is = HolderIs::Readers;
+  if (!wanted_ || lock->owner == 0) return;
+
+  auto owner = ids_.find(call.pid, lock->owner);
+  if (owner && !owner->exited && (owner->pid == call.pid || lock->shared)) {
+    set_holder(wait, *owner);
+    return;
+  }
+  // An owner that let go and then exited, or that is newer than our list of threads, is no orphan.
+  ids_.begin_round();
+  owner = ids_.find(call.pid, lock->owner);
+  if (read_pthread_lock(call) != lock) return;
+  if (owner) set_holder(wait, *owner);
+  if (!owner && !ids_.contained(call.pid)) wait.holder = lock->owner;
+  if (!owner || owner->exited) {
+    wait.holder_is = HolderIs::Exited;
+  } else if (owner->pid != call.pid && !lock->shared) {
+    wait.holder_is = HolderIs::LeftAtFork;
+  }
+}
+
+void Holders::describe_file_lock(const SleepingCall& call, Wait& wait) {
+  LockRequest request{.pid = call.pid, .tid = call.tid, .descriptor = call.int_arg(0)};
+  const int command = call.int_arg(1);
+  if (call.name == "flock") {
+    request.range.l_type = (command & LOCK_EX) != 0 ? F_WRLCK : F_RDLCK;
+  } else {
+    if (command != F_SETLKW && command != F_OFD_SETLKW) return;
+    const auto range = call.memory.read<struct flock>(call.call.args[2]);
+    if (!range) return;
+    request.kind = command == F_SETLKW ? FileLock::Kind::Posix : FileLock::Kind::OpenFile;
+    request.range = *range;
+  }
+  wait.held = Held::FileLock;
+  if (!wanted_) return;
+  if (const auto holder = look_up_thread(file_locks_.holder(request))) set_holder(wait, *holder);
+}
+
+void Holders::describe_child(const SleepingCall& call, Wait& wait) {
+  wait.held = Held::Child;
+  wait.on = "child";
+  if (!wanted_) return;
+
+  std::optional<KnownThread> child;
+  const bool by_type = call.name == "waitid";
+  const int id = call.int_arg(by_type ? 1 : 0);
+  if (by_type ? call.int_arg(0) == P_PID : id > 0) {
+    child = ids_.find(call.pid, id);
+  } else if (by_type && call.int_arg(0) == kWaitForPidfd) {
+    const std::string info = read_file(descriptor_info_path(call.tid, id)).value_or("");
+    child = look_up_thread(static_cast<Pid>(status_number(info, "Pid").value_or(0)));
+  } else if (const std::vector<Pid> children = children_of(call.pid); children.size() == 1) {
+    child = look_up_thread(children.front());
+    // Another thread could start another child.
+    wait.timed = look_up_thread(call.pid).value_or(KnownThread{}).threads != 1;
+  } else if (!children.empty()) {
+    wait.detail = list_children(children);
+  }
+  if (child) set_holder(wait, *child);
+}
+
+}  // namespace stacksnap

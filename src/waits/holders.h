@@ -1,0 +1,30 @@
+// The waits that somebody is to blame for: locks, joins and children.
+#pragma once
+
+#include "waits/calls.h"
+#include "waits/file_locks.h"
+#include "waits/thread_ids.h"
+
+namespace stacksnap {
+
+class Holders {
+ public:
+  // Unless they are `wanted`, it says what kind of thing is awaited, but not who has it.
+  explicit Holders(bool wanted) : wanted_(wanted) {}
+
+  void begin_round();
+
+  // Does nothing for a call that waits for none of these.
+  void describe(const SleepingCall& call, Wait& wait);
+
+ private:
+  void describe_futex(const SleepingCall& call, Wait& wait);
+  void describe_file_lock(const SleepingCall& call, Wait& wait);
+  void describe_child(const SleepingCall& call, Wait& wait);
+
+  bool wanted_;
+  ThreadIds ids_;
+  FileLocks file_locks_;
+};
+
+}  // namespace stacksnap

@@ -1,0 +1,179 @@
+#include "waits/socket_table.h"
+
+#include <arpa/inet.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/un.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <set>
+
+#include "core/text.h"
+
+namespace stacksnap {
+namespace {
+
+struct Endpoint {
+  std::array<uint32_t, 4> host{};  // as it lies in memory; IPv4 has only the first word
+  bool v6 = false;
+  unsigned port = 0;
+
+  auto operator<=>(const Endpoint&) const = default;
+};
+
+// An IPv6 socket shows an IPv4 peer as ::ffff:10.0.0.7, which is the same peer.
+Endpoint unmapped(const Endpoint& end) {
+  const bool mapped =
+      end.v6 && end.host[0] == 0 && end.host[1] == 0 && end.host[2] == htonl(0xffff);
+  return mapped ? Endpoint{{end.host[3]}, false, end.port} : end;
+}
+
+std::string text_of(const Endpoint& end) {
+  char host[INET6_ADDRSTRLEN] = "";
+  inet_ntop(end.v6 ? AF_INET6 : AF_INET, end.host.data(), host, sizeof host);
+  return (end.v6 ? '[' + std::string(host) + ']' : host) + ':' + std::to_string(end.port);
+}
+
+// "0100007F:1F90": each word of the address is printed as a number.
+std::optional<Endpoint> parse_endpoint(std::string_view text) {
+  const std::string_view host = take_until(text, ':');
+  const auto port = parse_number<uint16_t>(text, 16);
+  if (!port || (host.size() != 8 && host.size() != 32)) return std::nullopt;
+  Endpoint end{.v6 = host.size() == 32, .port = *port};
+  for (size_t i = 0; i < host.size() / 8; ++i) {
+    const auto word = parse_number<uint32_t>(host.substr(8 * i, 8), 16);
+    if (!word) return std::nullopt;
+    end.host[i] = *word;
+  }
+  return unmapped(end);
+}
+
+struct InetSocket {
+  Endpoint local;
+  Endpoint peer;
+  int state = 0;
+  uint64_t inode = 0;
+};
+
+std::optional<InetSocket> parse_inet_socket(std::string_view line) {
+  std::array<std::string_view, 10> fields;
+  for (std::string_view& field : fields) field = take_word(line);
+  const uint64_t inode = parse_number<uint64_t>(fields[9]).value_or(0);
+  if (inode == 0) return std::nullopt;  // the heading, or a connection that no process has
+  const auto local = parse_endpoint(fields[1]);
+  const auto peer = parse_endpoint(fields[2]);
+  if (!local || !peer) return std::nullopt;
+  return InetSocket{*local, *peer, parse_number<int>(fields[3], 16).value_or(0), inode};
+}
+
+}  // namespace
+
+SocketTable parse_inet_table(std::string_view protocol, std::string_view text, PassingPorts ports) {
+  std::vector<InetSocket> sockets;
+  std::set<Endpoint> listeners;
+  while (!text.empty()) {
+    const auto socket = parse_inet_socket(take_until(text, '\n'));
+    if (!socket) continue;
+    sockets.push_back(*socket);
+    if (socket->state == TCP_LISTEN) listeners.insert(socket->local);
+  }
+
+  const auto passing = [&](unsigned port) { return ports.first <= port && port <= ports.last; };
+  const auto accepted = [&](const InetSocket& socket) {
+    const unsigned port = socket.local.port;
+    // The ports tell where the listener has been closed since.
+    return listeners.contains(socket.local) || listeners.contains({{}, false, port}) ||
+           listeners.contains({{}, true, port}) || (!passing(port) && passing(socket.peer.port));
+  };
+  const std::string prefix = std::string(protocol) + ' ';
+  SocketTable table;
+  for (const InetSocket& socket : sockets) {
+    const std::string local = text_of(socket.local);
+    Description& entry = table[socket.inode];
+    if (socket.state == TCP_LISTEN) {
+      entry = {prefix + local + " (listening)"};
+    } else if (socket.peer.port == 0 && passing(socket.local.port)) {
+      entry = {std::string(protocol), "at " + local};
+    } else if (socket.peer.port == 0) {
+      entry = {prefix + local + " (listening)"};
+    } else if (accepted(socket)) {
+      entry = {prefix + local + " (accepted)", "from " + text_of(socket.peer)};
+    } else {
+      entry = {prefix + text_of(socket.peer), "from " + local};
+    }
+  }
+  return table;
+}
+
+std::vector<UnixSocket> parse_unix_sockets(std::string_view text) {
+  constexpr unsigned kAcceptsConnections = 0x10000;
+  std::vector<UnixSocket> sockets;
+  while (!text.empty()) {
+    std::string_view line = take_until(text, '\n');
+    std::array<std::string_view, 7> fields;
+    for (std::string_view& field : fields) field = take_word(line);
+    const auto inode = parse_number<uint64_t>(fields[6]);
+    if (!inode) continue;
+    sockets.push_back({.inode = *inode,
+                       .name = std::string(trim(line)),
+                       .listening = parse_number<unsigned>(fields[3], 16) == kAcceptsConnections,
+                       .datagram = parse_number<int>(fields[4], 16) == SOCK_DGRAM});
+  }
+  return sockets;
+}
+
+SocketTable make_unix_table(std::span<const UnixSocket> sockets) {
+  std::unordered_map<uint64_t, std::string_view> names;
+  std::unordered_map<uint64_t, std::string_view> queued_at;
+  std::set<std::string_view> listeners;
+  for (const UnixSocket& socket : sockets) {
+    names[socket.inode] = socket.name;
+    if (socket.listening) listeners.insert(socket.name);
+    for (const uint64_t client : socket.unaccepted) queued_at[client] = socket.name;
+  }
+
+  SocketTable table;
+  for (const UnixSocket& socket : sockets) {
+    const std::string peer(socket.peer != 0 ? names[socket.peer] : queued_at[socket.inode]);
+    Description& entry = table[socket.inode];
+    // An accepted socket has its listener's name.
+    if (!peer.empty() && !listeners.contains(socket.name)) {
+      entry = {"unix " + peer};
+    } else if (socket.name.empty()) {
+      entry = {"unix"};
+    } else {
+      const bool listens = socket.listening || socket.datagram;
+      entry = {"unix " + socket.name + (listens ? " (listening)" : " (accepted)")};
+    }
+  }
+  return table;
+}
+
+std::optional<std::string> socket_address_text(std::span<const uint8_t> address) {
+  union {
+    sockaddr_un local;
+    sockaddr_in v4;
+    sockaddr_in6 v6;
+  } any{};
+  constexpr size_t kPathAt = offsetof(sockaddr_un, sun_path);
+  const size_t size = std::min(address.size(), sizeof any.local);
+  if (size <= kPathAt) return std::nullopt;
+  std::memcpy(&any, address.data(), size);
+  switch (any.local.sun_family) {
+    case AF_UNIX:
+      return unix_socket_name({any.local.sun_path, size - kPathAt});
+    case AF_INET:
+      return text_of({{any.v4.sin_addr.s_addr}, false, ntohs(any.v4.sin_port)});
+    case AF_INET6: {
+      Endpoint end{.v6 = true, .port = ntohs(any.v6.sin6_port)};
+      std::memcpy(end.host.data(), &any.v6.sin6_addr, sizeof end.host);
+      return text_of(unmapped(end));
+    }
+    default:
+      return std::nullopt;
+  }
+}
+
+}  // namespace stacksnap

@@ -3,30 +3,50 @@
 
 #include <elfutils/libdw.h>
 
+#include <memory>
 #include <optional>
 #include <span>
+#include <unordered_map>
+#include <vector>
 
 #include "core/frame.h"
+#include "symbols/debug_files.h"
+#include "symbols/dwarf_index.h"
+#include "symbols/go_table.h"
+#include "symbols/origin.h"
+#include "symbols/plt.h"
+#include "symbols/symbol_index.h"
+#include "symbols/unwind_table.h"
 
 namespace stacksnap {
 
-// What Go's own tables say of an address.
-struct GoFrame {
-  uint64_t size = 0;       // from sp to where it was at the function's entry
-  bool outermost = false;  // a goroutine's or a thread's entry, or a switch of stacks
+// What all modules share.
+struct SymbolContext {
+  explicit SymbolContext(SymbolOptions chosen) : options(std::move(chosen)) {}
+
+  SymbolOptions options;
+  Notes warnings{16};
+  Notes lacking_symbols{256};
+  DebugFiles debug_files{options, warnings};
 };
 
-class Module {
+class Module : public std::enable_shared_from_this<Module> {
  public:
-  uint64_t serial() const;  // never used twice, so caches can be keyed by it
-  const ModuleInfo& info() const;
+  // Reads the symbols and .eh_frame at once, and all else when it is first asked for.
+  Module(const ElfImage& image, Origin origin, SymbolContext& context);
 
-  // Never mapped, so a file that shrinks cannot raise SIGBUS.
-  Elf* elf();
-  FileAddress entry() const;
+  uint64_t serial() const { return serial_; }  // never used twice, so caches can be keyed by it
+  const ModuleInfo& info() const { return *info_; }
+  FileAddress entry() const { return entry_; }
+  std::span<const Elf64_Phdr> segments() const { return segments_; }  // the loaded ones
 
-  // Null if there is none. Asking for .debug_frame may load DWARF, so ask for it second.
-  Dwarf_CFI* eh_frame();
+  // Small files in memory, with the loaded segments' headers and one unwind table each: so a file
+  // that shrinks cannot raise SIGBUS. The second is null if there is no .debug_frame.
+  Elf* elf() { return eh_frame_->elf(); }
+  Elf* debug_frame_elf();
+
+  // Null if there is none. Asking for .debug_frame may seek a debug file, so ask for it second.
+  Dwarf_CFI* eh_frame() { return eh_frame_->cfi(); }
   Dwarf_CFI* debug_frame();
 
   // The function's extent in file addresses, from a symbol or else from an unwind table.
@@ -36,6 +56,57 @@ class Module {
 
   // Copies loadable bytes. Returns how many, from the start of `into`, there were.
   size_t read(FileAddress address, std::span<uint8_t> into);
+
+  // As Modules has them. The frames have no `address` yet.
+  std::vector<Frame> frames_at(FileAddress address);
+  std::optional<std::string> variable_at(FileAddress address);
+
+  // Where to read from now on: the process that it was first met in may be gone.
+  void set_origin(Origin origin) { origin_ = std::move(origin); }
+  const Origin& origin() const { return origin_; }
+
+  size_t size() const;  // roughly, in bytes
+
+ private:
+  void load_symbols(const ElfImage& image);
+  std::optional<ElfImage> reopen() const;
+  // The module's own file if `useful` accepts it, else a debug file that it accepts.
+  std::optional<DebugFile> file_with(DebugFiles::Useful useful);
+  UnwindTable* debug_frame_table();
+  DwarfIndex* dwarf();
+  std::optional<Range> unwind_entry_at(uint64_t address);
+  const PltStub* plt_stub_at(uint64_t address);
+  const std::string& page_at(const Elf64_Phdr& segment, uint64_t offset);
+  std::string name_at(uint64_t address);
+  const std::vector<SourceFrame>& source_at(uint64_t address);
+
+  SymbolContext& context_;
+  Origin origin_;
+  uint64_t serial_;
+  std::shared_ptr<const ModuleInfo> info_;
+  FileAddress entry_;
+  std::vector<Elf64_Phdr> segments_;
+  std::vector<Range> plt_sections_;
+  DebugLink link_;
+  SymbolIndex symbols_;
+  std::unique_ptr<UnwindTable> eh_frame_;
+  std::optional<GoTable> go_;
+
+  // Empty until first asked for.
+  std::optional<std::unique_ptr<UnwindTable>> debug_frame_;
+  std::optional<std::unique_ptr<DwarfIndex>> dwarf_;
+  std::optional<std::vector<PltStub>> plt_;
+
+  // Caches, each emptied when it is full.
+  std::unordered_map<uint64_t, std::string> pages_;
+  std::unordered_map<const char*, std::string> demangled_;
+  std::unordered_map<uint64_t, std::vector<SourceFrame>> sources_;
 };
+
+// "libc.so.6", and the path that it is the end of.
+ModuleInfo describe(const Mapping& mapping);
+
+// "libc.so.6+0x1a2b0"
+std::string name_with_offset(std::string_view name, uint64_t offset);
 
 }  // namespace stacksnap

@@ -8,17 +8,11 @@
 
 #include "core/address_space.h"
 #include "core/frame.h"
+#include "symbols/options.h"
 
 namespace stacksnap {
 
 class Module;
-
-struct SymbolOptions {
-  bool inlines = false;
-  bool lines = false;
-  std::vector<std::string> debug_dirs;
-  bool debuginfod = false;
-};
 
 // An address, placed in its module.
 struct Location {

@@ -1,0 +1,139 @@
+#include "symbols/debug_files.h"
+
+#include <zlib.h>
+
+#include <cstdlib>
+#include <memory>
+
+#include "core/text.h"
+#include "os/mapped_file.h"
+#include "symbols/bytes.h"
+
+namespace stacksnap {
+namespace {
+
+constexpr const char* kSystemDirectory = "/usr/lib/debug";
+
+uint32_t checksum_of(const ElfImage& image) {
+  constexpr uint64_t kLargestFile = uint64_t{16} << 30;
+  std::vector<uint8_t> chunk(1 << 16);
+  uLong sum = crc32(0, nullptr, 0);
+  for (uint64_t at = 0, got = 0; at < kLargestFile && (got = image.read(at, chunk)); at += got) {
+    sum = crc32(sum, chunk.data(), got);
+  }
+  return sum;
+}
+
+bool belongs(const ElfImage& image, const DebugLink& link) {
+  const std::string id = image.build_id();
+  if (!id.empty() && !link.build_id.empty()) return id == link.build_id;
+  return link.checksum && checksum_of(image) == *link.checksum;
+}
+
+std::optional<ElfImage> open_image(const RootedPath& place) {
+  Fd opened = open_regular(place.root, place.path);
+  if (!opened) return std::nullopt;
+  return ElfImage::parse(bytes_of(std::move(opened)));
+}
+
+// The places that gdb looks in, for a file at `path`, with `store` in the part of /usr/lib/debug.
+std::vector<std::string> paths_in(const std::string& store, const DebugLink& link,
+                                  const std::string& path) {
+  std::vector<std::string> paths;
+  const std::string& id = link.build_id;
+  if (id.size() > 2) {
+    paths.push_back(store + "/.build-id/" + id.substr(0, 2) + '/' + id.substr(2) + ".debug");
+  }
+  if (link.name.empty()) return paths;
+  const std::string directory = path.substr(0, path.rfind('/') + 1);
+  paths.push_back(store + directory + link.name);
+  // Packages name /lib/x, which the kernel shows as /usr/lib/x where the two are merged.
+  if (directory.starts_with("/usr/")) paths.push_back(store + directory.substr(4) + link.name);
+  return paths;
+}
+
+std::vector<RootedPath> places_for(const DebugLink& link, const RootedPath& owner,
+                                   const std::vector<std::string>& directories) {
+  std::vector<RootedPath> places;
+  const auto add_under = [&](const std::string& root) {
+    for (std::string& path : paths_in(kSystemDirectory, link, owner.path)) {
+      places.push_back({root, std::move(path)});
+    }
+    if (link.name.empty()) return;
+    const std::string directory = owner.path.substr(0, owner.path.rfind('/') + 1);
+    places.push_back({root, link.name.starts_with('/') ? link.name : directory + link.name});
+    places.push_back({root, directory + ".debug/" + link.name});
+  };
+  add_under(owner.root);
+  for (const std::string& directory : directories) {
+    for (std::string& path : paths_in(directory, link, owner.path)) {
+      places.push_back({"/", std::move(path)});
+    }
+    // A flat folder of debug files, or of the programs before they were stripped.
+    const auto flat = [&](const std::string& path) {
+      return directory + '/' + path.substr(path.rfind('/') + 1);
+    };
+    if (!link.name.empty()) places.push_back({"/", flat(link.name)});
+    places.push_back({"/", flat(owner.path) + ".debug"});
+    places.push_back({"/", flat(owner.path)});
+  }
+  add_under("/");
+  return places;
+}
+
+}  // namespace
+
+DebugLink debug_link(const ElfImage& image) {
+  DebugLink link{.build_id = image.build_id()};
+  const std::string contents = image.contents(image.section(".gnu_debuglink"));
+  link.name = string_at(contents, 0);
+  if (!link.name.empty()) {
+    link.checksum = value_at<uint32_t>(contents, (link.name.size() + 4) & ~size_t{3});
+  }
+  return link;
+}
+
+std::optional<DebugLink> shared_dwarf_link(const ElfImage& image) {
+  const std::string contents = image.contents(image.section(".gnu_debugaltlink"));
+  const std::string_view name = string_at(contents, 0);
+  if (name.empty()) return std::nullopt;
+  return DebugLink{to_hex(bytes_from(contents, name.size() + 1)), std::string(name)};
+}
+
+DebugFiles::DebugFiles(const SymbolOptions& options, Notes& warnings) : warnings_(warnings) {
+  for (const std::string& directory : options.debug_dirs) {
+    const std::unique_ptr<char, void (*)(void*)> whole(realpath(directory.c_str(), nullptr), free);
+    if (whole && Fd::open(whole.get(), O_PATH | O_DIRECTORY)) {
+      directories_.emplace_back(whole.get());
+    } else {
+      warnings.add("--debug-dir " + clean_text(directory) + " is not a directory; check the path");
+    }
+  }
+  if (options.debuginfod) server_.emplace(warnings);
+}
+
+std::optional<DebugFile> DebugFiles::find(const DebugLink& link, Tid tid, const std::string& path,
+                                          Useful useful) {
+  if (link.build_id.empty() && !link.checksum) return std::nullopt;
+  std::string stranger;
+  const auto consider = [&](const RootedPath& place) -> std::optional<DebugFile> {
+    auto image = open_image(place);
+    if (!image || !useful(*image)) return std::nullopt;
+    if (belongs(*image, link)) return DebugFile{std::move(*image), place.path};
+    if (stranger.empty()) stranger = place.path;
+    return std::nullopt;
+  };
+  for (const RootedPath& place : places_for(link, rooted_path(tid, path), directories_)) {
+    if (auto file = consider(place)) return file;
+  }
+  if (const auto fetched = server_ ? server_->fetch(link.build_id) : std::nullopt) {
+    if (auto file = consider({"/", *fetched})) return file;
+  }
+  if (!stranger.empty()) {
+    warnings_.add(clean_text(stranger) + " does not match " + clean_text(path) +
+                  " and was not used; give the debug file of the same build with --debug-dir");
+  }
+  return std::nullopt;
+}
+
+}  // namespace stacksnap

@@ -1,0 +1,46 @@
+// Finding the separate file that holds a module's symbols and DWARF.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "symbols/debuginfod.h"
+#include "symbols/elf_image.h"
+#include "symbols/options.h"
+
+namespace stacksnap {
+
+// What a file says of the debug file that belongs to it.
+struct DebugLink {
+  std::string build_id;  // in hex
+  std::string name;      // a path, absolute or from the directory of the file that links to it
+  std::optional<uint32_t> checksum;
+};
+
+// From the build id and .gnu_debuglink.
+DebugLink debug_link(const ElfImage& image);
+// From .gnu_debugaltlink: the DWARF that dwz moved out to share between files.
+std::optional<DebugLink> shared_dwarf_link(const ElfImage& image);
+
+struct DebugFile {
+  ElfImage image;  // holds the file open
+  std::string path;
+};
+
+class DebugFiles {
+ public:
+  DebugFiles(const SymbolOptions& options, Notes& warnings);
+
+  // Looks under the root of thread `tid`, then under ours, and takes only a file that is proven to
+  // match and that `useful` accepts. `path` is that of the file that `link` came from.
+  using Useful = bool (*)(const ElfImage&);
+  std::optional<DebugFile> find(const DebugLink& link, Tid tid, const std::string& path,
+                                Useful useful);
+
+ private:
+  std::vector<std::string> directories_;
+  std::optional<Debuginfod> server_;
+  Notes& warnings_;
+};
+
+}  // namespace stacksnap

@@ -1,0 +1,123 @@
+#include "symbols/debuginfod.h"
+
+#include <poll.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+#include <cstdlib>
+#include <vector>
+
+#include "core/error.h"
+#include "core/ids.h"
+#include "core/text.h"
+#include "os/fd.h"
+
+namespace stacksnap {
+namespace {
+
+using namespace std::chrono_literals;
+
+// For a server to start sending, unless DEBUGINFOD_TIMEOUT says otherwise; and for a whole file.
+constexpr auto kAnswerTime = 2s;
+constexpr auto kDownloadTime = 30s;
+
+// Returns an errno. Both of its outputs go to `output`.
+int spawn_client(std::string build_id, const Fd& output, pid_t& child) {
+  std::vector<std::string> settings;
+  if (!getenv("DEBUGINFOD_TIMEOUT")) {
+    settings.push_back("DEBUGINFOD_TIMEOUT=" + std::to_string(kAnswerTime.count()));
+  }
+  if (!getenv("DEBUGINFOD_RETRY_LIMIT")) settings.emplace_back("DEBUGINFOD_RETRY_LIMIT=0");
+  std::vector<char*> environment;
+  environment.reserve(settings.size());
+  for (std::string& setting : settings) environment.push_back(setting.data());
+  for (char** entry = environ; *entry; ++entry) {
+    const std::string_view text = *entry;
+    if (text.starts_with("DEBUGINFOD_VERBOSE=") || text.starts_with("DEBUGINFOD_PROGRESS="))
+      continue;
+    environment.push_back(*entry);
+  }
+  environment.push_back(nullptr);
+
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, output.get(), STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, output.get(), STDERR_FILENO);
+  // Our threads block the signals that should end it, Ctrl-C among them.
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  sigset_t none;
+  sigemptyset(&none);
+  posix_spawnattr_setsigmask(&attributes, &none);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+
+  char program[] = "debuginfod-find";
+  char kind[] = "debuginfo";
+  char* const arguments[] = {program, kind, build_id.data(), nullptr};
+  const int error =
+      posix_spawnp(&child, program, &actions, &attributes, arguments, environment.data());
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&actions);
+  return error;
+}
+
+// None if the pipe is still open at the deadline.
+std::optional<std::string> read_to_end(const Fd& pipe, Time deadline) {
+  std::string text;
+  while (true) {
+    const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
+    pollfd waiting{.fd = pipe.get(), .events = POLLIN};
+    if (left <= 0ms) return std::nullopt;
+    if (poll(&waiting, 1, static_cast<int>(left.count())) <= 0) continue;
+    char chunk[4096];
+    const ssize_t got = read(pipe.get(), chunk, sizeof chunk);
+    if (got <= 0) return text;
+    text.append(chunk, got);
+  }
+}
+
+}  // namespace
+
+Debuginfod::Debuginfod(Notes& warnings) : warnings_(warnings) {
+  const char* servers = getenv("DEBUGINFOD_URLS");
+  if (!servers || trim(servers).empty()) give_up("no server is named; set DEBUGINFOD_URLS");
+}
+
+void Debuginfod::give_up(const std::string& why) {
+  usable_ = false;
+  warnings_.add("--debuginfod: " + why);
+}
+
+std::optional<std::string> Debuginfod::fetch(const std::string& build_id) {
+  int ends[2];
+  if (!usable_ || build_id.empty() || pipe2(ends, O_CLOEXEC) != 0) return std::nullopt;
+  const Fd pipe(ends[0]);
+  pid_t child = 0;
+  const Time started = Clock::now();
+  if (const int error = spawn_client(build_id, Fd(ends[1]), child)) {
+    give_up("cannot run debuginfod-find: " + errno_text(error) +
+            "; install debuginfod (Debian, Ubuntu) or elfutils-debuginfod-client (Fedora)");
+    return std::nullopt;
+  }
+  const auto said = read_to_end(pipe, started + kDownloadTime);
+  if (!said) kill(child, SIGKILL);
+  // The tracer may reap it first, so its words count and its status does not.
+  waitpid(child, nullptr, 0);
+
+  const std::string answer(said ? trim(*said) : "");
+  if (answer.starts_with('/')) return answer;
+  // One slow failure is enough: there may be a hundred modules to go.
+  if (Clock::now() - started >= kAnswerTime) {
+    give_up("the server was too slow, and was not asked again; check DEBUGINFOD_URLS, or fill " +
+            std::string("the cache with `debuginfod-find debuginfo ") + build_id + "`");
+  } else if (answer.find(errno_text(ENOENT)) == std::string::npos) {
+    warnings_.add("--debuginfod: " + clean_text(answer.empty() ? "no answer" : answer) +
+                  "; check DEBUGINFOD_URLS");
+  }
+  return std::nullopt;
+}
+
+}  // namespace stacksnap

@@ -1,0 +1,32 @@
+// A few sections of a file, copied into a small ELF of their own for libdw to read. So libdw
+// loads nothing that is not needed, and never touches a file that may shrink or change.
+#pragma once
+
+#include <elfutils/libdw.h>
+
+#include <memory>
+
+#include "symbols/elf_image.h"
+
+namespace stacksnap {
+
+class Excerpt {
+ public:
+  // A section is read from its sh_offset in `image`, and left out if it cannot be.
+  Excerpt(const ElfImage& image, std::vector<Section> sections);
+  Excerpt(const Excerpt&) = delete;
+  Excerpt& operator=(const Excerpt&) = delete;
+
+  Elf* elf() const { return elf_.get(); }
+  // Null if libdw finds nothing that it can read.
+  Dwarf* dwarf();
+  size_t size() const { return size_; }
+
+ private:
+  std::unique_ptr<uint8_t[]> bytes_;
+  size_t size_ = 0;
+  std::unique_ptr<Elf, int (*)(Elf*)> elf_{nullptr, elf_end};
+  std::optional<std::unique_ptr<Dwarf, int (*)(Dwarf*)>> dwarf_;
+};
+
+}  // namespace stacksnap

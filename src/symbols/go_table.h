@@ -1,0 +1,56 @@
+// The table that Go's runtime walks its own stacks with, and that stripping leaves in place.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "symbols/elf_image.h"
+#include "symbols/source_frame.h"
+
+namespace stacksnap {
+
+// What Go's own tables say of an address.
+struct GoFrame {
+  uint64_t size = 0;            // from sp to where it was at the function's entry
+  bool outermost = false;       // a goroutine's or a thread's entry, or a switch of stacks
+  bool switches_stack = false;  // it sets sp, so `size` may not hold
+};
+
+bool is_go(const ElfImage& image);
+
+class GoTable {
+ public:
+  // Each is none unless the table is that of Go 1.18 or later.
+  static std::optional<GoTable> load(const ElfImage& image);
+  // `text` and `function_data` are the addresses that its offsets count from; 0 if unknown.
+  static std::optional<GoTable> parse(std::string bytes, uint64_t text, uint64_t function_data);
+
+  struct Function {
+    Range range;
+    std::string_view name;
+    std::string_view record;  // the runtime's _func, and all that follows it
+  };
+  std::optional<Function> function_at(uint64_t address) const;
+  std::optional<GoFrame> frame_at(uint64_t address) const;
+  // The trees of inlined calls lie outside the table: `loaded` reads them, by file address.
+  std::vector<SourceFrame> source_at(uint64_t address, const ByteSource& loaded) const;
+
+  size_t size() const { return bytes_.size(); }
+
+ private:
+  enum class Part { Names = 4, UnitFiles, FileNames, Values, Functions };
+
+  std::string_view part(Part which) const;
+  bool has_start_lines() const;
+  size_t record_size() const { return has_start_lines() ? 44 : 40; }
+  std::optional<int32_t> value(const Function& function, size_t field, uint64_t address) const;
+  SourceFrame position(const Function& function, std::string_view name, uint64_t address) const;
+
+  std::string bytes_;
+  uint64_t text_ = 0;
+  uint64_t function_data_ = 0;
+};
+
+}  // namespace stacksnap

@@ -1,0 +1,319 @@
+#include "symbols/module.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <atomic>
+
+#include "core/text.h"
+#include "os/mapped_file.h"
+#include "symbols/bytes.h"
+#include "symbols/names.h"
+
+namespace stacksnap {
+namespace {
+
+constexpr uint64_t kPageSize = 4096;
+constexpr size_t kMostPages = 128;
+constexpr size_t kMostCachedNames = 8192;
+
+std::atomic<uint64_t> serials = 0;
+
+bool has_symbols(const ElfImage& image) { return image.section(SHT_SYMTAB); }
+bool has_debug_frame(const ElfImage& image) { return image.dwarf_section("frame"); }
+bool has_dwarf(const ElfImage& image) { return image.dwarf_section("info"); }
+// What dwz shares may be strings alone.
+bool has_shared_dwarf(const ElfImage& image) {
+  return has_dwarf(image) || image.dwarf_section("str");
+}
+
+uint64_t count_globals(const Section* table) {
+  if (!table) return 0;
+  const uint64_t count = table->header.sh_size / sizeof(Elf64_Sym);
+  return count - std::min<uint64_t>(count, table->header.sh_info);
+}
+
+std::string why_unreadable(const ElfImage& image, const Section* section) {
+  constexpr uint32_t kZstd = 2;
+  if (section && (section->header.sh_flags & SHF_COMPRESSED) &&
+      value_at<uint32_t>(image.contents(section->header.sh_offset, 4), 0) == kZstd) {
+    return "it is compressed with zstd, which this build of elfutils cannot read; use elfutils "
+           "0.189 or later, or `objcopy --decompress-debug-sections`";
+  }
+  return "it is damaged, or of a kind unknown to elfutils; give a good copy with --debug-dir";
+}
+
+template <typename Cache, typename Key, typename Make>
+auto& cached(Cache& cache, const Key& key, Make make) {
+  if (const auto found = cache.find(key); found != cache.end()) return found->second;
+  if (cache.size() >= kMostCachedNames) cache.clear();
+  return cache[key] = make();
+}
+
+}  // namespace
+
+ModuleInfo describe(const Mapping& mapping) {
+  const std::string path = clean_text(plain_path(mapping));
+  return {.name = path.substr(path.rfind('/') + 1), .path = path};
+}
+
+std::string name_with_offset(std::string_view name, uint64_t offset) {
+  return fmt::format("{}+{:#x}", name, offset);
+}
+
+Module::Module(const ElfImage& image, Origin origin, SymbolContext& context)
+    : context_(context),
+      origin_(std::move(origin)),
+      serial_(++serials),
+      entry_(FileAddress{image.header().e_entry}),
+      link_(debug_link(image)),
+      eh_frame_(UnwindTable::from_eh_frame(image)) {
+  ModuleInfo info = describe(origin_.mapping());
+  info.build_id = link_.build_id;
+  for (const Elf64_Phdr& segment : image.segments()) {
+    if (segment.p_type != PT_LOAD) continue;
+    segments_.push_back(segment);
+    if (!(segment.p_flags & PF_X)) continue;
+    if (info.code.end == 0) {
+      info.code.start = segment.p_vaddr;
+      info.code_offset = segment.p_offset;
+    }
+    info.code.end = segment.p_vaddr + segment.p_memsz;
+  }
+  info_ = std::make_shared<const ModuleInfo>(std::move(info));
+  for (const Section& section : image.sections()) {
+    if (is_plt(section)) plt_sections_.push_back(section.range());
+  }
+  load_symbols(image);
+  if (!is_go(image)) return;
+  go_ = GoTable::load(image);
+  if (!go_ && !has_symbols(image)) {
+    context_.warnings.add("the Go tables of " + info_->path +
+                          " cannot be read; build it with Go 1.18 or later, or without -s -w");
+  }
+}
+
+void Module::load_symbols(const ElfImage& image) {
+  std::optional<DebugFile> debug;
+  if (!has_symbols(image)) {
+    debug =
+        context_.debug_files.find(link_, origin_.tid(), plain_path(origin_.mapping()), has_symbols);
+  }
+  const ElfImage& fullest = debug ? debug->image : image;
+  const Section* table = fullest.section(SHT_SYMTAB);
+  SymbolTable all = table ? read_symbols(fullest, table) : read_mini_symbols(image);
+  // A whole .symtab repeats .dynsym, which is megabytes in a large C++ program.
+  const Section* dynamic = image.section(SHT_DYNSYM);
+  const bool whole =
+      dynamic && !all.entries.empty() && count_globals(table) >= count_globals(dynamic);
+  symbols_.add(std::move(all));
+  if (whole || segments_.empty()) return;
+  const uint64_t bias =
+      origin_.mapping().range.start - (segments_[0].p_vaddr - segments_[0].p_offset);
+  symbols_.add(read_dynamic_symbols(image, origin_.kind() == Origin::Kind::Memory ? bias : 0));
+}
+
+std::optional<ElfImage> Module::reopen() const {
+  ByteSource source = origin_.open();
+  return source ? ElfImage::parse(std::move(source)) : std::nullopt;
+}
+
+std::optional<DebugFile> Module::file_with(DebugFiles::Useful useful) {
+  std::string path = plain_path(origin_.mapping());
+  if (auto own = reopen(); own && useful(*own)) return DebugFile{std::move(*own), std::move(path)};
+  return context_.debug_files.find(link_, origin_.tid(), path, useful);
+}
+
+UnwindTable* Module::debug_frame_table() {
+  if (debug_frame_) return debug_frame_->get();
+  const auto file = file_with(has_debug_frame);
+  auto table = file ? UnwindTable::from_debug_frame(file->image) : nullptr;
+  if (file && table && !table->cfi()) {
+    context_.warnings.add("the .debug_frame of " + clean_text(file->path) + " was not used: " +
+                          why_unreadable(file->image, file->image.dwarf_section("frame")));
+    table = nullptr;
+  }
+  return debug_frame_.emplace(std::move(table)).get();
+}
+
+Elf* Module::debug_frame_elf() {
+  const UnwindTable* table = debug_frame_table();
+  return table ? table->elf() : nullptr;
+}
+
+Dwarf_CFI* Module::debug_frame() {
+  const UnwindTable* table = debug_frame_table();
+  return table ? table->cfi() : nullptr;
+}
+
+DwarfIndex* Module::dwarf() {
+  if (dwarf_) return dwarf_->get();
+  std::unique_ptr<DwarfIndex>& index = dwarf_.emplace();
+  const auto file = file_with(has_dwarf);
+  if (!file) return nullptr;
+  const std::string subject = "the debug info in " + clean_text(file->path);
+
+  const auto link = shared_dwarf_link(file->image);
+  const auto shared =
+      link ? context_.debug_files.find(*link, origin_.tid(), file->path, has_shared_dwarf)
+           : std::nullopt;
+  if (link && !shared) {
+    context_.warnings.add(subject + " lacks its shared part, " + clean_text(link->name) +
+                          ", so inlined calls may be missing; give it with --debug-dir");
+  }
+  index = std::make_unique<DwarfIndex>(file->image, shared ? &shared->image : nullptr);
+  if (!index->readable()) {
+    context_.warnings.add(subject + " was not used: " +
+                          why_unreadable(file->image, file->image.dwarf_section("info")));
+    index = nullptr;
+  }
+  return index.get();
+}
+
+std::optional<Range> Module::unwind_entry_at(uint64_t address) {
+  if (const auto entry = eh_frame_->entry_at(address)) return entry;
+  UnwindTable* table = debug_frame_table();
+  return table ? table->entry_at(address) : std::nullopt;
+}
+
+const PltStub* Module::plt_stub_at(uint64_t address) {
+  if (std::none_of(plt_sections_.begin(), plt_sections_.end(),
+                   [&](const Range& section) { return section.contains(address); })) {
+    return nullptr;
+  }
+  if (!plt_) {
+    const auto image = reopen();
+    if (!image) return nullptr;
+    plt_ = list_plt_stubs(*image, symbols_);
+  }
+  const auto found = std::find_if(plt_->begin(), plt_->end(), [&](const PltStub& stub) {
+    return stub.range.contains(address);
+  });
+  return found == plt_->end() ? nullptr : &*found;
+}
+
+std::optional<Range> Module::function_at(FileAddress address) {
+  const auto at = static_cast<uint64_t>(address);
+  if (const auto function = go_ ? go_->function_at(at) : std::nullopt) return function->range;
+  if (const auto symbol = symbols_.function_at(at)) return symbol->range;
+  if (const PltStub* stub = plt_stub_at(at)) return stub->range;
+  return unwind_entry_at(at);
+}
+
+std::optional<GoFrame> Module::go_frame(FileAddress address) {
+  return go_ ? go_->frame_at(static_cast<uint64_t>(address)) : std::nullopt;
+}
+
+// Pages count from the start of their segment, which is all that memory can be asked for.
+const std::string& Module::page_at(const Elf64_Phdr& segment, uint64_t offset) {
+  if (pages_.size() >= kMostPages) pages_.clear();
+  std::string& page = pages_[segment.p_vaddr + offset];
+  if (!page.empty()) return page;
+  if (const ByteSource source = origin_.open()) {
+    page.resize(std::min(kPageSize, segment.p_filesz - offset));
+    page.resize(
+        source(segment.p_offset + offset, {reinterpret_cast<uint8_t*>(page.data()), page.size()}));
+  }
+  return page;
+}
+
+size_t Module::read(FileAddress address, std::span<uint8_t> into) {
+  size_t done = 0;
+  while (done < into.size()) {
+    const uint64_t at = static_cast<uint64_t>(address) + done;
+    const Elf64_Phdr* segment = segment_at_address(segments_, at);
+    if (!segment) break;
+    const uint64_t offset = at - segment->p_vaddr;
+    const std::string& page = page_at(*segment, offset - offset % kPageSize);
+    const size_t got = bytes_from(page, offset % kPageSize)
+                           .copy(reinterpret_cast<char*>(into.data()) + done, into.size() - done);
+    if (got == 0) break;
+    done += got;
+  }
+  return done;
+}
+
+// Empty if it has none.
+std::string Module::name_at(uint64_t address) {
+  if (const auto function = go_ ? go_->function_at(address) : std::nullopt) {
+    return clean_text(function->name);
+  }
+  auto symbol = symbols_.function_at(address);
+  if (!symbol) {
+    if (const PltStub* stub = plt_stub_at(address)) return source_name(stub->symbol) + "@plt";
+    // A symbol that has no size takes that of the unwind table's entry. The entry of a signal's
+    // return code starts one byte early.
+    const auto entry = unwind_entry_at(address);
+    symbol = symbols_.function_from(entry ? entry->start : address);
+    if (!symbol && entry) symbol = symbols_.function_from(entry->start + 1);
+    if (!symbol || symbol->range.size() != 0) return {};
+  }
+  return cached(demangled_, symbol->name.data(), [&] { return source_name(symbol->name); });
+}
+
+const std::vector<SourceFrame>& Module::source_at(uint64_t address) {
+  return cached(sources_, address, [&]() -> std::vector<SourceFrame> {
+    if (go_ && go_->function_at(address)) {
+      return go_->source_at(address, [&](uint64_t at, std::span<uint8_t> into) {
+        return read(FileAddress{at}, into);
+      });
+    }
+    DwarfIndex* index = dwarf();
+    if (!index) return {};
+    auto frames = index->source_at(address);
+    if (index->lacks_split_units()) {
+      context_.warnings.add(
+          "some .dwo files of " + info_->path +
+          " are not where it was built, so inlined calls are missing; put them back");
+    }
+    return frames;
+  });
+}
+
+std::vector<Frame> Module::frames_at(FileAddress address) {
+  const auto at = static_cast<uint64_t>(address);
+  const SymbolOptions& options = context_.options;
+  std::vector<Frame> frames;
+  const auto add = [&](std::string name, FrameKind kind, const SourceFrame& source) {
+    frames.push_back({.name = std::move(name),
+                      .kind = kind,
+                      .module = info_,
+                      .file = options.lines ? source.file : "",
+                      .line = options.lines ? source.line : 0});
+  };
+
+  SourceFrame outermost;
+  if (options.inlines || options.lines) {
+    const std::vector<SourceFrame>& sources = source_at(at);
+    for (size_t i = 0; options.inlines && i + 1 < sources.size(); ++i) {
+      if (!sources[i].function.empty()) add(sources[i].function, FrameKind::Inlined, sources[i]);
+    }
+    if (!sources.empty()) outermost = sources.back();
+  }
+  std::string name = name_at(at);
+  if (name.empty()) name = outermost.function;
+  if (name.empty()) {
+    const auto entry = unwind_entry_at(at);
+    name = name_with_offset(info_->name, entry ? entry->start : at);
+    // No package has symbols for the vdso.
+    if (!is_vdso(origin_.mapping())) context_.lacking_symbols.add(info_->name);
+  }
+  add(std::move(name), FrameKind::Native, outermost);
+  return frames;
+}
+
+std::optional<std::string> Module::variable_at(FileAddress address) {
+  const auto at = static_cast<uint64_t>(address);
+  const auto symbol = symbols_.variable_at(at);
+  if (!symbol) return std::nullopt;
+  const std::string name = source_name(symbol->name);
+  return at == symbol->range.start ? name : name_with_offset(name, at - symbol->range.start);
+}
+
+size_t Module::size() const {
+  const auto size_of = [](const auto& part) { return part && *part ? (*part)->size() : 0; };
+  return symbols_.size() + eh_frame_->size() + (go_ ? go_->size() : 0) + size_of(debug_frame_) +
+         size_of(dwarf_) + pages_.size() * kPageSize;
+}
+
+}  // namespace stacksnap

@@ -1,0 +1,97 @@
+#include "symbols/names.h"
+
+#define HAVE_DECL_BASENAME 1
+#include <libiberty/demangle.h>
+
+#include <algorithm>
+#include <csetjmp>
+
+#include "core/text.h"
+
+namespace stacksnap {
+namespace {
+
+// The C++ demangler works on the stack, in proportion to the symbol.
+constexpr size_t kLongestSymbol = 8192;
+// Back references let a short symbol stand for gigabytes.
+constexpr size_t kLongestName = 16384;
+
+bool is_clone_suffix(std::string_view word) {
+  constexpr std::string_view kWords[] = {"cold", "isra",       "part",   "constprop",   "lto_priv",
+                                         "llvm", "localalias", "__uniq", "specialized", "clone",
+                                         "cfi",  "__part",     "abi0"};
+  return std::find(std::begin(kWords), std::end(kWords), word) != std::end(kWords) ||
+         (!word.empty() && word.find_first_not_of("0123456789") == std::string_view::npos);
+}
+
+struct Output {
+  std::string text;
+  std::jmp_buf too_long;
+};
+
+void append(const char* text, size_t length, void* opaque) {
+  Output& output = *static_cast<Output*>(opaque);
+  output.text.append(text, length);
+  if (output.text.size() > kLongestName) std::longjmp(output.too_long, 1);
+}
+
+// libiberty has no way to be told to stop, but these entries keep their state on the stack.
+bool demangle(const char* symbol, Output& output) {
+  if (setjmp(output.too_long) != 0) {
+    output.text.resize(kLongestName);
+    output.text += "...";
+    return true;
+  }
+  // Rust first: its older symbols are valid C++ ones too.
+  if (rust_demangle_callback(symbol, 0, append, &output)) return true;
+  output.text.clear();
+  return cplus_demangle_v3_callback(symbol, DMGL_NO_RECURSE_LIMIT, append, &output) != 0;
+}
+
+void drop_abi_tags(std::string& name) {
+  for (size_t at = 0; (at = name.find("[abi:", at)) != std::string::npos;) {
+    const size_t end = name.find(']', at);
+    name.erase(at, end == std::string::npos ? end : end + 1 - at);
+  }
+}
+
+// The demangler keeps those of the function that a thunk leads to.
+void drop_parameters(std::string& name) {
+  size_t at = name.rfind(')');
+  for (int depth = 0; at != std::string::npos; --at) {
+    depth += (name[at] == ')') - (name[at] == '(');
+    if (depth == 0) return name.resize(at);
+  }
+}
+
+}  // namespace
+
+std::string_view bare_symbol(std::string_view symbol) {
+  symbol = symbol.substr(0, symbol.find('@', 1));
+  if (symbol.starts_with("__GI_") && symbol.size() > 5) symbol.remove_prefix(5);
+  // Rust's older mangling has dots of its own, up to the end of its hash.
+  constexpr size_t kHashLength = 19;
+  const size_t hash = symbol.starts_with("_ZN") ? symbol.rfind("17h") : std::string_view::npos;
+  const bool hashed = hash != std::string_view::npos && hash + kHashLength < symbol.size() &&
+                      symbol[hash + kHashLength] == 'E';
+  for (size_t dot = hashed ? hash : 0; (dot = symbol.find('.', dot + 1)) != symbol.npos;) {
+    std::string_view rest = symbol.substr(dot + 1);
+    if (is_clone_suffix(take_until(rest, '.'))) return symbol.substr(0, dot);
+  }
+  return symbol;
+}
+
+std::string source_name(std::string_view symbol) {
+  const std::string bare(bare_symbol(symbol).substr(0, kLongestName));
+  Output output;
+  if (!is_mangled(bare) || bare.size() > kLongestSymbol || !demangle(bare.c_str(), output)) {
+    return clean_text(bare);
+  }
+  drop_abi_tags(output.text);
+  if (bare.starts_with("_ZTh") || bare.starts_with("_ZTv") || bare.starts_with("_ZTc")) {
+    drop_parameters(output.text);
+  }
+  return clean_text(output.text.empty() ? bare : output.text);
+}
+
+}  // namespace stacksnap

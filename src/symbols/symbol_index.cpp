@@ -1,0 +1,179 @@
+#include "symbols/symbol_index.h"
+
+#include <lzma.h>
+
+#include <algorithm>
+#include <map>
+#include <memory>
+#include <tuple>
+
+#include "symbols/bytes.h"
+#include "symbols/names.h"
+
+namespace stacksnap {
+namespace {
+
+enum Binding : uint8_t { kGlobal, kWeak, kLocal };
+
+constexpr size_t kMostTables = 4;
+constexpr size_t kMostNameBytes = size_t{1} << 28;
+constexpr size_t kLargestMiniDebugInfo = 256 << 20;
+
+// The dynamic section has no count of symbols, but its hash table covers them all.
+uint64_t count_by_gnu_hash(const ElfImage& image, uint64_t address) {
+  const std::string head = image.loaded(address, 16);
+  const uint64_t bucket_bytes = uint64_t{4} * value_at<uint32_t>(head, 0);
+  const uint64_t first = value_at<uint32_t>(head, 4);
+  const uint64_t buckets_at = address + 16 + uint64_t{8} * value_at<uint32_t>(head, 8);
+  const std::string buckets = image.loaded(buckets_at, bucket_bytes);
+  uint64_t last = 0;
+  for (size_t at = 0; at < buckets.size(); at += 4) {
+    last = std::max<uint64_t>(last, value_at<uint32_t>(buckets, at));
+  }
+  if (last < first) return first;
+  // The low bit marks the end of the last chain.
+  const std::string chain = image.loaded(buckets_at + bucket_bytes + 4 * (last - first), 4096);
+  for (size_t at = 0; at < chain.size() && !(chain[at] & 1); at += 4) ++last;
+  return last + 1;
+}
+
+std::string uncompress_xz(std::string_view packed) {
+  lzma_stream stream = LZMA_STREAM_INIT;
+  const std::unique_ptr<lzma_stream, decltype(&lzma_end)> owner(&stream, lzma_end);
+  lzma_ret result = lzma_stream_decoder(&stream, kLargestMiniDebugInfo, 0);
+  stream.next_in = reinterpret_cast<const uint8_t*>(packed.data());
+  stream.avail_in = packed.size();
+  std::string plain;
+  while (result == LZMA_OK && plain.size() < kLargestMiniDebugInfo) {
+    plain.resize(plain.size() + 4 * packed.size());
+    stream.next_out = reinterpret_cast<uint8_t*>(plain.data()) + stream.total_out;
+    stream.avail_out = plain.size() - stream.total_out;
+    result = lzma_code(&stream, LZMA_FINISH);
+  }
+  plain.resize(result == LZMA_STREAM_END ? stream.total_out : 0);
+  return plain;
+}
+
+}  // namespace
+
+SymbolTable read_symbols(const ElfImage& image, const Section* table) {
+  if (!table) return {};
+  return {image.contents(table), image.contents(image.linked_to(*table))};
+}
+
+SymbolTable read_dynamic_symbols(const ElfImage& image, uint64_t bias) {
+  if (const Section* table = image.section(SHT_DYNSYM)) return read_symbols(image, table);
+  const Elf64_Phdr* segment = image.segment(PT_DYNAMIC);
+  if (!segment) return {};
+  const std::string entries = image.loaded(segment->p_vaddr, segment->p_filesz);
+  std::map<int64_t, uint64_t> values;
+  for (size_t at = 0; at < entries.size(); at += sizeof(Elf64_Dyn)) {
+    const auto entry = value_at<Elf64_Dyn>(entries, at);
+    if (entry.d_tag == DT_NULL) break;
+    values[entry.d_tag] = entry.d_un.d_val;
+  }
+  // glibc relocates these in place; musl does not, nor does anything in the vdso.
+  const auto address = [&](int64_t tag) {
+    const uint64_t value = values[tag];
+    return segment_at_address(image.segments(), value) ? value : value - bias;
+  };
+  if (!values[DT_SYMTAB] || !values[DT_STRTAB]) return {};
+  const uint64_t count = values[DT_GNU_HASH]
+                             ? count_by_gnu_hash(image, address(DT_GNU_HASH))
+                             : value_at<uint32_t>(image.loaded(address(DT_HASH), 8), 4);
+  return {image.loaded(address(DT_SYMTAB), count * sizeof(Elf64_Sym)),
+          image.loaded(address(DT_STRTAB), values[DT_STRSZ])};
+}
+
+SymbolTable read_mini_symbols(const ElfImage& image) {
+  const std::string packed = image.contents(image.section(".gnu_debugdata"));
+  if (packed.empty()) return {};
+  const std::string plain = uncompress_xz(packed);
+  const auto inner = ElfImage::parse(bytes_of(plain));
+  return inner ? read_symbols(*inner, inner->section(SHT_SYMTAB)) : SymbolTable();
+}
+
+void SymbolIndex::add(SymbolTable table) {
+  if (table.entries.empty() || names_.size() == kMostTables) return;
+  const size_t name_limit = std::min(table.names.size(), kMostNameBytes);
+  functions_.reserve(functions_.size() + table.entries.size() / sizeof(Elf64_Sym));
+  for (size_t at = 0; at < table.entries.size(); at += sizeof(Elf64_Sym)) {
+    const auto symbol = value_at<Elf64_Sym>(table.entries, at);
+    if (symbol.st_shndx == SHN_UNDEF || symbol.st_shndx == SHN_ABS || symbol.st_name == 0 ||
+        symbol.st_name >= name_limit || symbol.st_size > UINT32_MAX) {
+      continue;
+    }
+    const int type = ELF64_ST_TYPE(symbol.st_info);
+    const int scope = ELF64_ST_BIND(symbol.st_info);
+    const Binding binding = scope == STB_LOCAL ? kLocal : scope == STB_WEAK ? kWeak : kGlobal;
+    const Entry entry{symbol.st_value, static_cast<uint32_t>(symbol.st_size), symbol.st_name,
+                      static_cast<uint32_t>(names_.size()), binding};
+    if (type == STT_OBJECT) {
+      variables_.push_back(entry);
+    } else if (type == STT_FUNC || type == STT_GNU_IFUNC) {
+      functions_.push_back(entry);
+    } else if (type == STT_NOTYPE && (symbol.st_size > 0 || binding != kLocal)) {
+      // Assembly that gave no type. What is local and has no size either is a mere label.
+      functions_.push_back(entry);
+    }
+  }
+  names_.push_back(std::move(table.names));
+  sort(functions_);
+  variables_sorted_ = false;
+}
+
+void SymbolIndex::sort(std::vector<Entry>& entries) {
+  std::sort(entries.begin(), entries.end(),
+            [](const Entry& a, const Entry& b) { return a.start < b.start; });
+}
+
+std::string_view SymbolIndex::name_of(const Entry& entry) const {
+  return string_at(names_[entry.table], entry.name);
+}
+
+bool SymbolIndex::more_public(const Entry& a, const Entry& b) const {
+  const auto rank = [&](const Entry& entry) {
+    const std::string_view name = bare_symbol(name_of(entry));
+    return std::tuple(entry.binding == kLocal, name.find_first_not_of('_'), name.size(),
+                      entry.binding == kWeak, name);
+  };
+  return rank(a) < rank(b);
+}
+
+std::optional<Symbol> SymbolIndex::find(const std::vector<Entry>& entries, uint64_t address,
+                                        bool exact) const {
+  // How many symbols may lie inside another, and still leave it to be found.
+  constexpr int kMostNested = 256;
+  auto next = std::upper_bound(entries.begin(), entries.end(), address,
+                               [](uint64_t a, const Entry& entry) { return a < entry.start; });
+  const Entry* best = nullptr;
+  for (int passed = 0; next != entries.begin() && (best || passed < kMostNested); ++passed) {
+    const Entry& entry = *--next;
+    if (best && entry.start != best->start) break;
+    if (exact ? entry.start != address : address - entry.start >= entry.size) continue;
+    if (!name_of(entry).empty() && (!best || more_public(entry, *best))) best = &entry;
+  }
+  if (!best) return std::nullopt;
+  return Symbol{{best->start, best->start + best->size}, name_of(*best)};
+}
+
+std::optional<Symbol> SymbolIndex::function_at(uint64_t address) const {
+  return find(functions_, address, false);
+}
+
+std::optional<Symbol> SymbolIndex::function_from(uint64_t address) const {
+  return find(functions_, address, true);
+}
+
+std::optional<Symbol> SymbolIndex::variable_at(uint64_t address) {
+  if (!std::exchange(variables_sorted_, true)) sort(variables_);
+  return find(variables_, address, false);
+}
+
+size_t SymbolIndex::size() const {
+  size_t bytes = (functions_.size() + variables_.size()) * sizeof(Entry);
+  for (const std::string& names : names_) bytes += names.size();
+  return bytes;
+}
+
+}  // namespace stacksnap

@@ -7,7 +7,13 @@
 #include "app/output_file.h"
 #include "core/error.h"
 #include "core/text.h"
+#include "formats/dump.h"
 #include "formats/folded.h"
+#include "formats/jsonl.h"
+#include "formats/pprof.h"
+#include "formats/speedscope.h"
+#include "formats/svg.h"
+#include "formats/top.h"
 
 namespace stacksnap {
 namespace {
@@ -19,8 +25,23 @@ struct Output {
 };
 
 std::unique_ptr<Writer> make_writer(Format format, const WriterSetup& setup) {
-  if (format == Format::Folded) return make_folded_writer(setup);
-  throw UsageError("this format cannot be written yet");
+  switch (format) {
+    case Format::Dump:
+      return make_dump_writer(setup);
+    case Format::Top:
+      return make_top_writer(setup);
+    case Format::Jsonl:
+      return make_jsonl_writer(setup);
+    case Format::Svg:
+      return make_svg_writer(setup);
+    case Format::Pprof:
+      return make_pprof_writer(setup);
+    case Format::Speedscope:
+      return make_speedscope_writer(setup);
+    case Format::Folded:
+      break;
+  }
+  return make_folded_writer(setup);
 }
 
 bool needs_past_stacks(const Output& output) {

@@ -28,7 +28,7 @@ constexpr Sign kBinarySigns[] = {
     {"\x28\xb5\x2f\xfd", "", "this is compressed with zstd; pipe it through zstdcat to --read -"},
     {"BZh", "1AY&SY", "this is compressed with bzip2; pipe it through bzcat to --read -"},
     {"", "\0ustar"sv, "this is a tar archive, not folded text; unpack it first"},
-    {"\0"sv, "\0\0\n\0"sv, "this is UTF-32 text; save it as UTF-8"},
+    {"\0"sv, "\0\n\0"sv, "this is UTF-32 text; save it as UTF-8"},
     // A sample type of two small indices. Go's runtime puts the time, or a period type, first.
     {"\x0a\x04\x08", "", kPprof},
     {"\x5a\x04\x08", "", kPprof},

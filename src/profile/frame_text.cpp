@@ -54,12 +54,17 @@ std::string frame_label(const Frame& frame, bool lines) {
   return label;
 }
 
+std::string_view kind_suffix(FrameKind kind) {
+  for (const auto& [marked, suffix] : kSuffixes) {
+    if (kind == marked) return suffix;
+  }
+  return {};
+}
+
 std::string frame_text(const Frame& frame, bool lines) {
   std::string text = frame_label(frame, lines);
   std::replace(text.begin(), text.end(), ';', ':');
-  for (const auto& [kind, suffix] : kSuffixes) {
-    if (frame.kind == kind) text += suffix;
-  }
+  text += kind_suffix(frame.kind);
   return text;
 }
 

@@ -11,7 +11,10 @@ namespace stacksnap {
 // "name", with "?" if it is unproven, and then " (file:line)" if `lines` and it has one.
 std::string frame_label(const Frame& frame, bool lines);
 
-// The label as a frame of folded text: with no ";", and ending in _[k], _[i] or _[j] by its kind.
+// "_[k]", "_[i]", "_[j]" or nothing.
+std::string_view kind_suffix(FrameKind kind);
+
+// The label and the suffix as a frame of folded text, which has no ";".
 std::string frame_text(const Frame& frame, bool lines);
 
 // The frame whose text, with lines, is `text`. Any bytes will do.

@@ -1,0 +1,32 @@
+// The samples as one tree of calls, in which frames with the same text are one.
+#pragma once
+
+#include <vector>
+
+#include "formats/frame_names.h"
+#include "profile/tally.h"
+
+namespace stacksnap {
+
+struct CallNode {
+  NameId name = 0;     // the root has none
+  uint32_t depth = 0;  // the root's is 0
+  uint64_t start = 0;  // how many samples lie to its left
+  Counts counts;       // its own and its callees'
+};
+
+struct CallTree {
+  // The root, then each node before its callees. Those that mostly run come before those that
+  // mostly wait, and within each they are in the order of their names.
+  std::vector<CallNode> nodes;
+  // Nodes of fewer samples than this were left out.
+  uint64_t least = 1;
+};
+
+// A node with at least one in so many of the samples stays, even beyond `most_nodes`.
+constexpr uint64_t kFinestShare = 5000;
+
+CallTree build_call_tree(const Stacks& stacks, const Tally& tally, const FrameNames& names,
+                         size_t most_nodes);
+
+}  // namespace stacksnap

@@ -1,0 +1,13 @@
+// A table of functions by self and total share: redrawn on a terminal, and otherwise written once.
+#pragma once
+
+#include <memory>
+
+#include "formats/writer.h"
+
+namespace stacksnap {
+
+// It keeps no StackId across a flush.
+std::unique_ptr<Writer> make_top_writer(const WriterSetup& setup);
+
+}  // namespace stacksnap

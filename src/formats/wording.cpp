@@ -1,0 +1,42 @@
+#include "formats/wording.h"
+
+#include <fmt/core.h>
+
+namespace stacksnap {
+
+std::string samples_text(uint64_t count) {
+  std::string digits = std::to_string(count);
+  for (size_t end = digits.size(); end > 3; end -= 3) digits.insert(end - 3, 1, ',');
+  return digits + (count == 1 ? " sample" : " samples");
+}
+
+std::string run_text(const RunInfo& run, uint64_t samples) {
+  if (run.frequency <= 0) return samples_text(samples);
+  return fmt::format("{} at {:g} Hz over {}", samples_text(samples), run.frequency,
+                     time_text(seconds(run.elapsed)));
+}
+
+std::string time_text(double seconds) {
+  if (seconds < 0.01) return fmt::format("{:.2g} ms", seconds * 1000);
+  if (seconds < 0.9995) return fmt::format("{:.0f} ms", seconds * 1000);
+  if (seconds < 600) return fmt::format("{:.1f} s", seconds);
+  if (seconds < 5400) return fmt::format("{:.1f} min", seconds / 60);
+  return fmt::format("{:.1f} h", seconds / 3600);
+}
+
+std::string fit_text(std::string_view text, size_t columns) {
+  constexpr std::string_view kCut = "..";
+  size_t used = 0;
+  size_t room = 0;  // in bytes: what fits before kCut
+  for (size_t i = 0; i < text.size(); ++i) {
+    const auto byte = static_cast<uint8_t>(text[i]);
+    if ((byte & 0xc0) == 0x80) continue;
+    if (used + kCut.size() <= columns) room = i;
+    // Every wide character is above U+1000. Taking all of those as wide needs no locale.
+    used += byte > 0xe0 ? 2 : 1;
+    if (used > columns) return std::string(text.substr(0, room)).append(kCut.substr(0, columns));
+  }
+  return std::string(text);
+}
+
+}  // namespace stacksnap

@@ -1,0 +1,27 @@
+// Numbers and names as the formats that are made for people show them.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "formats/writer.h"
+
+namespace stacksnap {
+
+// "1 sample", "12,345 samples".
+std::string samples_text(uint64_t count);
+
+// "12,345 samples at 100 Hz over 10.0 s". A saved profile has only the samples.
+std::string run_text(const RunInfo& run, uint64_t samples);
+
+// "250 ms", "12.3 s", "45.0 min", "3.2 h".
+std::string time_text(double seconds);
+
+// `text`, cut short with ".." if it would take more columns of a fixed-width font than it may.
+std::string fit_text(std::string_view text, size_t columns);
+
+inline double percent(uint64_t part, uint64_t whole) {
+  return whole == 0 ? 0 : 100 * static_cast<double>(part) / static_cast<double>(whole);
+}
+
+}  // namespace stacksnap

@@ -77,13 +77,6 @@ UnixSocket parse_socket(std::string_view body) {
 
 }  // namespace
 
-std::string unix_socket_name(std::string_view path) {
-  if (!path.starts_with('\0')) return std::string(path.substr(0, path.find('\0')));
-  std::string name(path.substr(0, path.find_last_not_of('\0') + 1));
-  std::replace(name.begin(), name.end(), '\0', '@');
-  return name;
-}
-
 std::optional<std::vector<UnixSocket>> list_unix_sockets(Tid tid) {
   const Fd diag = open_diag(tid);
   struct {

@@ -1,6 +1,7 @@
 // The Unix sockets of a network namespace, with their peers, which /proc does not show.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -21,7 +22,12 @@ struct UnixSocket {
 };
 
 // The name that the bytes of a sun_path stand for.
-std::string unix_socket_name(std::string_view path);
+inline std::string unix_socket_name(std::string_view path) {
+  if (!path.starts_with('\0')) return std::string(path.substr(0, path.find('\0')));
+  std::string name(path.substr(0, path.find_last_not_of('\0') + 1));
+  std::replace(name.begin(), name.end(), '\0', '@');
+  return name;
+}
 
 // Asks the kernel's sock_diag. None if that is not built in, or if the thread is in another
 // network namespace and we are not root.

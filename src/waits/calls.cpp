@@ -7,6 +7,9 @@
 #include <set>
 
 #include "arch/call_names.h"
+#include "core/text.h"
+#include "os/procfs.h"
+#include "waits/descriptors.h"
 #include "waits/kernel_frames.h"
 
 namespace stacksnap {
@@ -17,6 +20,7 @@ using Names = std::set<std::string_view>;
 // Lists longer than these belong to event loops, which wait for nothing in particular.
 constexpr uint64_t kLongestPoll = 64;
 constexpr int kLongestSelect = 1 << 16;
+constexpr uint64_t kLargestEpollTable = 256;
 
 // Only four calls are resumed through restart_syscall, and their arguments stay as they were.
 std::string_view restarted_call(const Sleeper& sleeper, const Call& call,
@@ -76,7 +80,7 @@ SleepingCall identify_call(const Sleeper& sleeper) {
   return {sleeper.pid, sleeper.tid, name, call, site, pc, space, *space.memory};
 }
 
-std::vector<int> awaited_descriptors(const SleepingCall& call, size_t most) {
+std::vector<int> awaited_descriptors(const SleepingCall& call) {
   static const Names kDescriptorFirst = {
       "read",           "readv",    "pread64",    "preadv",    "preadv2",
       "write",          "writev",   "pwrite64",   "pwritev",   "pwritev2",
@@ -96,7 +100,22 @@ std::vector<int> awaited_descriptors(const SleepingCall& call, size_t most) {
   if (name == "select" || name == "pselect6") numbers = selected(call);
   std::sort(numbers.begin(), numbers.end());
   numbers.erase(std::unique(numbers.begin(), numbers.end()), numbers.end());
-  if (numbers.size() > most) numbers.clear();
+  return numbers;
+}
+
+std::vector<int> watched_descriptors(const SleepingCall& call) {
+  if (!call.name.starts_with("epoll_") || call.name.find("wait") == std::string::npos) return {};
+  // The kernel holds up the target's event loop while it writes the list, so it must be short.
+  const std::string status = read_file(task_path(call.pid, call.tid, "status")).value_or("");
+  if (status_number(status, "FDSize").value_or(UINT64_MAX) > kLargestEpollTable) return {};
+
+  const std::string info = read_file(descriptor_info_path(call.tid, call.int_arg(0))).value_or("");
+  std::vector<int> numbers;
+  for (std::string_view rest = info; !rest.empty();) {
+    const auto number = status_number(take_until(rest, '\n'), "tfd");
+    if (number) numbers.push_back(static_cast<int>(*number));
+  }
+  std::sort(numbers.begin(), numbers.end());
   return numbers;
 }
 

@@ -28,8 +28,11 @@ struct SleepingCall {
 // The sleeper must be in a call, and its snapshot must have an address space with memory.
 SleepingCall identify_call(const Sleeper& sleeper);
 
-// The descriptors that it waits on. None if there are more than `most`.
-std::vector<int> awaited_descriptors(const SleepingCall& call, size_t most);
+// The descriptors that it waits on. None for an event loop's long list.
+std::vector<int> awaited_descriptors(const SleepingCall& call);
+
+// For a wait in epoll, the descriptors that it watches. None if the process has many open.
+std::vector<int> watched_descriptors(const SleepingCall& call);
 
 // The file that it names by path, as the opening of a FIFO does.
 std::optional<std::string> awaited_path(const SleepingCall& call);

@@ -51,6 +51,12 @@ void set_holder(Wait& wait, const KnownThread& holder) {
   wait.holder_name = holder.name;
 }
 
+bool is_older(const KnownThread& thread, Pid than) {
+  const auto one = read_stat(thread.pid, thread.tid);
+  const auto other = read_stat(than, than);
+  return one && other && one->started <= other->started;
+}
+
 // Of all the process's threads, since any of them may wait for any child.
 std::vector<Pid> children_of(Pid pid) {
   std::vector<Pid> children;
@@ -107,11 +113,13 @@ void Holders::describe_futex(const SleepingCall& call, Wait& wait) {
   ids_.begin_round();
   owner = ids_.find(call.pid, lock->owner);
   if (read_pthread_lock(call) != lock) return;
+  const bool outsider = owner && owner->pid != call.pid && !lock->shared;
+  if (outsider && !is_older(*owner, call.pid)) owner.reset();  // the id has been used again
   if (owner) set_holder(wait, *owner);
   if (!owner && !ids_.contained(call.pid)) wait.holder = lock->owner;
   if (!owner || owner->exited) {
     wait.holder_is = HolderIs::Exited;
-  } else if (owner->pid != call.pid && !lock->shared) {
+  } else if (outsider) {
     wait.holder_is = HolderIs::LeftAtFork;
   }
 }

@@ -9,6 +9,7 @@
 #include <array>
 #include <cstring>
 #include <set>
+#include <tuple>
 
 #include "core/text.h"
 
@@ -20,7 +21,9 @@ struct Endpoint {
   bool v6 = false;
   unsigned port = 0;
 
-  auto operator<=>(const Endpoint&) const = default;
+  bool operator<(const Endpoint& other) const {
+    return std::tie(port, v6, host) < std::tie(other.port, other.v6, other.host);
+  }
 };
 
 // An IPv6 socket shows an IPv4 peer as ::ffff:10.0.0.7, which is the same peer.
@@ -92,9 +95,7 @@ SocketTable parse_inet_table(std::string_view protocol, std::string_view text, P
   for (const InetSocket& socket : sockets) {
     const std::string local = text_of(socket.local);
     Description& entry = table[socket.inode];
-    if (socket.state == TCP_LISTEN) {
-      entry = {prefix + local + " (listening)"};
-    } else if (socket.peer.port == 0 && passing(socket.local.port)) {
+    if (socket.peer.port == 0 && socket.state != TCP_LISTEN && passing(socket.local.port)) {
       entry = {std::string(protocol), "at " + local};
     } else if (socket.peer.port == 0) {
       entry = {prefix + local + " (listening)"};

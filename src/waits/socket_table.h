@@ -17,6 +17,10 @@ struct Description {
   std::string on;          // as in Wait: the same for equal things
   std::string particular;  // what tells this one from its equals, such as a client's port
   bool unsettled = false;  // a later look may tell more
+
+  bool has_address() const {
+    return on.starts_with("tcp ") || on.starts_with("udp ") || on.starts_with("unix ");
+  }
 };
 
 // By inode.

@@ -17,6 +17,7 @@ namespace {
 
 // A client polls its socket and perhaps a wake-up pipe or two. More would say little.
 constexpr size_t kMostDescriptors = 3;
+constexpr size_t kMostSearched = 16;
 // A mutex that is used as a signal looks deadlocked until another thread unlocks it.
 constexpr auto kWatchTime = std::chrono::milliseconds(20);
 constexpr auto kWatchStep = std::chrono::milliseconds(2);
@@ -31,19 +32,41 @@ std::optional<Description> connecting_to(const SleepingCall& call) {
   return Description{socket_protocol(call.tid, call.int_arg(0)) + ' ' + *address};
 }
 
-void describe_descriptors(const SleepingCall& call, Descriptors& descriptors, Wait& wait) {
+void add_detail(Wait& wait, const Description& found, int number) {
+  if (!wait.detail.empty()) wait.detail += ", ";
+  wait.detail += found.on + " (fd " + std::to_string(number);
+  wait.detail += found.particular.empty() ? ")" : ", " + found.particular + ')';
+}
+
+void describe_few(const SleepingCall& call, std::span<const int> numbers, Descriptors& descriptors,
+                  Wait& wait) {
   std::set<std::string> kinds;
-  for (const int number : awaited_descriptors(call, kMostDescriptors)) {
+  for (const int number : numbers) {
     auto found = connecting_to(call);
     if (!found) found = descriptors.describe(call.tid, number);
     if (!found) found = Description{"closed descriptor"};
     kinds.insert(found->on);
     wait.unsettled = wait.unsettled || found->unsettled;
-    wait.detail += (wait.detail.empty() ? "" : ", ") + found->on + " (fd " +
-                   std::to_string(number) + (found->particular.empty() ? "" : ", ") +
-                   found->particular + ')';
+    add_detail(wait, *found, number);
   }
   for (const std::string& kind : kinds) wait.on += (wait.on.empty() ? "" : ", ") + kind;
+}
+
+// An event loop waits for no one thing, but a stuck client is known by the sockets it watches.
+void describe_event_loop(Tid tid, std::span<const int> numbers, Descriptors& descriptors,
+                         Wait& wait) {
+  if (numbers.empty()) return;
+  size_t listed = 0;
+  for (const int number : numbers.first(std::min(numbers.size(), kMostSearched))) {
+    const auto found = descriptors.describe(tid, number);
+    if (!found || !found->has_address()) continue;
+    add_detail(wait, *found, number);
+    if (++listed == kMostDescriptors) break;
+  }
+  if (listed == numbers.size()) return;
+  wait.detail = std::to_string(numbers.size()) +
+                (numbers.size() == 1 ? " descriptor" : " descriptors") +
+                (listed == 0 ? "" : ", among them " + wait.detail);
 }
 
 // Outside a call, a thread sleeps only for a page or in a frozen cgroup.
@@ -81,6 +104,7 @@ std::vector<Tid> releasers(const Wait& wait) {
 }  // namespace
 
 struct WaitReader::Tables {
+  bool thorough;
   Descriptors descriptors;
   Holders holders;
   // The switch counts of the threads that were found deadlocked, in this round and the last.
@@ -88,8 +112,9 @@ struct WaitReader::Tables {
   std::map<Tid, uint64_t> deadlocked_before;
 };
 
-WaitReader::WaitReader(bool find_holders)
-    : tables_(std::make_unique<Tables>(Tables{.holders = Holders(find_holders)})) {}
+WaitReader::WaitReader(bool thorough)
+    : tables_(
+          std::make_unique<Tables>(Tables{.thorough = thorough, .holders = Holders(thorough)})) {}
 WaitReader::~WaitReader() = default;
 
 void WaitReader::begin_round() {
@@ -106,7 +131,13 @@ std::optional<Wait> WaitReader::read(const Sleeper& sleeper) {
 
   const SleepingCall call = identify_call(sleeper);
   Wait wait{.call = call.name, .on = awaited_path(call).value_or("")};
-  describe_descriptors(call, tables_->descriptors, wait);
+  const std::vector<int> numbers = awaited_descriptors(call);
+  if (!numbers.empty() && numbers.size() <= kMostDescriptors) {
+    describe_few(call, numbers, tables_->descriptors, wait);
+  } else if (tables_->thorough) {
+    describe_event_loop(call.tid, numbers.empty() ? watched_descriptors(call) : numbers,
+                        tables_->descriptors, wait);
+  }
   tables_->holders.describe(call, wait);
   if (sleeper.state == State::Uninterruptible) {
     wait.kernel_function = read_wchan(sleeper.pid, sleeper.tid);

@@ -28,8 +28,9 @@ struct Waiter {
 // Belongs to the tracer, so it is quick, and opens nothing that can hang.
 class WaitReader {
  public:
-  // Finding holders is the dear part, and --why has no use for them.
-  explicit WaitReader(bool find_holders = true);
+  // Only a `thorough` one finds holders and looks into event loops. That is the dear part, and
+  // --why has no use for it.
+  explicit WaitReader(bool thorough = true);
   ~WaitReader();
 
   // Forgets the tables that were read for the last round.

@@ -55,6 +55,7 @@ struct Instruction {
   uint8_t length = 0;
   Flow flow = Flow::Next;
   Target target;
+  bool is_padding = false;
 
   // In order. A call's own push is left out, since its return undoes it.
   std::span<const Effect> effects() const { return {effects_.data(), count_}; }
@@ -77,8 +78,8 @@ struct InstructionSet {
   // The call that ends where `bytes` do, at `end`. A direct one must stay within `code`.
   std::optional<Target> (*call_before)(std::span<const uint8_t> bytes, Address end, Range code);
 
-  // Whether `bytes` work out the address `wanted` from their own, other than to go there.
-  bool (*takes_address)(std::span<const uint8_t> bytes, Address address, Address wanted);
+  // Whether `bytes` may take the address `wanted`, or jump there: anything but call it.
+  bool (*refers_to)(std::span<const uint8_t> bytes, Address address, Address wanted);
 
   // How many bytes a call pushes.
   int64_t pushed_by_call;

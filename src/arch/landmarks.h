@@ -43,6 +43,9 @@ bool follows_clone(const Surroundings& code);
 // What a thread's first function returns to: the system call that ends the thread.
 bool exits_thread(const Surroundings& code);
 
+// How the JVM and V8 begin a compiled function's frame.
+bool is_jit_prologue(std::span<const uint8_t> bytes);
+
 // What makecontext has a fiber's first function return to, given that a function starts here.
 bool leaves_context(const Surroundings& code);
 

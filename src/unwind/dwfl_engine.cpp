@@ -16,7 +16,8 @@ namespace {
 // serves every real process that maps the module.
 class Evaluator {
  public:
-  explicit Evaluator(Module& module) : elf_(module.elf()), dwfl_(dwfl_begin(&kFiles), dwfl_end) {
+  Evaluator(Module& module, Elf* elf)
+      : module_(module.shared_from_this()), elf_(elf), dwfl_(dwfl_begin(&kFiles), dwfl_end) {
     if (!dwfl_ || elf_ == nullptr) return;
     Dwfl_Module* reported =
         dwfl_report_module(dwfl_.get(), "", load_address(), module.info().code.end);
@@ -120,6 +121,7 @@ class Evaluator {
   static constexpr Dwfl_Thread_Callbacks kThreads{next_thread, get_thread, read_word,
                                                   set_registers};
 
+  std::shared_ptr<Module> module_;  // which owns the bytes of elf_
   Elf* elf_;
   std::unique_ptr<Dwfl, void (*)(Dwfl*)> dwfl_;
   bool ready_ = false;
@@ -130,15 +132,20 @@ class DwflEngine final : public Engine {
  public:
   Unwound step(const Snapshot& snapshot, const Frame& frame) override {
     if (!frame.rule.has_expression) return apply_rule(frame.rule, frame.registers, snapshot);
-    std::unique_ptr<Evaluator>& evaluator = evaluators_[frame.location.module->serial()];
-    if (!evaluator) evaluator = std::make_unique<Evaluator>(*frame.location.module);
+    Module& module = *frame.location.module;
+    const bool debug = frame.rule.from_debug_frame;
+    std::unique_ptr<Evaluator>& evaluator = evaluators_[module.serial()].at(debug ? 1 : 0);
+    if (!evaluator) {
+      evaluator =
+          std::make_unique<Evaluator>(module, debug ? module.debug_frame_elf() : module.elf());
+    }
     return evaluator->step(snapshot, frame);
   }
 
   void trim() override { evaluators_.trim(10); }
 
  private:
-  Recent<std::unique_ptr<Evaluator>> evaluators_;
+  Recent<std::array<std::unique_ptr<Evaluator>, 2>> evaluators_;  // for each kind of table
 };
 
 }  // namespace

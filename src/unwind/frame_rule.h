@@ -14,7 +14,7 @@ struct Saved {
   enum class Kind : uint8_t { AtCfa, InRegister, ByExpression, Lost };
   Kind kind = Kind::Lost;
   uint8_t number = 0;  // of the register that is saved
-  int32_t where = 0;   // an offset from the CFA, or a register's number
+  int64_t where = 0;   // an offset from the CFA, or a register's number
 
   bool operator==(const Saved&) const = default;
 };
@@ -32,6 +32,7 @@ struct FrameRule {
   uint32_t kept = 0;  // the registers that still hold the caller's values
   bool has_expression = false;
   bool is_signal_frame = false;
+  bool from_debug_frame = false;
 };
 
 // For a frame whose fp points at the caller's fp, with the return address above that.
@@ -40,7 +41,7 @@ FrameRule frame_pointer_rule();
 // What one step gave.
 struct Unwound {
   std::optional<Registers> caller;
-  Address missing = 0;  // with no caller: the stack word that was not in the copy, if that is why
+  std::optional<Address> missing;  // a stack word that was wanted, and is not in the copy
 };
 
 // For a rule with no expression.

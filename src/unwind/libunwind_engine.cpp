@@ -13,7 +13,7 @@ namespace {
 struct Step {
   const Snapshot& snapshot;
   const Engine::Frame& frame;
-  Address missing = 0;
+  std::optional<Address> missing;
 };
 
 // The callbacks' own argument is taken: libunwind-ptrace needs it to be its handle.
@@ -47,7 +47,7 @@ int access_memory(unw_addr_space_t, unw_word_t address, unw_word_t* into, int wr
   if (write != 0) return -UNW_EINVAL;
   std::optional<uint64_t> word = current->snapshot.word_at(address);
   if (!word) word = table_word(address);
-  if (!word) current->missing = address;
+  if (!word && current->snapshot.space->find(address) == nullptr) current->missing = address;
   *into = word.value_or(0);
   return word ? 0 : -UNW_EINVAL;
 }

@@ -60,6 +60,7 @@ void consult_tables(Module& module, FileAddress address, Site& site) {
       return;
     }
     rule = rule_from_cfi(module.debug_frame(), address);
+    if (rule) rule->from_debug_frame = true;
   }
   if (!rule) return;
   const bool outermost = rule->return_address.kind == Saved::Kind::Lost;

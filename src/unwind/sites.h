@@ -7,7 +7,9 @@
 #include "symbols/modules.h"
 #include "unwind/code_reader.h"
 #include "unwind/frame_rule.h"
+#include "unwind/from_entry.h"
 #include "unwind/recent.h"
+#include "unwind/to_return.h"
 
 namespace stacksnap {
 
@@ -25,6 +27,10 @@ struct Site {
   bool planted = false;              // a return address that no call pushed
   bool in_go = false;                // whose runtime makes up return addresses
   bool after_clone = false;
+
+  // Filled in when first asked for (study.h).
+  std::optional<std::optional<WayOut>> way_out;
+  std::optional<std::optional<Distance>> fp_above_sp;
 };
 
 // A site in one address space.

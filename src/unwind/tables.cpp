@@ -21,11 +21,11 @@ std::optional<Saved> find_saved(Dwarf_Frame* frame, unsigned number) {
   saved.kind = Saved::Kind::ByExpression;
   if (count == 1 && ops[0].atom == DW_OP_regx) {
     saved.kind = Saved::Kind::InRegister;
-    saved.where = static_cast<int32_t>(ops[0].number);
+    saved.where = static_cast<int64_t>(ops[0].number);
   } else if (ops[0].atom == DW_OP_call_frame_cfa &&
              (count == 1 || (count == 2 && ops[1].atom == DW_OP_plus_uconst))) {
     saved.kind = Saved::Kind::AtCfa;
-    saved.where = count == 2 ? static_cast<int32_t>(ops[1].number) : 0;
+    saved.where = count == 2 ? static_cast<int64_t>(ops[1].number) : 0;
   }
   return saved;
 }
@@ -77,7 +77,7 @@ std::optional<FrameRule> rule_from_cfi(Dwarf_CFI* cfi, FileAddress address) {
 }
 
 FrameRule rule_from_go(const GoFrame& frame) {
-  const auto size = static_cast<int32_t>(frame.size);
+  const auto size = static_cast<int64_t>(frame.size);
   constexpr uint8_t kLink = arch::kReturnAddress;
   FrameRule rule{.offset = size + arch::kInstructionSet.pushed_by_call};
   if (arch::kInstructionSet.pushed_by_call != 0) {

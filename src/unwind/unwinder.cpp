@@ -1,9 +1,32 @@
 #include "unwind/unwinder.h"
 
-#include "unwind/engine.h"
-#include "unwind/sites.h"
+#include <algorithm>
+
+#include "unwind/link_register.h"
+#include "unwind/search.h"
+#include "unwind/stepper.h"
 
 namespace stacksnap {
+namespace {
+
+bool lacks_link(const FrameRule& rule, const Position& at) {
+  return rule.return_address.kind == Saved::Kind::InRegister &&
+         rule.return_address.where == arch::kReturnAddress &&
+         !at.registers.get(arch::kReturnAddress) && !at.place.address.is_return;
+}
+
+void add_frame(Walk& walk, const Snapshot& snapshot, const WalkedFrame& frame, Address sp) {
+  walk.frames.push_back(frame);
+  if (snapshot.stacks.empty()) return;
+  const Range copy = snapshot.stacks.front().range();
+  if (sp < copy.start || sp > copy.end) return;
+  // All that a step reads lies below its caller's sp, but for the registers that a signal saved.
+  const bool may_be_signal = snapshot.stacks.size() > 1 && !frame.address.is_return;
+  walk.top =
+      std::max(walk.top, may_be_signal ? std::min(sp + arch::kSignalFrameSize, copy.end) : sp);
+}
+
+}  // namespace
 
 std::string_view verdict_name(Verdict verdict) {
   constexpr std::string_view kNames[] = {"complete", "copy_cut", "no_unwind_info", "unknown_code",
@@ -13,45 +36,47 @@ std::string_view verdict_name(Verdict verdict) {
 
 struct Unwinder::State {
   Sites sites;
+  Calls calls;
   std::unique_ptr<Engine> engine;
 };
 
 Unwinder::Unwinder(Modules& modules, EngineKind engine)
-    : state_(new State{Sites(modules), engine == EngineKind::Dwfl ? make_dwfl_engine()
-                                                                  : make_libunwind_engine()}) {}
+    : state_(new State{Sites(modules), Calls(modules),
+                       engine == EngineKind::Dwfl ? make_dwfl_engine() : make_libunwind_engine()}) {
+}
 
 Unwinder::~Unwinder() = default;
 
 Walk Unwinder::walk(const Snapshot& snapshot) {
-  Walk walk{.verdict = Verdict::NoUnwindInfo};
-  Registers registers = snapshot.registers;
-  bool is_return = false;
-  while (walk.frames.size() < (1U << 21)) {
-    const Place place = state_->sites.find(*snapshot.space, {registers.pc, is_return});
-    const Site& site = *place.site;
-    const Address sp = registers.get(arch::kSp).value_or(0);
-    walk.frames.push_back({{registers.pc, is_return && !site.planted}});
-    walk.top = std::max(walk.top, sp);
-    if (site.kind == Site::Kind::Entry) walk.verdict = Verdict::Complete;
-    if (site.kind == Site::Kind::Entry || site.kind == Site::Kind::Bare) break;
-    const Unwound next =
-        site.kind == Site::Kind::SignalReturn ? Unwound{arch::interrupted_registers(snapshot, sp)}
-        : site.kind == Site::Kind::Go
-            ? apply_rule(site.rule, registers, snapshot)
-            : state_->engine->step(
-                  snapshot, {registers, place.address.inside(), place.location(), site.rule});
-    if (!next.caller) {
-      if (next.missing != 0) walk.verdict = snapshot.partial ? Verdict::CopyCut : Verdict::Corrupt;
-      break;
+  Stepper stepper(snapshot, state_->sites, state_->calls, *state_->engine);
+  Walk walk;
+  Position at = stepper.first();
+  add_frame(walk, snapshot, {at.shown()}, at.sp());
+  for (;;) {
+    Step step = stepper.step(at);
+    if (const FrameRule* rule = step.lost ? stepper.rule_at(at) : nullptr;
+        rule != nullptr && lacks_link(*rule, at)) {
+      step = step_without_link(stepper, at, *rule);
     }
-    registers = *next.caller;
-    is_return = site.kind != Site::Kind::SignalReturn;
+    walk.verdict = step.verdict;
+    if (step.lost) {
+      const Found found = search_for_callers(stepper, at);
+      for (const auto& [frame, sp] : found.callers) add_frame(walk, snapshot, frame, sp);
+      walk.verdict = found.verdict;
+    }
+    if (!step.caller) return walk;
+    if (walk.frames.size() == kMostFrames) {
+      walk.verdict = Verdict::TooDeep;
+      return walk;
+    }
+    at = *step.caller;
+    add_frame(walk, snapshot, {at.shown(), step.unproven}, at.sp());
   }
-  return walk;
 }
 
 void Unwinder::trim() {
   state_->sites.trim();
+  state_->calls.trim();
   state_->engine->trim();
 }
 

@@ -113,6 +113,8 @@ std::optional<Instruction> decode(std::span<const uint8_t> bytes, Address addres
   if (!e) return std::nullopt;
   Instruction out;
   out.length = e->length;
+  out.is_padding = e->map == 0 ? e->opcode == 0xcc || (e->opcode == 0x90 && e->rm == 0)
+                               : e->map == 1 && e->opcode == 0x1f;
   if (describe_flow(*e, address + e->length, out)) return out;
   if (e->map == 0 && (describe_stack(*e, out) || (e->wide && describe_arithmetic(*e, out)))) {
     return out;
@@ -135,20 +137,23 @@ std::optional<Target> call_before(std::span<const uint8_t> bytes, Address end, R
   return std::nullopt;
 }
 
-// lea reg, [rip + displacement]
-bool takes_address(std::span<const uint8_t> bytes, Address address, Address wanted) {
-  constexpr size_t kLength = 6;
-  for (size_t i = 0; i + kLength <= bytes.size(); ++i) {
-    if (bytes[i] != 0x8d || (bytes[i + 1] & 0xc7) != 0x05) continue;
+// Every byte is tried as an opcode: a false match only costs a proof.
+bool refers_to(std::span<const uint8_t> bytes, Address address, Address wanted) {
+  for (size_t i = 1; i + 4 < bytes.size(); ++i) {
+    const uint8_t before = bytes[i - 1];
+    const uint8_t byte = bytes[i];
+    if (before == 0xeb && address + i + 1 + static_cast<int8_t>(byte) == wanted) return true;
     int32_t displacement = 0;
-    std::memcpy(&displacement, &bytes[i + 2], sizeof displacement);
-    if (address + i + kLength + displacement == wanted) return true;
+    std::memcpy(&displacement, &bytes[i + 1], sizeof displacement);
+    if (address + i + 5 + displacement != wanted) continue;
+    const bool is_lea = before == 0x8d && (byte & 0xc7) == 0x05;
+    if (is_lea || byte == 0xe9 || (before == 0x0f && (byte & 0xf0) == 0x80)) return true;
   }
   return false;
 }
 
 }  // namespace
 
-const InstructionSet kX86_64{decode, call_before, takes_address, 8};
+const InstructionSet kX86_64{decode, call_before, refers_to, 8};
 
 }  // namespace stacksnap::arch

@@ -55,6 +55,10 @@ bool follows_clone(const Surroundings& code) {
   const std::string_view before = text(code.before);
   const size_t call = before.rfind(kSyscall);
   if (call == std::string_view::npos || before.size() - call > kFurthest) return false;
+  // fork and vfork test for an error; only a new thread's code tests the result itself.
+  const std::string next =
+      std::string(before.substr(call + kSyscall.size())).append(text(code.after));
+  if (!next.starts_with("\x48\x85\xc0") && !next.starts_with("\x85\xc0")) return false;
   // SYS_clone3 to eax, SYS_clone to eax, and musl's SYS_clone to al
   return holds(before, "\xb8\xb3\x01\0\0"sv) || holds(before, "\xb8\x38\0\0\0"sv) ||
          holds(before, "\x31\xc0\xb0\x38");
@@ -63,6 +67,18 @@ bool follows_clone(const Surroundings& code) {
 bool exits_thread(const Surroundings& code) {
   const std::string_view next = text(code.after).substr(0, 12);
   return holds(next, "\xb0\x3c\x0f\x05") || holds(next, "\xb8\x3c\0\0\0\x0f\x05"sv);
+}
+
+bool is_jit_prologue(std::span<const uint8_t> bytes) {
+  const std::string_view code = text(bytes);
+  // push %rbp, then sub from rsp or mov of rsp to rbp
+  for (const std::string_view next :
+       {"\x48\x83\xec", "\x48\x81\xec", "\x48\x8b\xec", "\x48\x89\xe5"}) {
+    if (code.starts_with('\x55') && code.substr(1).starts_with(next)) return true;
+  }
+  // sub from rsp, then mov of rbp to the top of that room
+  return code.starts_with("\x48\x81\xec") && code.size() >= 11 &&
+         code.substr(7, 4) == "\x48\x89\x6c\x24";
 }
 
 bool leaves_context(const Surroundings& code) {

@@ -1,0 +1,242 @@
+#include "unwind/stepper.h"
+
+#include <algorithm>
+
+#include "unwind/study.h"
+
+namespace stacksnap {
+namespace {
+
+constexpr uint64_t kWord = 8;
+
+Step ended(Verdict verdict) { return {.verdict = verdict}; }
+Step lost() { return {.lost = true}; }
+
+bool needs_fp(const FrameRule& rule, const Position& at) {
+  return rule.base == arch::kFp && !at.registers.get(arch::kFp);
+}
+
+// From fp to the return address.
+int64_t slot_above_fp(const FrameRule& rule) {
+  const bool plain = !rule.has_expression && rule.return_address.kind == Saved::Kind::AtCfa;
+  return plain ? rule.offset + rule.return_address.where : kWord;
+}
+
+}  // namespace
+
+Position Stepper::first() {
+  return {snapshot_.registers, sites_.find(space_, {snapshot_.registers.pc, false})};
+}
+
+Verdict Stepper::off_copy(Address address) const {
+  constexpr uint64_t kLargestStack = uint64_t{1} << 30;
+  const auto leads_on_to_it = [&](const StackCopy& copy) {
+    return address + kWord - copy.range().end - 1 < kLargestStack;
+  };
+  const bool cut = snapshot_.partial && std::ranges::any_of(snapshot_.stacks, leads_on_to_it);
+  return cut ? Verdict::CopyCut : Verdict::Corrupt;
+}
+
+bool Stepper::is_return_address(uint64_t word) {
+  const CodeAddress address{word & arch::kAddressBits, true};
+  const Mapping* mapping = space_.find(address.inside());
+  if (mapping == nullptr || !mapping->executable) return false;
+  const Site& site = *sites_.find(space_, address).site;
+  return site.call || site.planted;
+}
+
+// A JIT may have mapped it since the address space was read.
+bool Stepper::may_be_new_code(const Place& place) const {
+  return place.site->call && std::ranges::any_of(space_.mappings, [](const Mapping& mapping) {
+           return mapping.executable && mapping.path.empty();
+         });
+}
+
+Step Stepper::arrive(const Position& from, const Unwound& unwound, bool interrupted) {
+  constexpr unsigned kMostStackSwitches = 64;
+  if (!unwound.caller) {
+    return ended(unwound.missing ? off_copy(*unwound.missing) : Verdict::EngineFailed);
+  }
+  Step step;
+  Position& to = step.caller.emplace(Position{*unwound.caller, {}, 0, from.stack_switches});
+  to.registers.pc &= arch::kAddressBits;
+
+  // No walk can loop: sp rises at every call. It may stay where it is only in a frame that has made
+  // none, as vfork's does, and may fall only where the thread changed stacks.
+  const bool rose = to.sp() > from.sp() || (to.sp() == from.sp() && !from.place.address.is_return);
+  if ((interrupted ? to.sp() <= from.sp() : !rose) &&
+      (!interrupted || ++to.stack_switches > kMostStackSwitches)) {
+    return ended(Verdict::Corrupt);
+  }
+  to.place = sites_.find(space_, {to.registers.pc, !interrupted});
+  if (interrupted) return step;
+
+  const Site& site = *to.place.site;
+  if (to.place.module != nullptr) {
+    if (!site.call && !site.planted && !site.in_go) return ended(Verdict::Corrupt);
+  } else {
+    // An interpreter that a JIT made pushes return addresses with no call, so any code will do.
+    const Mapping* mapping = space_.find(to.place.address.inside());
+    if (mapping != nullptr ? !mapping->executable : !may_be_new_code(to.place)) {
+      return ended(Verdict::Corrupt);
+    }
+  }
+  return step;
+}
+
+// HotSpot's interpreter puts its locals between a compiled caller's frame and the return address.
+// Below its fp it keeps the caller's real sp, and then its own last sp, if any.
+Address Stepper::sp_before_call(const Position& at) const {
+  constexpr uint64_t kMostLocals = uint64_t{64} << 10;
+  const Address fp = at.registers.get(arch::kFp).value_or(0);
+  const uint64_t callers = snapshot_.word_at(fp - kWord).value_or(0);
+  const uint64_t own = snapshot_.word_at(fp - 2 * kWord).value_or(0);
+  const bool own_fits = fp - own < kMostLocals || -own < kMostLocals;  // newer ones count from fp
+  return own_fits && callers - (fp + 2 * kWord) < kMostLocals ? callers : 0;
+}
+
+Step Stepper::by_rule(const Position& at, const FrameRule& rule) {
+  const Saved& return_address = rule.return_address;
+  if (!at.registers.get(rule.base) ||
+      (return_address.kind == Saved::Kind::InRegister && !at.registers.get(return_address.where))) {
+    return lost();
+  }
+  const Unwound unwound = at.place.site->kind == Site::Kind::Cfi
+                              ? engine_.step(snapshot_, {at.registers, at.place.address.inside(),
+                                                         at.place.location(), rule})
+                              : apply_rule(rule, at.registers, snapshot_);
+  Step step = arrive(at, unwound, rule.is_signal_frame);
+  if (step.caller && at.place.module == nullptr && rule.base == arch::kFp) {
+    step.caller->sp_before_call = sp_before_call(at);
+  }
+  return step;
+}
+
+Step Stepper::with_fp(Position at, const FrameRule& rule, Address fp) {
+  at.registers.set(arch::kFp, fp);
+  return by_rule(at, rule);
+}
+
+Step Stepper::by_table(const Position& at) {
+  const FrameRule& rule = at.place.site->rule;
+  if (!needs_fp(rule, at)) return by_rule(at, rule);
+
+  // /proc does not show fp, but in a frame of fixed size the code does.
+  const std::optional<Distance>& distance = fp_above_sp(space_, at.place);
+  if (!distance || !distance->exact()) return lost();
+  Step step = with_fp(at, rule, at.sp() + distance->least);
+  if (step.caller ? link(*step.caller, at) == Link::None : step.verdict == Verdict::Corrupt) {
+    return lost();
+  }
+  return step;
+}
+
+Step Stepper::by_way_out(const Position& at, const WayOut& way) {
+  if (at.sp_before_call != 0 && way.rule.base == arch::kSp) {
+    Position moved = at;
+    moved.registers.set(arch::kSp, at.sp_before_call);
+    if (Step step = by_rule(moved, way.rule); step.caller) return step;
+  }
+  Step step = by_rule(at, way.rule);
+  if (step.caller && way.by_computed_jump && link(*step.caller, at) == Link::None) return lost();
+  return step;
+}
+
+// fp may be a caller's, which this function has left alone. It is shown to be this frame's if no
+// return address lies below it.
+Step Stepper::by_frame_pointer(const Position& at) {
+  constexpr uint64_t kLargestFrame = uint64_t{1} << 20;
+  static const FrameRule kRule = frame_pointer_rule();
+  const std::optional<uint64_t> fp = at.registers.get(arch::kFp);
+  if (!fp || *fp - at.sp() > kLargestFrame || *fp % kWord != 0) return lost();
+  Step step = by_rule(at, kRule);
+  if (!step.caller) return step.verdict == Verdict::CopyCut ? step : lost();
+  for (Address slot = at.sp(); slot < *fp && !step.unproven; slot += kWord) {
+    step.unproven = is_return_address(snapshot_.word_at(slot).value_or(0));
+  }
+  // A function that has made no call may have its return address in the link register.
+  step.unproven |= arch::kInstructionSet.pushed_by_call == 0 && !at.place.address.is_return;
+  if (arch::kInstructionSet.pushed_by_call == 0) settle_sp(*step.caller);
+  return link(*step.caller, at) == Link::None ? lost() : step;
+}
+
+Step Stepper::without_table(const Position& at) {
+  if (const std::optional<WayOut>& way = way_out(space_, at.place)) {
+    Step step = by_way_out(at, *way);
+    if (step.caller || step.verdict == Verdict::CopyCut) return step;
+  }
+  return by_frame_pointer(at);
+}
+
+Step Stepper::step(const Position& at) {
+  if (at.place.site->after_clone && at.registers.get(arch::kResult) == 0) {
+    return ended(Verdict::Complete);
+  }
+  switch (at.place.site->kind) {
+    case Site::Kind::Entry:
+      return ended(Verdict::Complete);
+    case Site::Kind::SignalReturn: {
+      const Address end = at.sp() + arch::kSignalFrameSize - kWord;
+      return arrive(at, {arch::interrupted_registers(snapshot_, at.sp()), end}, true);
+    }
+    case Site::Kind::Cfi:
+    case Site::Kind::Go:
+      return by_table(at);
+    case Site::Kind::Bare:
+      break;
+  }
+  return without_table(at);
+}
+
+// Where calls push nothing, the saved fp and return address may lie anywhere in a frame, so they
+// do not show the caller's sp. The caller's fp does: it points at where its own rule saves fp.
+void Stepper::settle_sp(Position& at) {
+  const FrameRule* rule = rule_at(at);
+  const std::optional<uint64_t> fp = at.registers.get(arch::kFp);
+  if (rule == nullptr || rule->base != arch::kSp || !fp) return;
+  for (const Saved& saved : rule->saved) {
+    if (saved.number != arch::kFp || saved.kind != Saved::Kind::AtCfa) continue;
+    const Address sp = *fp - saved.where - rule->offset;
+    if (sp >= at.sp() && snapshot_.word_at(sp)) at.registers.set(arch::kSp, sp);
+  }
+}
+
+const FrameRule* Stepper::rule_at(const Position& at) {
+  if (at.place.site->kind != Site::Kind::Bare) return &at.place.site->rule;
+  const std::optional<WayOut>& way = way_out(space_, at.place);
+  return way ? &way->rule : nullptr;
+}
+
+Range Stepper::likely_slots(const Position& at) {
+  Distance distance{0, Distance::kUnbounded};
+  int64_t above_fp = 0;
+  const FrameRule* rule = rule_at(at);
+  if (rule != nullptr && needs_fp(*rule, at)) {
+    distance = fp_above_sp(space_, at.place).value_or(distance);
+    above_fp = slot_above_fp(*rule);
+    // An exact distance has been tried already.
+    if (distance.exact()) distance = {0, Distance::kUnbounded};
+  }
+  const Address base = at.sp() + above_fp;
+  return {base + std::max<int64_t>(distance.least, 0), base + distance.most + kWord};
+}
+
+Step Stepper::step_through(const Position& at, Address slot) {
+  const FrameRule* rule = rule_at(at);
+  if (rule != nullptr && needs_fp(*rule, at))
+    return with_fp(at, *rule, slot - slot_above_fp(*rule));
+
+  Registers caller;
+  caller.pc = snapshot_.word_at(slot).value_or(0);
+  caller.set(arch::kSp, slot + kWord);
+  // JITs save fp next to the return address, even those that then use it for something else. So
+  // does all code whose calls push nothing.
+  const bool pushes = arch::kInstructionSet.pushed_by_call != 0;
+  const std::optional<uint64_t> fp = snapshot_.word_at(slot - kWord);
+  if (at.place.module == nullptr || !pushes) caller.set(arch::kFp, fp);
+  Step step = arrive(at, {caller}, false);
+  if (step.caller && !pushes) settle_sp(*step.caller);
+  return step;
+}
+
+}  // namespace stacksnap

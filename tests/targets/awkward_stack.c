@@ -1,0 +1,134 @@
+// Stays at the end of one awkward stack, running or asleep:  awkward_stack SHAPE run|sleep
+// Whatever the shape, the chain holds outer, and ends in stay.
+#include <alloca.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <ucontext.h>
+
+#include "target.h"
+
+static const char* shape;
+static int running;
+static volatile int for_ever = 1;
+static volatile int some = 1000;
+
+static int is(const char* name) { return strcmp(shape, name) == 0; }
+
+FRAME void stay(void) {
+  ready();
+  while (for_ever) {
+    if (is("vdso")) {
+      while (for_ever) now_ns();
+    } else if (is("plt")) {
+      while (for_ever) some = (int)strlen(shape);
+    } else if (running) {
+      burn(1 << 30);
+    } else if (is("leaf")) {
+      syscall(SYS_ppoll, NULL, 0, NULL, NULL, 0);
+    } else if (!is("vfork") || vfork() == 0) {
+      if (!await_line()) _exit(0);
+    }
+  }
+}
+
+FRAME void grows(void) {
+  char* room = alloca(some);
+  memset(room, 0, some);
+  stay();
+  __asm__ volatile("" : : "r"(room) : "memory");
+}
+
+// Both aligned and growing, gcc's frame takes a DWARF expression to describe.
+FRAME void realigned(void) {
+  _Alignas(64) char aligned[64];
+  char* room = alloca(some);
+  __asm__ volatile("" : : "r"(aligned), "r"(room) : "memory");
+  stay();
+  KEEP_FRAME();
+}
+
+FRAME __attribute__((noreturn)) void never_returns(void) {
+  stay();
+  abort();
+}
+
+// Its call is its last instruction, so the return address is in the next function.
+FRAME void ends_in_call(void) { never_returns(); }
+
+FRAME void recurse(int depth) {
+  depth > 1 ? recurse(depth - 1) : stay();
+  KEEP_FRAME();
+}
+
+FRAME void handler(int number) {
+  (void)number;
+  stay();
+  KEEP_FRAME();
+}
+
+FRAME void interrupted(int flags) {
+  static char other_stack[1 << 16];
+  const stack_t stack = {.ss_sp = other_stack, .ss_size = sizeof other_stack};
+  const struct sigaction action = {.sa_handler = handler, .sa_flags = flags};
+  sigaltstack(&stack, NULL);
+  sigaction(SIGUSR1, &action, NULL);
+  raise(SIGUSR1);
+  KEEP_FRAME();
+}
+
+FRAME void* return_address(void) { return __builtin_return_address(0); }
+
+// The return address lies above the saved frame pointer.
+FRAME void smashed(void) {
+  void* volatile* record = __builtin_frame_address(0);
+  if (is("null")) record[1] = NULL;
+  if (is("junk")) record[1] = (void*)0x4141414141414141;
+  if (is("data")) record[1] = (void*)&shape;
+  if (is("function")) record[1] = (char*)recurse + 4;
+  if (is("loop")) record[0] = (void*)record, record[1] = return_address();
+  stay();
+  KEEP_FRAME();
+}
+
+FRAME void outer(void) {
+  if (is("alloca")) grows();
+  if (is("realigned")) realigned();
+  if (is("deep")) recurse(20000);
+  if (is("signal")) interrupted(0);
+  if (is("altstack")) interrupted(SA_ONSTACK);
+  if (is("null") || is("junk") || is("data") || is("function") || is("loop")) smashed();
+  if (is("noreturn")) ends_in_call();
+  stay();
+  KEEP_FRAME();
+}
+
+FRAME void* thread_entry(void* unused) {
+  outer();
+  return unused;
+}
+
+int main(int argc, char** argv) {
+  if (argc != 3) return 2;
+  shape = argv[1];
+  running = strcmp(argv[2], "run") == 0;
+  if (is("thread")) {
+    pthread_t thread;
+    pthread_create(&thread, NULL, thread_entry, NULL);
+    pthread_join(thread, NULL);
+  }
+#ifdef __GLIBC__
+  if (is("fiber")) {
+    ucontext_t fiber;
+    getcontext(&fiber);
+    fiber.uc_stack = (stack_t){.ss_sp = malloc(1 << 16), .ss_size = 1 << 16};
+    fiber.uc_link = NULL;
+    makecontext(&fiber, outer, 0);
+    setcontext(&fiber);
+  }
+#endif
+  outer();
+  return for_ever;
+}

@@ -154,8 +154,8 @@ DwarfIndex::DwarfIndex(const ElfImage& image, const ElfImage* shared)
 }
 
 size_t DwarfIndex::size() const {
-  // A guess at what libdw has uncompressed and built from it.
-  return 4 * (excerpt_.size() + (shared_ ? shared_->size() : 0));
+  // Doubled, as a guess at what libdw has built from it.
+  return 2 * (excerpt_.size() + (shared_ ? shared_->size() : 0));
 }
 
 void DwarfIndex::add_spans(Dwarf_Die die, std::vector<Span>& spans) {

@@ -1,5 +1,7 @@
 #include "symbols/elf_image.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <memory>
 
@@ -114,7 +116,7 @@ bool ElfImage::has_bytes(uint64_t offset, uint64_t size) const {
 
 std::string ElfImage::contents(uint64_t offset, uint64_t size) const {
   if (size > kLargestNote && !has_bytes(offset, size)) return {};
-  std::string bytes(size, '\0');
+  std::string bytes = table_buffer(size);
   if (source_(offset, {reinterpret_cast<uint8_t*>(bytes.data()), size}) != size) return {};
   return bytes;
 }
@@ -159,6 +161,19 @@ const Elf64_Phdr* segment_at_offset(std::span<const Elf64_Phdr> segments, uint64
   return first_of(segments, [&](const Elf64_Phdr& s) {
     return s.p_type == PT_LOAD && offset - s.p_offset < s.p_filesz;
   });
+}
+
+std::string table_buffer(size_t size) {
+  constexpr uintptr_t kHugePage = 2 << 20;
+  std::string bytes;
+  bytes.reserve(size >= kHugePage ? size + kHugePage : size);
+  const auto start = reinterpret_cast<uintptr_t>(bytes.data());
+  const uintptr_t first = (start + kHugePage - 1) & ~(kHugePage - 1);
+  if (size >= kHugePage)
+    madvise(reinterpret_cast<void*>(first),
+            (start + size + kHugePage / 2 - first) & ~(kHugePage - 1), MADV_HUGEPAGE);
+  bytes.resize(size);
+  return bytes;
 }
 
 std::string to_hex(std::string_view bytes) {

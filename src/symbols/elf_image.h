@@ -72,6 +72,10 @@ class ElfImage {
 const Elf64_Phdr* segment_at_address(std::span<const Elf64_Phdr> segments, uint64_t address);
 const Elf64_Phdr* segment_at_offset(std::span<const Elf64_Phdr> segments, uint64_t offset);
 
+// `size` zero bytes. When there are megabytes, faulting them in page by page would cost more than
+// reading a table into them.
+std::string table_buffer(size_t size);
+
 std::string to_hex(std::string_view bytes);
 
 }  // namespace stacksnap

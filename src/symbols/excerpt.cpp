@@ -1,15 +1,50 @@
 #include "symbols/excerpt.h"
 
+#include <zlib.h>
+
 #include <cstring>
 
+#include "symbols/bytes.h"
+
 namespace stacksnap {
+namespace {
+
+constexpr uint64_t kKeptFlags = SHF_ALLOC | SHF_COMPRESSED;
+
+// libdw would keep the compressed bytes beside the plain ones, so zlib's are inflated on the way
+// in. Other kinds are left to it.
+std::optional<uint64_t> inflated_size(const ElfImage& image, const Elf64_Shdr& section) {
+  constexpr uint64_t kBestRatio = 1032;
+  if (!(section.sh_flags & SHF_COMPRESSED)) return std::nullopt;
+  const auto header =
+      value_at<Elf64_Chdr>(image.contents(section.sh_offset, sizeof(Elf64_Chdr)), 0);
+  const bool sane = header.ch_size <= std::min<uint64_t>(section.sh_size * kBestRatio, UINT32_MAX);
+  return header.ch_type == ELFCOMPRESS_ZLIB && sane ? std::optional(header.ch_size) : std::nullopt;
+}
+
+// Returns its size, or 0 if it is damaged.
+size_t inflate_section(const ElfImage& image, const Elf64_Shdr& section, std::span<uint8_t> into) {
+  z_stream stream{.next_out = into.data(), .avail_out = static_cast<uInt>(into.size())};
+  const std::unique_ptr<z_stream, int (*)(z_stream*)> owner(&stream, inflateEnd);
+  std::vector<uint8_t> chunk(1 << 16);
+  int result = inflateInit(&stream);
+  while (result == Z_OK) {
+    stream.next_in = chunk.data();
+    stream.avail_in = image.read(section.sh_offset + sizeof(Elf64_Chdr) + stream.total_in, chunk);
+    result = inflate(&stream, Z_NO_FLUSH);
+  }
+  return result == Z_STREAM_END ? stream.total_out : 0;
+}
+
+}  // namespace
 
 Excerpt::Excerpt(const ElfImage& image, std::vector<Section> sections) {
   std::erase_if(sections, [&](const Section& section) {
     return !image.has_bytes(section.header.sh_offset, section.header.sh_size);
   });
+  size_t total = 0;
   const auto reserve = [&](size_t size) {
-    return std::exchange(size_, (size_ + size + 15) & ~size_t{15});
+    return std::exchange(total, (total + size + 15) & ~size_t{15});
   };
 
   Elf64_Ehdr header = image.header();
@@ -24,12 +59,14 @@ Excerpt::Excerpt(const ElfImage& image, std::vector<Section> sections) {
   std::string names(1, '\0');
   std::vector<Elf64_Shdr> headers(1);
   for (const Section& section : sections) {
+    const auto inflated = inflated_size(image, section.header);
+    const uint64_t size = inflated.value_or(section.header.sh_size);
     headers.push_back({.sh_name = static_cast<uint32_t>(names.size()),
                        .sh_type = SHT_PROGBITS,
-                       .sh_flags = section.header.sh_flags & (SHF_ALLOC | SHF_COMPRESSED),
+                       .sh_flags = section.header.sh_flags & (inflated ? SHF_ALLOC : kKeptFlags),
                        .sh_addr = section.header.sh_addr,
-                       .sh_offset = reserve(section.header.sh_size),
-                       .sh_size = section.header.sh_size,
+                       .sh_offset = reserve(size),
+                       .sh_size = size,
                        .sh_addralign = 1});
     names += section.name + '\0';
   }
@@ -40,14 +77,17 @@ Excerpt::Excerpt(const ElfImage& image, std::vector<Section> sections) {
   header.e_shentsize = sizeof(Elf64_Shdr);
   header.e_shoff = reserve(headers.size() * sizeof(Elf64_Shdr));
 
-  bytes_ = std::make_unique<uint8_t[]>(size_);
+  bytes_ = table_buffer(total);
   const auto put = [&](uint64_t offset, const auto& items) {
     if (!items.empty()) std::memcpy(&bytes_[offset], items.data(), items.size() * sizeof items[0]);
   };
   for (size_t i = 0; i < sections.size(); ++i) {
+    const Elf64_Shdr& original = sections[i].header;
     Elf64_Shdr& copy = headers[i + 1];
-    copy.sh_size =
-        image.read(sections[i].header.sh_offset, {&bytes_[copy.sh_offset], copy.sh_size});
+    const std::span into(reinterpret_cast<uint8_t*>(&bytes_[copy.sh_offset]), copy.sh_size);
+    copy.sh_size = copy.sh_flags == (original.sh_flags & kKeptFlags)
+                       ? image.read(original.sh_offset, into)
+                       : inflate_section(image, original, into);
   }
   put(0, std::span(&header, 1));
   put(header.e_phoff, segments);
@@ -55,7 +95,7 @@ Excerpt::Excerpt(const ElfImage& image, std::vector<Section> sections) {
   put(header.e_shoff, headers);
 
   elf_version(EV_CURRENT);
-  elf_.reset(elf_memory(reinterpret_cast<char*>(bytes_.get()), size_));
+  elf_.reset(elf_memory(bytes_.data(), bytes_.size()));
 }
 
 Dwarf* Excerpt::dwarf() {

@@ -20,11 +20,10 @@ class Excerpt {
   Elf* elf() const { return elf_.get(); }
   // Null if libdw finds nothing that it can read.
   Dwarf* dwarf();
-  size_t size() const { return size_; }
+  size_t size() const { return bytes_.size(); }
 
  private:
-  std::unique_ptr<uint8_t[]> bytes_;
-  size_t size_ = 0;
+  std::string bytes_;
   std::unique_ptr<Elf, int (*)(Elf*)> elf_{nullptr, elf_end};
   std::optional<std::unique_ptr<Dwarf, int (*)(Dwarf*)>> dwarf_;
 };

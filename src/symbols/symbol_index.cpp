@@ -3,8 +3,10 @@
 #include <lzma.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <memory>
+#include <numeric>
 #include <tuple>
 
 #include "symbols/bytes.h"
@@ -118,13 +120,27 @@ void SymbolIndex::add(SymbolTable table) {
     }
   }
   names_.push_back(std::move(table.names));
+  std::string().swap(table.entries);
   sort(functions_);
   variables_sorted_ = false;
 }
 
+// A radix sort: std::sort would take a third of a one-round run on a program as large as node.
 void SymbolIndex::sort(std::vector<Entry>& entries) {
-  std::sort(entries.begin(), entries.end(),
-            [](const Entry& a, const Entry& b) { return a.start < b.start; });
+  constexpr unsigned kBits = 11;
+  uint64_t differing = 0;
+  for (const Entry& entry : entries) differing |= entry.start ^ entries.front().start;
+  std::vector<Entry> sorted(entries.size());
+  for (unsigned shift = 0; shift < 64 && differing >> shift; shift += kBits) {
+    const auto digit = [&](const Entry& entry) {
+      return entry.start >> shift & ((1 << kBits) - 1);
+    };
+    std::array<uint32_t, 1 << kBits> places{};
+    for (const Entry& entry : entries) ++places[digit(entry)];
+    std::exclusive_scan(places.begin(), places.end(), places.begin(), 0U);
+    for (const Entry& entry : entries) sorted[places[digit(entry)]++] = entry;
+    entries.swap(sorted);
+  }
 }
 
 std::string_view SymbolIndex::name_of(const Entry& entry) const {

@@ -49,6 +49,9 @@ enum class Restart {
 // Changes `raw` so that the finished call is made again.
 void restart_call(RawRegisters& raw, Restart how);
 
+// Where a ucontext_t holds sp.
+extern const size_t kContextSpOffset;
+
 // If the stack holds a signal frame that says it is on an alternate stack, the sp that the signal
 // interrupted.
 std::optional<Address> interrupted_sp(Address start, std::span<const uint8_t> stack);

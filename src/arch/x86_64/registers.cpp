@@ -1,0 +1,51 @@
+#include "arch/machine.h"
+
+#if defined(__x86_64__)
+
+#include <ucontext.h>
+
+#include <cstddef>
+
+namespace stacksnap::arch {
+
+const size_t kContextSpOffset = offsetof(ucontext_t, uc_mcontext) + REG_RSP * sizeof(greg_t);
+
+Registers registers_at_stop(const RawRegisters& raw) {
+  Registers registers;
+  unsigned number = 0;
+  for (const uint64_t value :
+       {raw.rax, raw.rdx, raw.rcx, raw.rbx, raw.rsi, raw.rdi, raw.rbp, raw.rsp, raw.r8, raw.r9,
+        raw.r10, raw.r11, raw.r12, raw.r13, raw.r14, raw.r15}) {
+    registers.set(number++, value);
+  }
+  registers.pc = raw.rip;
+  return registers;
+}
+
+Registers registers_at_peek(Address sp, Address pc, const std::optional<Call>& call) {
+  Registers registers;
+  registers.set(kSp, sp);
+  registers.pc = pc;
+  constexpr unsigned kArguments[] = {5, 4, 1, 10, 8, 9};  // rdi, rsi, rdx, r10, r8, r9
+  for (size_t i = 0; call && i < call->args.size(); ++i)
+    registers.set(kArguments[i], call->args[i]);
+  return registers;
+}
+
+std::optional<FinishedCall> call_at_stop(const RawRegisters& raw) {
+  const auto number = static_cast<long>(raw.orig_rax);
+  if (number < 0) return std::nullopt;
+  return FinishedCall{{number, {raw.rdi, raw.rsi, raw.rdx, raw.r10, raw.r8, raw.r9}},
+                      static_cast<int64_t>(raw.rax)};
+}
+
+// The kernel acts on these results of its own once the thread goes on, with or without us.
+void restart_call(RawRegisters& raw, Restart how) {
+  constexpr int64_t kRestartNoIntr = -513;
+  constexpr int64_t kRestartNoHand = -514;
+  raw.rax = how == Restart::Always ? kRestartNoIntr : kRestartNoHand;
+}
+
+}  // namespace stacksnap::arch
+
+#endif

@@ -1,0 +1,32 @@
+// Questions about one mapping of a process, far cheaper than reading all of its maps.
+#pragma once
+
+#include <optional>
+
+#include "core/address_space.h"
+#include "os/fd.h"
+
+namespace stacksnap {
+
+// By the PROCMAP_QUERY request of Linux 6.11, where that works.
+class MapQuery {
+ public:
+  explicit MapQuery(Tid tid);
+
+  bool available() const { return static_cast<bool>(maps_); }
+
+  // The mapping that holds `address`, without its path. Only if available().
+  std::optional<Mapping> at(Address address) const;
+
+  // Whether the same file is still mapped there. Unless available(), it goes by the file's path.
+  bool still_maps(Tid live_tid, const Mapping& mapping) const;
+
+ private:
+  Fd maps_;
+};
+
+// An address just above the stack of a thread that glibc made, or 0. glibc keeps a thread's own
+// data there, and tells the kernel where its list of robust mutexes is.
+Address thread_data_address(Tid tid);
+
+}  // namespace stacksnap

@@ -1,0 +1,110 @@
+#include "os/ptrace.h"
+
+#include <elf.h>
+#include <sys/ptrace.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+
+#include <cerrno>
+
+namespace stacksnap {
+namespace {
+
+bool is_exit(const siginfo_t& info) {
+  return info.si_code == CLD_EXITED || info.si_code == CLD_KILLED || info.si_code == CLD_DUMPED;
+}
+
+Tid event_message(Tid tid) {
+  unsigned long message = 0;
+  ::ptrace(PTRACE_GETEVENTMSG, tid, nullptr, &message);
+  return static_cast<Tid>(message);
+}
+
+Event decode(const siginfo_t& info) {
+  using enum Event::Kind;
+  const Tid tid = info.si_pid;
+  if (is_exit(info)) return {Gone, tid};
+  const int signal = info.si_status & 0xff;
+  switch (info.si_status >> 8) {
+    case PTRACE_EVENT_STOP:
+      return {signal == SIGTRAP ? Trap : GroupStop, tid};
+    case PTRACE_EVENT_FORK:
+    case PTRACE_EVENT_VFORK:
+    case PTRACE_EVENT_CLONE:
+      return {Birth, tid, 0, event_message(tid)};
+    case PTRACE_EVENT_EXEC:
+      return {Exec, tid, 0, event_message(tid)};
+    case PTRACE_EVENT_EXIT:
+      return {Exiting, tid};
+    default:
+      return signal == (SIGTRAP | 0x80) ? Event{Call, tid} : Event{Signal, tid, signal};
+  }
+}
+
+// Never PTRACE_O_EXITKILL: the target must outlive us. TRACESYSGOOD keeps a stop at a call from
+// turning into a real SIGTRAP if we die during it.
+long options(ptrace::Reports reports) {
+  long bits = PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC;
+  if (reports >= ptrace::Reports::Births) {
+    bits |= PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE;
+  }
+  if (reports >= ptrace::Reports::Exits) bits |= PTRACE_O_TRACEEXIT;
+  return bits;
+}
+
+}  // namespace
+
+std::optional<Event> next_event(Tid tid) {
+  siginfo_t info{};
+  const int flags = WEXITED | WNOHANG | WNOWAIT | __WALL | __WNOTHREAD;
+  if (waitid(tid != 0 ? P_PID : P_ALL, tid, &info, flags) != 0 || info.si_pid == 0) {
+    return std::nullopt;
+  }
+  return decode(info);
+}
+
+void reap(Tid tid) {
+  siginfo_t info{};
+  waitid(P_PID, tid, &info, WEXITED | WNOHANG | __WALL);
+}
+
+bool has_exited(Tid tid) {
+  siginfo_t info{};
+  return waitid(P_PID, tid, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0 && is_exit(info);
+}
+
+namespace ptrace {
+
+// Never PTRACE_ATTACH: its SIGSTOP stays pending on a thread in D state, and stops the whole
+// process after we have gone.
+int seize(Tid tid, Reports reports) {
+  return ::ptrace(PTRACE_SEIZE, tid, nullptr, options(reports)) == 0 ? 0 : errno;
+}
+
+bool interrupt(Tid tid) { return ::ptrace(PTRACE_INTERRUPT, tid, nullptr, nullptr) == 0; }
+
+bool set_reports(Tid tid, Reports reports) {
+  return ::ptrace(PTRACE_SETOPTIONS, tid, nullptr, options(reports)) == 0;
+}
+
+std::optional<arch::RawRegisters> registers(Tid tid) {
+  arch::RawRegisters raw{};
+  iovec buffer{&raw, sizeof raw};
+  if (::ptrace(PTRACE_GETREGSET, tid, long{NT_PRSTATUS}, &buffer) != 0) return std::nullopt;
+  return buffer.iov_len == sizeof raw ? std::optional(raw) : std::nullopt;
+}
+
+bool set_registers(Tid tid, arch::RawRegisters& raw) {
+  iovec buffer{&raw, sizeof raw};
+  return ::ptrace(PTRACE_SETREGSET, tid, long{NT_PRSTATUS}, &buffer) == 0;
+}
+
+// It fails only if the thread was killed meanwhile, which is an event of its own.
+void resume(Tid tid, Resume how, int signal) {
+  constexpr __ptrace_request kRequests[] = {PTRACE_CONT, PTRACE_LISTEN, PTRACE_SYSCALL,
+                                            PTRACE_DETACH};
+  ::ptrace(kRequests[static_cast<int>(how)], tid, nullptr, long{signal});
+}
+
+}  // namespace ptrace
+}  // namespace stacksnap

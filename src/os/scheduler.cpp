@@ -1,0 +1,103 @@
+#include "os/scheduler.h"
+
+#include <linux/magic.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/statfs.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "core/text.h"
+
+namespace stacksnap {
+namespace {
+
+timespec to_timespec(Duration time) {
+  const int64_t ns = std::max<int64_t>(time.count(), 0);
+  return {ns / 1'000'000'000, ns % 1'000'000'000};
+}
+
+std::optional<uint64_t> read_clock(clockid_t clock) {
+  timespec time{};
+  if (clock_gettime(clock, &time) != 0) return std::nullopt;
+  return time.tv_sec * uint64_t{1'000'000'000} + time.tv_nsec;
+}
+
+}  // namespace
+
+void become_prompt() {
+  prctl(PR_SET_TIMERSLACK, 1, 0, 0, 0);
+  // Whoever set a policy or a niceness for us meant it.
+  if (sched_getscheduler(0) != SCHED_OTHER || getpriority(PRIO_PROCESS, 0) != 0) return;
+
+  // The kernel's sched_attr, which older C libraries do not declare. From Linux 6.12 a short
+  // `runtime` lets a thread that wakes go ahead of the one on the CPU; before, it is ignored.
+  struct {
+    uint32_t size = 48, policy = SCHED_OTHER;
+    uint64_t flags = 0;
+    int32_t nice = -20;
+    uint32_t priority = 0;
+    uint64_t runtime = 100'000, deadline = 0, period = 0;
+  } attributes;
+  if (syscall(SYS_sched_setattr, 0, &attributes, 0) == 0) return;
+  attributes.nice = 0;
+  syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
+void nap(Duration length) {
+  const timespec time = to_timespec(length);
+  nanosleep(&time, nullptr);
+}
+
+std::optional<Tid> await_child_signal(Duration limit) {
+  sigset_t child;
+  sigemptyset(&child);
+  sigaddset(&child, SIGCHLD);
+  siginfo_t info{};
+  const timespec time = to_timespec(limit);
+  if (sigtimedwait(&child, &info, &time) < 0) return std::nullopt;
+  return info.si_code > 0 ? info.si_pid : 0;
+}
+
+CpuPin::CpuPin() { sched_getaffinity(0, sizeof allowed_, &allowed_); }
+
+bool CpuPin::move_to(int cpu) {
+  // The kernel would let us widen what taskset gave us, but whoever narrowed it meant it.
+  if (cpu < 0 || cpu >= CPU_SETSIZE || !CPU_ISSET(cpu, &allowed_)) return false;
+  cpu_set_t one;
+  CPU_ZERO(&one);
+  CPU_SET(cpu, &one);
+  pinned_ = true;
+  return sched_setaffinity(0, sizeof one, &one) == 0;
+}
+
+void CpuPin::release() {
+  if (std::exchange(pinned_, false)) sched_setaffinity(0, sizeof allowed_, &allowed_);
+}
+
+RunQueue::RunQueue() : loadavg_(Fd::open("/proc/loadavg")) {
+  // Some containers put a file of their own making there.
+  struct statfs system {};
+  if (fstatfs(loadavg_.get(), &system) != 0 || system.f_type != PROC_SUPER_MAGIC) loadavg_ = Fd();
+}
+
+std::optional<int> RunQueue::length() const {
+  char buffer[128];
+  const ssize_t size = pread(loadavg_.get(), buffer, sizeof buffer, 0);
+  if (size <= 0) return std::nullopt;
+  std::string_view text(buffer, size);
+  for (int average = 0; average < 3; ++average) take_word(text);
+  return parse_number<int>(trim(take_until(text, '/')));
+}
+
+std::optional<uint64_t> process_ran_ns(Pid pid) {
+  // As clock_getcpuclockid makes it, which would spend a call on checking it.
+  constexpr unsigned kSchedulerClock = 2;
+  return read_clock(static_cast<clockid_t>(~static_cast<unsigned>(pid) << 3 | kSchedulerClock));
+}
+
+Duration own_cpu_time() { return Duration(read_clock(CLOCK_PROCESS_CPUTIME_ID).value_or(0)); }
+
+}  // namespace stacksnap

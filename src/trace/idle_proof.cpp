@@ -1,0 +1,85 @@
+#include "trace/idle_proof.h"
+
+#include <algorithm>
+
+namespace stacksnap {
+namespace {
+
+// With fewer idle threads, or more running ones, looking at each is as cheap.
+constexpr size_t kLeastIdle = 32;
+constexpr size_t kIdlePerRunner = 16;
+
+bool is_running(Thread& thread) {
+  const auto position = thread.read_position();
+  return position && position->running;
+}
+
+// The CPU time of the sampled threads. With `fresh`, that of every active one is read again;
+// otherwise only that of those that were running.
+int64_t sampled_ns(Process& process, bool fresh) {
+  uint64_t sum = 0;
+  for (const auto& thread : process.threads) {
+    if (!thread->sampled() || !thread->selected) continue;
+    if (thread->idle) {
+      sum += thread->settled.value_or(Progress{}).ran_ns;
+    } else if (fresh || thread->state == State::Running) {
+      sum += thread->read_progress().value_or(thread->progress).ran_ns;
+    } else {
+      sum += thread->progress.ran_ns;
+    }
+  }
+  return static_cast<int64_t>(sum);
+}
+
+}  // namespace
+
+bool IdleProof::worthwhile(const Process& process) const {
+  return nobody_else_runs_ && process.idle_threads >= kLeastIdle;
+}
+
+void IdleProof::begin_round(const Roster& roster) {
+  nobody_else_runs_ = false;
+  size_t idle = 0;
+  for (const auto& process : roster.processes()) {
+    if (process->idle_threads >= kLeastIdle) idle += process->idle_threads;
+  }
+  const auto may_run = [](const Thread* t) { return t->sampled() && t->state == State::Running; };
+  if (idle == 0) return;
+  if (std::ranges::count_if(roster.active(), may_run) * kIdlePerRunner > idle) return;
+
+  runners_.clear();
+  for (Thread* thread : roster.active()) {
+    const auto progress = may_run(thread) ? thread->read_progress() : std::nullopt;
+    if (progress && is_running(*thread)) runners_.emplace_back(thread, *progress);
+  }
+  if (run_queue_.length() != static_cast<int>(runners_.size()) + 1) return;
+  // Each must have been runnable at that very moment, and not asleep just then.
+  nobody_else_runs_ = std::ranges::all_of(runners_, [](const auto& runner) {
+    const auto& [thread, before] = runner;
+    return is_running(*thread) &&
+           thread->read_progress().value_or(Progress{}).turns == before.turns;
+  });
+}
+
+// Each term is read before the clock, so none is more than its part of it. If they add up to the
+// clock, each is exact.
+bool IdleProof::holds(Process& process) {
+  clock_ns_.reset();
+  if (!worthwhile(process)) return false;
+  for (const bool fresh : {false, true}) {
+    const int64_t sum = process.unsampled_ns ? sampled_ns(process, fresh) : 0;
+    clock_ns_ = process_ran_ns(process.pid);
+    if (!clock_ns_ || !process.unsampled_ns) return false;
+    if (sum + *process.unsampled_ns == static_cast<int64_t>(*clock_ns_)) return true;
+  }
+  return false;
+}
+
+// Here each term was read after the clock, so what is left over is never too much.
+void IdleProof::recount(Process& process) {
+  if (!clock_ns_) return;
+  const int64_t rest = static_cast<int64_t>(*clock_ns_) - sampled_ns(process, true);
+  process.unsampled_ns = std::max(process.unsampled_ns.value_or(rest), rest);
+}
+
+}  // namespace stacksnap

@@ -1,0 +1,213 @@
+#include "trace/observer.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+#include <cerrno>
+
+#include "trace/repair.h"
+
+namespace stacksnap {
+namespace {
+
+bool is_chosen(const std::vector<Pattern>& patterns, const Thread& thread) {
+  return patterns.empty() || std::ranges::any_of(patterns, [&](const Pattern& pattern) {
+           return pattern.source() == std::to_string(thread.tid) || pattern.matches(thread.name);
+         });
+}
+
+}  // namespace
+
+Observer::Observer(const Plan& plan, Roster& roster, Recorder& recorder, Stops& stops, Tally& tally)
+    : plan_(plan), roster_(roster), recorder_(recorder), stops_(stops), tally_(tally) {}
+
+// Keeps its name up to date. Returns whether it is to be counted.
+bool Observer::admit(Thread& thread, const Stat* stat) {
+  if (!plan_.names) return true;
+  if (stat != nullptr && (stat->name != thread.name || thread.name.empty())) {
+    thread.name = stat->name;
+    thread.selected = is_chosen(plan_.threads, thread);
+    tally_.chosen += thread.selected ? 1 : 0;
+    thread.process->unsampled_ns.reset();
+    roster_.unsettle(thread);
+  }
+  return thread.selected;
+}
+
+// Returns true if the thread is in the middle of something of ours, and has been counted so.
+bool Observer::defer(Thread& thread, Round round) {
+  if (thread.life.replaying()) {
+    recorder_.reuse(thread, round);
+    return true;
+  }
+  if (!thread.life.awaited()) return false;
+  thread.life.owe(round);
+  settle_owed(thread);
+  return true;
+}
+
+void Observer::settle_owed(Thread& thread) {
+  // A thread in a stop that we have yet to serve is not asleep. Only one in D state can be.
+  const auto progress = thread.read_progress();
+  const auto stat = progress ? thread.read_stat() : std::nullopt;
+  if (!stat) return roster_.vanished(thread);
+  if (stat->state() == State::Running || stat->letter == 't' || stat->dead()) return;
+
+  const std::vector<Round> owed = thread.life.settle();
+  if (progress == thread.settled) {
+    for (const Round& round : owed) recorder_.reuse(thread, round);
+  } else if (peek(thread, *progress, owed) != Peek::Done) {
+    for (const Round& round : owed) thread.life.owe(round);
+  }
+}
+
+bool Observer::reuse(Thread& thread, Round round, const Progress& progress, const Stat* stat) {
+  if (progress != thread.settled) return false;
+  // Its stack is the same, but it may have been woken, and be waiting for a CPU.
+  if (plan_.states && stat != nullptr && stat->state() != thread.state) {
+    if (!recorder_.wanted(thread.state) || stat->state() != State::Running) return false;
+    thread.state = State::Running;
+    roster_.activate(thread);
+  }
+  recorder_.reuse(thread, round);
+  return true;
+}
+
+bool Observer::reuse_if_idle(Thread& thread, Round round) {
+  const auto stat = plan_.states ? thread.read_stat() : std::nullopt;
+  const auto progress = thread.read_progress();
+  return progress && reuse(thread, round, *progress, stat ? &*stat : nullptr);
+}
+
+// The order matters: progress, position, copy, and progress again. A thread that was not running
+// in between, and whose progress is the same, cannot have touched its stack.
+Observer::Peek Observer::peek(Thread& thread, const Progress& before,
+                              std::span<const Round> rounds) {
+  const auto position = thread.read_position();
+  if (position && position->running) return Peek::Running;
+
+  const bool usable = position && position->sp != 0;
+  const auto stat = plan_.states || !usable ? thread.read_stat() : std::nullopt;
+  if (!usable && (!stat || stat->dead() || position)) {
+    // It has exited, or is about to. If we are attached, an event will say so.
+    if (!stat || !thread.attached) roster_.vanished(thread);
+    return Peek::Done;
+  }
+  if (usable && stat && stat->state() == State::Running) return Peek::Moved;
+  // In a stop that only we can end, it is a running thread that waits for us.
+  if (stat && stat->letter == 't' && thread.attached && !thread.life.group_stopped()) {
+    stops_.poll_for(thread);
+    return Peek::Moved;
+  }
+  thread.state = stat ? stat->state() : State::Sleeping;
+  if (!usable || thread.process->program(thread.tid).is_32_bit()) {
+    recorder_.record_unseen(thread, Sight::Unreadable, rounds);
+    return Peek::Done;
+  }
+  thread.asleep_in = position->call;
+  thread.spared = thread.spared || (position->call && is_fragile(*position->call));
+  if (!recorder_.wanted(thread.state)) {
+    thread.settled = before;
+    return Peek::Done;
+  }
+
+  const Registers registers = arch::registers_at_peek(position->sp, position->pc, position->call);
+  const Sight sight = recorder_.copy(thread, registers) ? Sight::Peeked : Sight::Unreadable;
+  // Few sleeps are long enough for more than the copy to fit, so the rest usually comes after.
+  const bool whole = plan_.waits || plan_.kernel || thread.process->program(thread.tid).restless();
+  std::unique_ptr<Snapshot> snapshot;
+  if (whole && !thread.woke_during_peek) {
+    snapshot = recorder_.develop(thread, sight, true);
+    recorder_.add_wait(thread, position->call, *snapshot);
+  }
+  thread.woke_during_peek = thread.read_progress() != before;
+  if (thread.woke_during_peek) return Peek::Moved;
+  if (!snapshot) {
+    snapshot = recorder_.develop(thread, sight, false);
+    recorder_.add_wait(thread, position->call, *snapshot);
+  }
+  thread.settled = before;
+  recorder_.record(thread, std::move(snapshot), rounds);
+  return Peek::Done;
+}
+
+bool Observer::may_stop(Thread& thread) {
+  Process& process = *thread.process;
+  if (process.attachment == Attachment::Never) return false;
+  if (thread.spared) {
+    recorder_.note(fmt::format(
+        "a thread of {} receives with MSG_WAITALL, which a stop would cut short, so it is not "
+        "stopped: while it runs it counts as [running]",
+        process.name));
+    return false;
+  }
+  const Program& program = process.program(thread.tid);
+  if (program.is_32_bit()) return false;
+  if (!program.checks_for_leaks()) return true;
+  // The leak check blocks most signals just before it attaches to its own threads.
+  const auto stat = thread.read_stat();
+  return stat && std::popcount(stat->blocked_signals) < 16;
+}
+
+bool Observer::stop(Thread& thread, Round round) {
+  thread.settled.reset();
+  if (!recorder_.wanted(thread.state)) return false;
+  const bool allowed = may_stop(thread);
+  if (allowed && stops_.request(thread, round)) return true;
+
+  const auto stat = thread.read_stat();
+  if (!stat || stat->dead()) {
+    if (!thread.attached) roster_.vanished(thread);
+  } else {
+    // If we thought that we held it, another thread's exec has put a stranger under its id.
+    thread.process->relist = thread.process->relist || allowed;
+    recorder_.record_unseen(thread, Sight::Running, {&round, 1});
+  }
+  return false;
+}
+
+bool Observer::observe(Thread& thread, Round round, const Stat* stat) {
+  if (!thread.sampled() || thread.process->launching) return false;
+  std::optional<Stat> read;
+  if (stat == nullptr && (plan_.names || plan_.states)) read = thread.read_stat();
+  if (read) stat = &*read;
+  if (!admit(thread, stat) || defer(thread, round)) return false;
+
+  // A thread that wakes during each of these has no long timeout for a stop to disturb.
+  constexpr int kAttempts = 6;
+  for (int attempt = 0; attempt < kAttempts; ++attempt) {
+    const auto progress = thread.read_progress();
+    if (!progress) {
+      roster_.vanished(thread);
+      return false;
+    }
+    if (attempt == 0) {
+      thread.note_progress(*progress, Clock::now());
+      if (reuse(thread, round, *progress, stat)) return false;
+    }
+    const Peek outcome = peek(thread, *progress, {&round, 1});
+    if (outcome == Peek::Running) break;
+    if (outcome == Peek::Done || !thread.sampled() || defer(thread, round)) return false;
+  }
+  thread.state = State::Running;
+  return stop(thread, round);
+}
+
+bool Observer::observe_by_stop(Thread& thread, Round round) {
+  if (!thread.sampled() || thread.process->launching) return false;
+  const auto stat = thread.read_stat();
+  const auto position = thread.read_position();
+  if (position && position->call) thread.spared = thread.spared || is_fragile(*position->call);
+  // One in D state would not stop, and one that is stopped need not.
+  if (!stat || stat->letter != 'S' || !position || position->running ||
+      !thread.life.may_interrupt() || !may_stop(thread)) {
+    return observe(thread, round, stat ? &*stat : nullptr);
+  }
+  if (!admit(thread, &*stat)) return false;
+  thread.state = State::Sleeping;
+  thread.asleep_in = position->call;
+  return stop(thread, round);
+}
+
+}  // namespace stacksnap

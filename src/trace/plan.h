@@ -1,0 +1,45 @@
+// What the tracer is asked to do.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "core/ids.h"
+#include "core/pattern.h"
+
+namespace stacksnap {
+
+enum class Attachment {
+  Stay,     // for the whole run, following forks and execs
+  Briefly,  // for the moment of a stop
+  Never,
+};
+
+struct Plan {
+  std::vector<Pid> pids;
+  bool tree = false;
+  std::vector<Pattern> threads;  // all of them, if empty
+
+  double frequency = 100;
+  std::optional<uint64_t> rounds;
+  std::optional<Duration> duration;
+
+  Attachment attachment = Attachment::Stay;
+  bool stop_all = false;
+  bool on_cpu = true;
+  bool off_cpu = true;
+
+  // Each of these costs something, so it is read only if an option or an output needs it.
+  bool states = false;
+  bool names = false;
+  bool commands = false;
+  bool waits = false;
+  bool deadlocks = false;
+  bool kernel = false;
+
+  bool beside_tracers = false;  // a process that another tracer holds is watched, not refused
+  bool retake = false;          // a stack whose copy was too short is taken again
+  bool prompt = false;          // the worker needs the process as it was, so it is woken at once
+};
+
+}  // namespace stacksnap

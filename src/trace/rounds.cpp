@@ -1,0 +1,196 @@
+#include "trace/rounds.h"
+
+#include <algorithm>
+
+namespace stacksnap {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A CPU is worth a visit if the threads that skid there are busy for this share of the time.
+constexpr double kWorthAVisit = 0.05;
+
+// How long a thread on our CPU is given to stop before the round goes on without it.
+constexpr Duration kLocalStop = 200us;
+
+// How long --stop-all keeps the others waiting for a thread that is slow to stop.
+constexpr Duration kLongestHold = 20ms;
+
+}  // namespace
+
+Rounds::Rounds(const Plan& plan, Roster& roster, Recorder& recorder, Stops& stops, Tally& tally)
+    : plan_(plan),
+      roster_(roster),
+      recorder_(recorder),
+      stops_(stops),
+      tally_(tally),
+      observer_(plan, roster, recorder, stops, tally) {}
+
+// By their past alone. If only those that are running now were put off, some would be asleep by
+// the time of the visit, and none the other way round, so sleep would be counted too often.
+void Rounds::choose_visits() {
+  const auto candidate = [&](const Thread* thread) {
+    return plan_.on_cpu && thread->skid.prone() && thread->cpu >= 0 && !thread->spared &&
+           thread->selected && thread->life.may_interrupt();
+  };
+  busy_by_cpu_.clear();
+  for (const Thread* thread : roster_.active()) {
+    if (!candidate(thread)) continue;
+    busy_by_cpu_.resize(std::max<size_t>(busy_by_cpu_.size(), thread->cpu + 1));
+    busy_by_cpu_[thread->cpu] += thread->busy;
+  }
+  plain_.clear();
+  to_visit_.clear();
+  for (Thread* thread : roster_.active()) {
+    const bool visit = candidate(thread) && busy_by_cpu_[thread->cpu] >= kWorthAVisit;
+    (visit ? to_visit_ : plain_).push_back(thread);
+  }
+}
+
+// Our own timer has just taken this CPU, at a moment that no thread on it had a say in.
+void Rounds::observe_here(bool first) {
+  const int here = sched_getcpu();
+  std::erase_if(to_visit_, [&](Thread* thread) {
+    if (!first && thread->cpu != here) return false;
+    const auto stat = thread->sampled() ? thread->read_stat() : std::nullopt;
+    if (stat && stat->cpu != here) return false;
+    if (observer_.observe(*thread, round_, stat ? &*stat : nullptr)) {
+      thread->stop_is_local = true;
+      displaced_.push_back(thread);
+    }
+    return true;
+  });
+}
+
+void Rounds::observe_now(Thread& thread) {
+  if (!observer_.observe(thread, round_)) return;
+  // This fits in the time that the interrupt takes to arrive.
+  thread.read_stat();
+  thread.stop_is_local = thread.cpu == sched_getcpu();
+  if (thread.stop_is_local) {
+    displaced_.push_back(&thread);
+  } else if (!thread.crowded) {
+    stops_.poll_for(thread);
+    disturbed_ += Clock::now() - thread.interrupted_at;
+  }
+}
+
+// They cannot stop until we leave the CPU, so polling would only keep them waiting.
+void Rounds::await_displaced() {
+  if (displaced_.empty()) return;
+  const Time started = Clock::now();
+  stops_.wait_for(displaced_, started + kLocalStop);
+  disturbed_ += Clock::now() - started;
+  displaced_.clear();
+}
+
+void Rounds::observe_idle(Process& process) {
+  const bool proven = proof_.holds(process);
+  // Another thread can rename one that is asleep, so each is looked at about once a second.
+  const auto naming_period = static_cast<uint64_t>(plan_.frequency) + 1;
+  size_t looks = 0;
+  const size_t count = process.threads.size();
+  for (size_t i = 0; i < count; ++i) {
+    Thread& thread = *process.threads[i];
+    if (thread.active_in >= round_.number || thread.ended) continue;
+    const bool name_due = plan_.names && (thread.slot + round_.number) % naming_period == 0;
+    if (thread.idle && !name_due) {
+      if (!thread.selected) continue;
+      if (proven) {
+        recorder_.reuse(thread, round_);
+        continue;
+      }
+      if (++looks % 16 == 0) stops_.serve();
+      if (thread.idle && observer_.reuse_if_idle(thread, round_)) continue;
+    }
+    roster_.activate(thread);
+    observe_now(thread);
+    await_displaced();
+  }
+  if (!proven) proof_.recount(process);
+}
+
+void Rounds::visit_cpus() {
+  // A thread may move to another CPU as we arrive, and be followed.
+  for (size_t visits = 2 * to_visit_.size() + 4; visits > 0 && !to_visit_.empty(); --visits) {
+    stops_.serve();
+    const int cpu = to_visit_.front()->cpu;
+    const Time started = Clock::now();
+    if (pin_.move_to(cpu)) {
+      // Our arrival may have been at a call. The nap is what makes the moment fair.
+      nap(Duration(std::uniform_int_distribution(30'000, 90'000)(random_)));
+      observe_here(false);
+      disturbed_ += (Clock::now() - started) / 2;
+      await_displaced();
+      continue;
+    }
+    std::erase_if(to_visit_, [&](Thread* thread) {
+      if (thread->cpu != cpu) return false;
+      observe_now(*thread);
+      tally_.forbidden += thread->state == State::Running ? 1 : 0;
+      return true;
+    });
+  }
+  pin_.release();
+  for (Thread* thread : to_visit_) observe_now(*thread);
+  await_displaced();
+}
+
+void Rounds::stop_all() {
+  const Time started = Clock::now();
+  stops_.hold();
+  plain_.clear();
+  for (const auto& process : roster_.processes()) {
+    for (const auto& thread : process->threads) plain_.push_back(thread.get());
+  }
+  for (Thread* thread : plain_) {
+    if (observer_.observe_by_stop(*thread, round_)) displaced_.push_back(thread);
+  }
+  stops_.wait_for(displaced_, Clock::now() + kLongestHold);
+  stops_.release();
+  displaced_.clear();
+  disturbed_ = Clock::now() - started;
+}
+
+Duration Rounds::take(Round round) {
+  round_ = round;
+  disturbed_ = {};
+  recorder_.begin_round(round);
+  if (plan_.stop_all) {
+    stop_all();
+  } else {
+    // Active threads come first: we may have taken the CPU of one that feeds them.
+    choose_visits();
+    for (Thread* thread : roster_.active()) thread->active_in = round.number;
+    const size_t processes = roster_.processes().size();
+    proof_.begin_round(roster_);
+    observe_here(true);
+    for (size_t i = 0; i < plain_.size(); ++i) {
+      if (i % 8 == 7) stops_.serve();
+      observe_now(*plain_[i]);
+    }
+    await_displaced();
+    for (size_t i = 0; i < processes; ++i) observe_idle(*roster_.processes()[i]);
+    visit_cpus();
+  }
+  recorder_.end_round();
+  return disturbed_;
+}
+
+void Rounds::retake(Thread& thread, Round round) {
+  round_ = round;
+  observe_now(thread);
+  await_displaced();
+}
+
+bool Rounds::settle_owed() {
+  bool owed = false;
+  for (size_t i = 0; i < roster_.active().size(); ++i) {
+    Thread& thread = *roster_.active()[i];
+    if (thread.life.owed() > 0) observer_.settle_owed(thread);
+    owed = owed || thread.life.owed() > 0;
+  }
+  return owed;
+}
+
+}  // namespace stacksnap

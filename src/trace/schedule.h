@@ -1,0 +1,37 @@
+// When rounds are taken: each at a random moment of its own slot, with slots on absolute time.
+#pragma once
+
+#include <random>
+
+#include "core/ids.h"
+
+namespace stacksnap {
+
+class Schedule {
+ public:
+  Schedule(double frequency, Time start, uint64_t seed);
+
+  // The moment of the next round.
+  Time due() const { return due_; }
+  Duration period() const { return Duration(static_cast<int64_t>(period_ns_)); }
+
+  // Brings the first round forward, for a start that the target cannot be in step with.
+  void begin_at_once() { due_ = start_; }
+
+  // Moves on to the next slot.
+  void advance() { choose(slot_ + 1); }
+
+  // Gives up the rounds that are over a period late, and returns how many. None is made up later.
+  uint64_t skip_to(Time now);
+
+ private:
+  void choose(uint64_t slot);
+
+  double period_ns_;
+  Time start_;
+  std::minstd_rand random_;
+  uint64_t slot_ = 0;
+  Time due_;
+};
+
+}  // namespace stacksnap

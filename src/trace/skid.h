@@ -1,0 +1,45 @@
+// Whether a thread must be stopped from its own CPU.
+#pragma once
+
+#include <algorithm>
+
+namespace stacksnap {
+
+// An interrupt from another CPU takes microseconds to arrive, and any return from a call in that
+// time takes the stop. So a thread that makes frequent calls would seem to be always in one.
+//
+// Only such a remote stop shows whether this is so. When too many land on a call, the next many
+// stops are made from the thread's own CPU, and then remote ones are tried again.
+class Skid {
+ public:
+  bool prone() const { return local_left_ > 0; }
+
+  void stopped_locally() { local_left_ = std::max(local_left_ - 1, 0); }
+
+  void stopped_remotely(bool on_call) {
+    if (prone()) return;
+    if (!on_call) {
+      clean_ = std::min(clean_ + 1, kForgiven);
+      return;
+    }
+    if (clean_ == kForgiven) {
+      span_ = kFirstSpan;
+    } else {
+      local_left_ = span_;
+      span_ = std::min(span_ * 2, kLongestSpan);
+    }
+    clean_ = 0;
+  }
+
+ private:
+  // One in this many may land on a call: the error is then under 2 points.
+  static constexpr int kForgiven = 64;
+  static constexpr int kFirstSpan = 128;
+  static constexpr int kLongestSpan = 1024;
+
+  int clean_ = 0;
+  int local_left_ = 0;
+  int span_ = kFirstSpan;
+};
+
+}  // namespace stacksnap

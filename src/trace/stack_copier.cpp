@@ -1,0 +1,90 @@
+#include "trace/stack_copier.h"
+
+#include <algorithm>
+
+#include "arch/machine.h"
+
+namespace stacksnap {
+namespace {
+
+// Within this of its anchor, a stack is copied without asking where its mapping ends.
+constexpr uint64_t kNear = 64 << 10;
+constexpr uint64_t kLargestCopy = 128 << 20;
+// The main thread's anchor is the sp that it started with.
+constexpr uint64_t kAboveAnchor = 64;
+
+}  // namespace
+
+void StackExtent::learn(const Hint& hint) {
+  if (hint.cut && top != 0) {
+    top = 0;
+    top_misled = true;
+  } else if (hint.cut) {
+    modest = std::min(modest * 8, kLargestCopy);
+  } else if (!top_misled && hint.top < anchor && anchor - hint.top < kLargestCopy) {
+    top = std::max(top, hint.top);
+  }
+}
+
+bool StackExtent::can_grow() const { return top != 0 || modest < kLargestCopy; }
+
+StackCopier::StackCopier() : buffer_(2 * kNear) {}
+
+StackCopier::Piece StackCopier::copy_one(Program& program, Tid tid, const StackExtent& extent,
+                                         Address sp, size_t offset) {
+  Address start = (sp - arch::kRedZone) & ~Address{7};
+  Address end = extent.anchor + kAboveAnchor;
+  bool partial = false;
+
+  bool at_home = sp < end && end - sp <= kNear;
+  if (!at_home) {
+    const auto region = program.region_at(tid, sp);
+    at_home = region && region->contains(extent.anchor) && sp < end && end - sp <= kLargestCopy;
+    partial = !at_home && (!region || region->end - sp > extent.modest);
+    if (!at_home) end = partial ? sp + extent.modest : region->end;
+  }
+  if (at_home && sp < extent.top) {
+    end = extent.top;
+    partial = true;
+  }
+  if (start > sp || end < sp) return {};
+
+  if (buffer_.size() < offset + (end - start)) buffer_.resize(offset + (end - start));
+  const auto read = [&] {
+    return program.memory().read(start, std::span(buffer_).subspan(offset, end - start));
+  };
+  size_t size = read();
+  if (size == 0) {
+    // The red zone may hang over the end of the mapping.
+    start = sp & ~Address{7};
+    size = read();
+  }
+  partial_ = partial_ || (partial && size == end - start);
+  return {start, offset, size};
+}
+
+bool StackCopier::copy(Program& program, Pid pid, Tid tid, StackExtent& extent, Address sp) {
+  if (extent.anchor == 0) {
+    extent.anchor = tid == pid ? program.main_stack_top() : thread_data_address(tid);
+  }
+  partial_ = false;
+  pieces_ = {copy_one(program, tid, extent, sp, 0), Piece{}};
+  const Piece& first = pieces_[0];
+
+  const std::span searched(buffer_.data(), std::min<size_t>(first.size, 4 * kNear));
+  const auto interrupted = arch::interrupted_sp(first.start, searched);
+  if (interrupted && *interrupted - first.start >= first.size) {
+    pieces_[1] = copy_one(program, tid, extent, *interrupted, first.size);
+  }
+  return first.size > 0;
+}
+
+void StackCopier::fill(Snapshot& snapshot) const {
+  for (const Piece& piece : pieces_) {
+    const uint8_t* bytes = buffer_.data() + piece.offset;
+    if (piece.size > 0) snapshot.stacks.push_back({piece.start, {bytes, bytes + piece.size}});
+  }
+  snapshot.partial = partial_;
+}
+
+}  // namespace stacksnap

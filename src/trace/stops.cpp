@@ -1,0 +1,274 @@
+#include "trace/stops.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "os/inspect.h"
+#include "os/scheduler.h"
+#include "trace/repair.h"
+
+namespace stacksnap {
+namespace {
+
+using namespace std::chrono_literals;
+using Kind = Event::Kind;
+
+// A thread on a CPU stops well within this.
+constexpr Duration kQuickStop = 60us;
+
+}  // namespace
+
+Stops::Stops(Roster& roster, Recorder& recorder, Tally& tally, Pid command)
+    : roster_(roster), recorder_(recorder), tally_(tally), command_(command) {}
+
+bool Stops::stays_with(Process& process) {
+  if (process.attachment == Attachment::Stay && process.loaded &&
+      process.loaded->checks_for_leaks()) {
+    process.attachment = Attachment::Briefly;
+    recorder_.note(
+        "a process with a sanitizer's leak check is sampled as with --no-follow, since the check "
+        "needs ptrace itself: its children are not sampled");
+  }
+  return process.attachment == Attachment::Stay;
+}
+
+int Stops::seize(Tid tid, ptrace::Reports reports) {
+  seizing_ = tid;
+  const int error = ptrace::seize(tid, reports);
+  seizing_ = 0;
+  return error;
+}
+
+bool Stops::request(Thread& thread, Round round) {
+  if (!thread.attached && seize(thread.tid, ptrace::Reports::Exec) != 0) return false;
+  thread.interrupted_at = Clock::now();
+  thread.attached = ptrace::interrupt(thread.tid);
+  if (!thread.attached) return false;
+  thread.life.interrupted(thread.state != State::Running);
+  thread.life.owe(round);
+  return true;
+}
+
+void Stops::poll_for(Thread& thread) {
+  while (!serve_one(thread.tid) && Clock::now() - thread.interrupted_at < kQuickStop) {
+  }
+}
+
+bool Stops::serve_one(Tid tid) {
+  // A held thread would be reported again and again.
+  if (std::ranges::find(held_, tid, &Held::tid) != held_.end()) return false;
+  const auto event = next_event(tid);
+  if (event) handle(*event);
+  return event.has_value();
+}
+
+void Stops::serve_all() {
+  // A target that makes events as fast as we serve them must not keep the rounds waiting.
+  constexpr int kMostAtOnce = 64;
+  for (int served = 0; served < kMostAtOnce && !command_exited_; ++served) {
+    const Time started = Clock::now();
+    const auto event = next_event();
+    if (!event) {
+      const Time now = Clock::now();
+      search_allowed_ = now + 8 * (now - started);
+      search_due_ = false;
+      break;
+    }
+    handle(*event);
+  }
+  command_exited_ = command_exited_ || (command_ != 0 && has_exited(command_));
+}
+
+void Stops::serve() {
+  if (const auto tid = await_child_signal(0ns)) {
+    search_due_ = true;
+    if (*tid != 0) serve_one(*tid);
+  }
+  if (search_due_ && !holding_ && Clock::now() >= search_allowed_) serve_all();
+}
+
+void Stops::wait(Time deadline) {
+  if (!search_due_ || command_exited_) {
+    const auto tid = await_child_signal(deadline - Clock::now());
+    if (!tid) return;
+    search_due_ = true;
+    if (*tid != 0) serve_one(*tid);
+  }
+  serve_all();
+}
+
+void Stops::wait_for(std::span<Thread* const> threads, Time deadline) {
+  const auto awaited = [](const Thread* thread) {
+    return !thread->ended && thread->life.awaited();
+  };
+  while (true) {
+    for (Thread* thread : threads) {
+      if (awaited(thread)) serve_one(thread->tid);
+    }
+    if (std::ranges::none_of(threads, awaited)) return;
+    const Duration left = deadline - Clock::now();
+    const auto tid = left > 0ns ? await_child_signal(left) : std::nullopt;
+    if (!tid) return;
+    search_due_ = true;
+    if (*tid != 0) serve_one(*tid);
+  }
+}
+
+void Stops::release() {
+  for (const Held& held : held_) ptrace::resume(held.tid, held.how, held.signal);
+  held_.clear();
+  holding_ = false;
+}
+
+// A new thread's first stop and its parent's report of it come in either order.
+Thread* Stops::adopt(Tid tid) {
+  const std::string status = read_file(proc_path(tid, "status")).value_or("");
+  const auto pid = static_cast<Pid>(status_number(status, "Tgid").value_or(0));
+  if (pid == 0 || status_number(status, "TracerPid") != static_cast<uint64_t>(gettid())) {
+    return nullptr;
+  }
+  Process* process = pid == tid ? nullptr : roster_.find_process(pid);
+  if (process == nullptr) process = &roster_.add_process(pid, Attachment::Stay);
+  Thread& thread = roster_.add(*process, tid);
+  thread.attached = true;
+  thread.ran_at = Clock::now();
+  thread.life.born();
+  return &thread;
+}
+
+// Every other thread has ended, and this one has taken the leader's id.
+Thread* Stops::after_exec(const Event& event) {
+  Thread* thread = roster_.find(event.other);
+  if (thread == nullptr) thread = roster_.find(event.tid);
+  if (thread == nullptr) thread = adopt(event.tid);
+  if (thread == nullptr) return nullptr;
+
+  Process& process = *thread->process;
+  for (const auto& other : process.threads) {
+    if (other.get() != thread) roster_.remove(*other);
+  }
+  if (thread->tid != event.tid) roster_.renumber(*thread, event.tid);
+  thread->extent = {};
+  thread->skid = {};
+  thread->spared = false;
+  thread->reports_exit = false;
+  process.launching = false;
+  process.named_round = 0;
+  process.loaded = std::make_unique<Program>(process.pid, event.tid);
+  if (const auto stat = thread->name.empty() ? std::nullopt : thread->read_stat()) {
+    thread->name = stat->name;
+  }
+  if (geteuid() != 0 && lost_privilege(process.pid)) {
+    recorder_.note(fmt::format(
+        "{} is set-user-ID or set-group-ID, and under a tracer it runs without that privilege; "
+        "use --no-follow, or run stacksnap as root",
+        read_link(proc_path(process.pid, "exe")).value_or("a program")));
+  }
+  return thread;
+}
+
+void Stops::handle(const Event& event) {
+  Thread* thread = event.kind == Kind::Exec ? after_exec(event) : roster_.find(event.tid);
+  if (event.kind == Kind::Gone) {
+    if (event.tid == command_) {
+      command_exited_ = true;
+    } else {
+      reap(event.tid);
+    }
+    if (thread == nullptr) return;
+    tally_.lost_exited += thread->life.react(event, true).lost.size();
+    roster_.remove(*thread);
+    return;
+  }
+  if (thread == nullptr) thread = adopt(event.tid);
+  if (thread == nullptr) {
+    ptrace::resume(event.tid, ptrace::Resume::Detach, event.signal);
+    return;
+  }
+  handle_stop(*thread, event);
+  if (event.kind == Kind::Birth && roster_.find(event.other) == nullptr) adopt(event.other);
+}
+
+void Stops::apply_repair(Thread& thread, arch::RawRegisters& raw, Reaction& reaction) {
+  const auto finished = arch::call_at_stop(raw);
+  if (!finished) return;
+  thread.spared = thread.spared || is_fragile(finished->call);
+  const ProcessMemory& memory = thread.process->program(thread.tid).memory();
+  const Remedy remedy = remedy_for(thread.tid, *finished, reaction.repair, memory);
+  if (remedy == Remedy::None) return;
+  arch::restart_call(
+      raw, remedy == Remedy::Replay ? arch::Restart::Always : arch::Restart::UnlessHandled);
+  if (ptrace::set_registers(thread.tid, raw) && remedy == Remedy::Replay) {
+    thread.life.replay(reaction);
+  }
+}
+
+void Stops::resume(Thread& thread, const Reaction& reaction, bool requested) {
+  const ptrace::Resume how = reaction.resume.value_or(ptrace::Resume::Continue);
+  thread.attached = how != ptrace::Resume::Detach;
+  // Not while we attach: an exec then waits for its siblings to die, and our seize for the exec,
+  // so nobody could resume them from their last stop.
+  if (!thread.reports_exit && thread.process->attachment == Attachment::Stay &&
+      !thread.process->attaching) {
+    thread.reports_exit = ptrace::set_reports(thread.tid, ptrace::Reports::Exits);
+  }
+  if (holding_ && requested) {
+    held_.push_back({thread.tid, how, reaction.signal});
+  } else {
+    ptrace::resume(thread.tid, how, reaction.signal);
+  }
+}
+
+void Stops::handle_stop(Thread& thread, const Event& event) {
+  const Time noticed = Clock::now();
+  Process& process = *thread.process;
+  const bool requested = thread.life.awaited() && thread.interrupted_at != Time();
+  Reaction reaction = thread.life.react(event, stays_with(process));
+  const bool wanted = !reaction.counted.empty();
+  roster_.unsettle(thread);
+
+  std::optional<arch::RawRegisters> raw;
+  if (wanted || reaction.repair != Repair::None) raw = ptrace::registers(thread.tid);
+  const Registers registers = raw ? arch::registers_at_stop(*raw) : Registers();
+  const bool on_call = raw && arch::call_at_stop(*raw);
+  if (raw && reaction.repair != Repair::None) apply_repair(thread, *raw, reaction);
+  if (!wanted) return resume(thread, reaction, false);
+  if (!raw) {
+    tally_.lost_exited += reaction.counted.size();
+    return resume(thread, reaction, false);
+  }
+
+  const Sight sight = recorder_.copy(thread, registers) ? Sight::Stopped : Sight::Unreadable;
+  std::unique_ptr<Snapshot> snapshot;
+  if (event.kind != Kind::Trap || process.program(thread.tid).restless()) {
+    snapshot = recorder_.develop(thread, sight, true);
+  }
+  // A thread that waits for a CPU may still be waiting in the next round. It is then not stopped
+  // again, which also ensures that it gets to run between two stops.
+  Duration excused{};
+  const bool slow = !requested || noticed - thread.interrupted_at > 4 * kQuickStop;
+  if (const auto progress = slow || thread.crowded ? thread.read_progress() : std::nullopt) {
+    if (thread.state == State::Running && progress->ran_ns != 0) thread.settled = progress;
+    if (slow) excused = Duration(progress->queued_ns - thread.progress.queued_ns);
+    if (slow) excused += Duration(progress->ran_ns - thread.progress.ran_ns);
+  }
+  resume(thread, reaction, requested);
+  const Time began = requested ? std::min(thread.interrupted_at + excused, noticed) : noticed;
+  const Duration pause = Clock::now() - began;
+
+  if (requested && event.kind == Kind::Trap && thread.state == State::Running) {
+    if (thread.stop_is_local) {
+      thread.skid.stopped_locally();
+    } else {
+      tally_.skidded += thread.skid.prone() ? 1 : 0;
+      thread.skid.stopped_remotely(on_call);
+    }
+  }
+  if (!snapshot) snapshot = recorder_.develop(thread, sight, false);
+  recorder_.add_wait(thread, thread.asleep_in, *snapshot);
+  recorder_.record(thread, std::move(snapshot), reaction.counted, pause);
+}
+
+}  // namespace stacksnap

@@ -1,0 +1,23 @@
+// Which processes can be sampled, and why another cannot.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/ids.h"
+
+namespace stacksnap {
+
+// The process that has thread `id`. Throws Error if it is not one that could be sampled.
+Pid resolve_target(Tid id);
+
+// Every descendant of `roots`, but for us and the rest of our pipeline.
+std::vector<Pid> descendants_of(const std::vector<Pid>& roots);
+
+// "4120 (redis-server)"
+std::string describe_process(Pid pid);
+
+// The cause and the remedy, when attaching to a thread or reading it failed with `error`.
+std::string explain_refusal(Pid pid, Tid tid, int error);
+
+}  // namespace stacksnap

@@ -1,0 +1,93 @@
+// What the tracer keeps of one thread and of one process.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "os/procfs.h"
+#include "os/task_file.h"
+#include "trace/life.h"
+#include "trace/plan.h"
+#include "trace/program.h"
+#include "trace/skid.h"
+#include "trace/stack_copier.h"
+
+namespace stacksnap {
+
+struct Process;
+
+struct Thread {
+  Process* process = nullptr;
+  Tid tid = 0;
+  uint32_t slot = 0;
+
+  bool ended = false;    // it is swept away between rounds
+  bool idle = false;     // it has not run for long, and is not in the roster's active list
+  bool selected = true;  // by --thread
+  State state = State::Running;
+  uint64_t active_in = 0;  // the last round that began with it active, or in which it was born
+  // While its progress is still this, its last snapshot holds.
+  std::optional<Progress> settled;
+
+  uint64_t serial = 0;
+  std::string name;
+  std::optional<Call> asleep_in;  // at the last look
+  bool attached = false;
+  bool reports_exit = false;
+  bool spared = false;  // it was seen in a call that a stop would break
+  bool woke_during_peek = false;
+  Life life;
+  StackExtent extent;
+
+  // Its progress at the last look, and what that says of the time since the one before.
+  Progress progress;
+  Time looked_at;
+  Time ran_at;
+  double busy = 1;       // the share of recent time that it was running or runnable
+  bool crowded = false;  // it has had to wait for a CPU
+  int cpu = -1;
+  Skid skid;
+
+  // Of the stop that is awaited.
+  Time interrupted_at;
+  bool stop_is_local = false;
+
+  TaskFile schedstat_file{"schedstat"};
+  TaskFile syscall_file{"syscall"};
+  TaskFile stat_file{"stat"};
+
+  bool sampled() const { return !ended && !life.exiting(); }
+
+  // Each is none if the thread has gone; read_position() also if we may not look.
+  std::optional<Progress> read_progress();
+  std::optional<Position> read_position();
+  std::optional<Stat> read_stat();
+
+  void note_progress(const Progress& now, Time time);
+};
+
+struct Process {
+  Pid pid = 0;
+  uint64_t started = 0;  // tells it from a later process with its id; 0 if not read
+  Attachment attachment = Attachment::Stay;
+  bool attaching = false;
+  bool launching = false;  // our own child, which is not sampled before its exec
+  bool relist = false;     // its threads may not be those that we know
+  std::vector<std::unique_ptr<Thread>> threads;
+  size_t idle_threads = 0;
+
+  std::string name;
+  std::string command;
+  uint64_t named_round = 0;
+  TaskFile comm_file{"comm"};
+
+  // At least this much of its CPU time is that of threads that we do not sample.
+  std::optional<int64_t> unsampled_ns;
+
+  // Made when first needed, which for most short-lived processes is never.
+  std::unique_ptr<Program> loaded;
+  Program& program(Tid live_tid);
+};
+
+}  // namespace stacksnap

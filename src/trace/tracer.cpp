@@ -1,0 +1,204 @@
+#include "trace/tracer.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "core/error.h"
+#include "trace/targets.h"
+
+namespace stacksnap {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A thread that has not run for this long is looked at last, or not at all (IdleProof).
+constexpr Duration kIdleAfter = 2s;
+
+// At the end, how long a stop that was asked for may still take.
+constexpr Duration kLastStop = 2s;
+constexpr Duration kLastStopInHaste = 300ms;
+
+uint64_t ticks_since_boot() {
+  timespec now{};
+  clock_gettime(CLOCK_BOOTTIME, &now);
+  const long per_second = sysconf(_SC_CLK_TCK);
+  return now.tv_sec * per_second + now.tv_nsec * per_second / 1'000'000'000;
+}
+
+}  // namespace
+
+Tracer::Tracer(const Plan& plan, Channel& channel, Command* command)
+    : plan_(plan),
+      channel_(channel),
+      command_(command),
+      roster_(tally_),
+      recorder_(plan, roster_, channel, tally_),
+      stops_(roster_, recorder_, tally_, command != nullptr ? command->pid() : 0),
+      attacher_(plan, roster_, recorder_, stops_) {}
+
+void Tracer::attach_targets() {
+  if (command_ != nullptr) {
+    Process& process = attacher_.attach(command_->pid());
+    process.launching = process.attachment == Attachment::Stay;
+    process.loaded.reset();
+    command_->release();
+    if (!process.launching) command_->start_error();
+    while (process.launching && !stops_.command_exited() && !interrupted_) {
+      stops_.wait(Clock::now() + 1s);
+    }
+    return;
+  }
+
+  std::vector<std::string> failures;
+  for (const Tid id : plan_.pids) {
+    try {
+      const Pid pid = resolve_target(id);
+      if (roster_.find_process(pid) == nullptr) attacher_.attach(pid);
+    } catch (const Error& error) {
+      failures.emplace_back(error.what());
+      roster_.sweep(Time());
+    }
+  }
+  for (size_t i = 0; i < failures.size(); ++i) {
+    if (roster_.empty() && i + 1 == failures.size()) throw Error(failures[i]);
+    recorder_.note(failures[i]);
+  }
+  if (plan_.tree) attacher_.attach_descendants(0);
+}
+
+void Tracer::attach_again() {
+  const Tally before = tally_;
+  for (const auto& [pid, started] : std::exchange(left_, {})) {
+    if (read_stat(pid, pid).value_or(Stat()).started != started) continue;
+    try {
+      attacher_.attach(resolve_target(pid));
+    } catch (const Error& error) {
+      recorder_.note(error.what());
+    }
+  }
+  tally_.processes = before.processes;
+  tally_.threads = before.threads;
+  if (plan_.attachment == Attachment::Stay) attacher_.attach_descendants(left_at_);
+}
+
+bool Tracer::targets_gone() {
+  if (command_ != nullptr) return stops_.command_exited();
+  if (roster_.empty()) attacher_.refresh(0);
+  return roster_.empty();
+}
+
+// Returns false if the run is to end first.
+bool Tracer::wait_until(Time deadline) {
+  while (!interrupted_ && !targets_gone()) {
+    const Time now = Clock::now();
+    if (now >= deadline) return true;
+    if (roster_.needs_sweep()) roster_.sweep(Time());
+    // No event tells of the end of a process that we do not hold.
+    const Time next = std::min(deadline, now + 250ms);
+    stops_.wait(next);
+    if (next < deadline && Clock::now() >= next) attacher_.drop_dead();
+    recorder_.send();
+  }
+  return false;
+}
+
+// Returns whether the run is over.
+bool Tracer::sample(Rounds& rounds) {
+  Schedule& schedule = *schedule_;
+  const Time end = plan_.duration ? started_ + *plan_.duration : Time::max();
+  Time rested;
+  while (tally_.rounds != plan_.rounds) {
+    if (!wait_until(std::min(std::max(schedule.due(), rested), end))) return !interrupted_;
+    const Time began = Clock::now();
+    tally_.missed_late += schedule.skip_to(std::min(began, end));
+    if (schedule.due() >= end || began >= std::max(end, schedule.due() + schedule.period())) break;
+    if (schedule.due() > began) continue;
+    schedule.advance();
+    if (channel_.full()) {
+      ++tally_.missed_backlog;
+      continue;
+    }
+
+    recorder_.take_hints();
+    attacher_.refresh(++tally_.rounds);
+    tally_.elapsed = began - started_;
+    const Duration disturbed =
+        rounds.take({tally_.rounds, std::chrono::system_clock::now().time_since_epoch()});
+    roster_.sweep(began - kIdleAfter);
+    stops_.serve();
+    // Whatever the rate, the target gets most of its own time, and others some of our CPU.
+    const Time now = Clock::now();
+    rested = now + std::min<Duration>(2 * disturbed + (now - began) / 8, 1s);
+  }
+  if (plan_.duration && tally_.rounds != plan_.rounds) wait_until(end);
+  return true;
+}
+
+// A stop that is under way must be served too, or the EINTR that it caused would get through.
+void Tracer::collect_owed(Rounds& rounds) {
+  const Time started = Clock::now();
+  while (true) {
+    for (const Hint& hint : recorder_.take_hints()) {
+      Thread* thread = roster_.find(hint.tid);
+      if (thread != nullptr) rounds.retake(*thread, hint.round);
+      tally_.lost_exited += thread == nullptr || !thread->sampled() ? 1 : 0;
+    }
+    const bool owed = rounds.settle_owed();
+    recorder_.send();
+    const Duration waited = Clock::now() - started;
+    if (interrupted_ && waited > kLastStopInHaste) break;
+    if (!recorder_.awaits_hints() && (!owed || waited > kLastStop)) break;
+    stops_.wait(Clock::now() + 500us);
+    // The command's exit stays reported, and hides the events behind it.
+    if (stops_.command_exited()) stops_.wait_for(std::vector(roster_.active()), Time());
+  }
+}
+
+void Tracer::leave() {
+  left_at_ = ticks_since_boot();
+  for (const auto& process : roster_.processes()) {
+    const auto stat = read_stat(process->pid, process->pid);
+    if (stat) left_.emplace_back(process->pid, stat->started);
+    for (const auto& thread : process->threads) {
+      tally_.lost_never_stopped += thread->life.settle().size();
+    }
+  }
+  roster_.clear();
+  recorder_.send();
+}
+
+bool Tracer::run() {
+  become_prompt();
+  attaching_ = true;
+  if (schedule_) {
+    attach_again();
+    tally_.missed_suspended += schedule_->skip_to(Clock::now());
+  } else {
+    attach_targets();
+    started_ = Clock::now();
+    schedule_.emplace(plan_.frequency, started_, started_.time_since_epoch().count());
+    if (command_ == nullptr) schedule_->begin_at_once();
+  }
+  attaching_ = false;
+
+  Rounds rounds(plan_, roster_, recorder_, stops_, tally_);
+  const bool over = sample(rounds);
+  tally_.elapsed = Clock::now() - started_;
+  collect_owed(rounds);
+  leave();
+  interrupted_ = false;
+  return over;
+}
+
+void Tracer::unblock() {
+  const Tid tid = stops_.seizing();
+  if (tid != std::exchange(last_seen_seizing_, tid) || tid == 0) return;
+  // The first is the leader, which the exec takes care of itself.
+  const std::vector<Tid> threads = list_ids(proc_path(tid, "task"));
+  for (size_t i = 1; i < threads.size(); ++i) {
+    if (has_exited(threads[i])) reap(threads[i]);
+  }
+}
+
+}  // namespace stacksnap

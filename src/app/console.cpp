@@ -1,0 +1,48 @@
+#include "app/console.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <string>
+#include <utility>
+
+#include "core/text.h"
+
+namespace stacksnap {
+namespace {
+
+constexpr std::string_view kPrefix = "stacksnap: ";
+
+void put(const std::string& text) { std::fwrite(text.data(), 1, text.size(), stderr); }
+
+bool can_redraw() {
+  const char* term = std::getenv("TERM");
+  return isatty(STDERR_FILENO) != 0 && (term == nullptr || std::string_view(term) != "dumb");
+}
+
+}  // namespace
+
+void say(std::string_view text) { put(std::string(kPrefix) + clean_text(text) + '\n'); }
+
+ProgressLine::ProgressLine(bool wanted) : enabled_(wanted && can_redraw()) {}
+
+void ProgressLine::show(std::string_view text) {
+  const pid_t foreground = tcgetpgrp(STDERR_FILENO);
+  if (!enabled_ || (foreground > 0 && foreground != getpgrp())) return;
+  std::string line = std::string(kPrefix) += text;
+  // A line that wrapped could not be drawn over.
+  winsize window{};
+  if (ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 0) {
+    line = line.substr(0, window.ws_col - 1);
+  }
+  put("\r" + line + "\033[K");
+  shown_ = true;
+}
+
+void ProgressLine::hide() {
+  if (std::exchange(shown_, false)) put("\r\033[K");
+}
+
+}  // namespace stacksnap

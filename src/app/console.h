@@ -1,0 +1,26 @@
+// What we tell the user on stderr.
+#pragma once
+
+#include <string_view>
+
+namespace stacksnap {
+
+// One line, after "stacksnap: ". The text may hold a target's bytes.
+void say(std::string_view text);
+
+// A line that is drawn over and over, while we are in a terminal's foreground.
+class ProgressLine {
+ public:
+  explicit ProgressLine(bool wanted);
+  ~ProgressLine() { hide(); }
+
+  bool enabled() const { return enabled_; }
+  void show(std::string_view text);
+  void hide();
+
+ private:
+  bool enabled_;
+  bool shown_ = false;
+};
+
+}  // namespace stacksnap

@@ -1,0 +1,39 @@
+// Every option, once: the table drives both the parser and --help.
+#pragma once
+
+#include <span>
+
+#include "app/options.h"
+
+namespace stacksnap {
+
+// The options as they were typed, before defaults that depend on one another are settled.
+struct Typed {
+  Options options;
+  std::optional<Format> format;
+  std::vector<std::string> outputs;
+  bool no_follow = false;
+  bool no_stop = false;
+  bool on_cpu = false;
+  bool off_cpu = false;
+};
+
+struct Argument {
+  std::string_view option;  // as typed, for messages
+  std::string value;
+};
+
+struct OptionSpec {
+  char letter;  // or 0
+  const char* name;
+  const char* value;  // what it takes, or null; in brackets if that may come later
+  bool live;          // it means nothing to a saved profile
+  const char* help;
+  void (*apply)(Typed& typed, const Argument& argument);
+};
+
+std::span<const OptionSpec> option_table();
+
+std::string help_text();
+
+}  // namespace stacksnap

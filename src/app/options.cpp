@@ -1,0 +1,183 @@
+#include "app/options.h"
+
+#include <fmt/core.h>
+#include <getopt.h>
+
+#include <algorithm>
+
+#include "app/option_table.h"
+#include "app/option_values.h"
+#include "core/error.h"
+
+namespace stacksnap {
+namespace {
+
+using Job = Options::Job;
+
+// What getopt_long returns for a word that is no option, and for the first option of the table.
+constexpr int kOperand = 1;
+constexpr int kFirstOption = 256;
+
+struct Words {
+  Typed typed;
+  std::vector<std::string> operands;
+  std::optional<std::vector<std::string>> after_dashes;
+  std::string live_option;  // the first that was given
+};
+
+[[noreturn]] void refuse_option(int code, std::string_view word) {
+  const bool is_long = word.starts_with("--");
+  const std::string name = is_long ? std::string(word.substr(0, word.find('=')))
+                                   : fmt::format("-{}", static_cast<char>(optopt));
+  if (code == ':') throw UsageError(fmt::format("{} needs a value; see stacksnap --help", name));
+  if (is_long && optopt != 0)
+    throw UsageError(fmt::format("{} takes no value; leave it out", name));
+  throw UsageError(fmt::format("unknown option {}; see stacksnap --help", name));
+}
+
+Words read_words(int argc, char** argv) {
+  const std::span<const OptionSpec> table = option_table();
+  std::string letters = "-:";
+  std::vector<option> names;
+  for (const OptionSpec& spec : table) {
+    const int takes = spec.value == nullptr ? no_argument
+                      : *spec.value == '['  ? optional_argument
+                                            : required_argument;
+    names.push_back({spec.name, takes, nullptr, kFirstOption + static_cast<int>(names.size())});
+    if (spec.letter != 0) letters += spec.letter;
+    if (spec.letter != 0 && takes == required_argument) letters += ':';
+  }
+  names.push_back({});
+
+  Words words;
+  optind = 0;
+  while (true) {
+    const int word = std::max(optind, 1);
+    const int code = getopt_long(argc, argv, letters.c_str(), names.data(), nullptr);
+    if (code == -1) {
+      if (word < argc) words.after_dashes.emplace(argv + optind, argv + argc);
+      return words;
+    }
+    if (code == '?' || code == ':') refuse_option(code, argv[word]);
+    if (code == kOperand) {
+      words.operands.emplace_back(optarg);
+      continue;
+    }
+    const bool is_long = code >= kFirstOption;
+    const OptionSpec& spec =
+        is_long ? table[code - kFirstOption] : *std::ranges::find(table, code, &OptionSpec::letter);
+    const std::string name =
+        is_long ? fmt::format("--{}", spec.name) : fmt::format("-{}", spec.letter);
+    spec.apply(words.typed, {name, optarg != nullptr ? optarg : ""});
+    if (spec.live && words.live_option.empty()) words.live_option = name;
+    const Job job = words.typed.options.job;
+    if (job == Job::Help || job == Job::Version) return words;
+  }
+}
+
+void settle_outputs(Typed& typed, Format plain) {
+  if (typed.outputs.empty()) typed.outputs.emplace_back("-");
+  const bool several = typed.outputs.size() > 1;
+  if (typed.format && several && std::ranges::count(typed.outputs, "-") == 0) {
+    throw UsageError(
+        "--format is for stdout or for a single -o; with several files, let their endings decide, "
+        "or add -o -");
+  }
+  for (const std::string& path : typed.outputs) {
+    Format format = format_of_path(path);
+    if (format == Format::Folded) format = plain;
+    if (typed.format && (!several || path == "-")) format = *typed.format;
+    typed.options.output.specs.push_back({path, format});
+  }
+}
+
+void settle_targets(Words& words) {
+  Options& options = words.typed.options;
+  for (const std::string& operand : words.operands) {
+    for (const Pid pid : parse_pids("PID", operand)) options.plan.pids.push_back(pid);
+  }
+  if (words.after_dashes) {
+    options.command = *words.after_dashes;
+    if (options.command.empty()) throw UsageError("no command after --; name the one to start");
+    if (!options.plan.pids.empty()) {
+      throw UsageError("both a process id and a command were given; choose one");
+    }
+  } else if (options.plan.pids.empty()) {
+    throw UsageError("nothing to sample; give a PID, -p PID or -- COMMAND (see stacksnap --help)");
+  }
+}
+
+void settle_plan(Typed& typed) {
+  Options& options = typed.options;
+  Plan& plan = options.plan;
+  if (typed.no_stop && plan.stop_all) {
+    throw UsageError("--stop-all and --no-stop contradict each other; choose one");
+  }
+  if (typed.on_cpu && typed.off_cpu) {
+    throw UsageError("--on-cpu and --off-cpu exclude each other; leave both out to get both");
+  }
+  plan.on_cpu = !typed.off_cpu;
+  plan.off_cpu = !typed.on_cpu;
+
+  // In a single round there is nothing to follow.
+  const bool once = plan.rounds == 1U && options.command.empty();
+  plan.attachment = typed.no_stop             ? Attachment::Never
+                    : typed.no_follow || once ? Attachment::Briefly
+                                              : Attachment::Stay;
+
+  const auto by = [&](Root root) { return std::ranges::count(options.naming.roots, root) > 0; };
+  const bool dump = options.writes(Format::Dump);
+  const bool by_thread = dump || options.writes(Format::Jsonl);
+  const bool pprof = options.writes(Format::Pprof);
+  plan.deadlocks = by_thread;
+  plan.waits = by_thread || options.naming.why;
+  plan.states = plan.waits || plan.kernel || by(Root::State) || typed.on_cpu || typed.off_cpu ||
+                pprof || options.writes(Format::Svg) || options.writes(Format::Top);
+  plan.names = by_thread || by(Root::Thread) || !plan.threads.empty() || pprof ||
+               options.writes(Format::Speedscope);
+  plan.commands = dump || by(Root::Command);
+  plan.beside_tracers = plan.beside_tracers || dump;
+  plan.retake = once;
+  plan.prompt = options.engine == EngineKind::Libunwind || options.flush == Duration();
+  options.naming.addresses = by_thread || pprof;
+  if (dump) options.symbols.inlines = options.symbols.lines = true;
+}
+
+}  // namespace
+
+bool Options::uses_stdout() const {
+  return stats == "-" || std::ranges::count(output.specs, "-", &OutputSpec::path) > 0;
+}
+
+bool Options::writes(Format format) const {
+  return std::ranges::count(output.specs, format, &OutputSpec::format) > 0;
+}
+
+Options parse_options(int argc, char** argv) {
+  Words words = read_words(argc, argv);
+  Typed& typed = words.typed;
+  Options& options = typed.options;
+  if (options.job == Job::Read) {
+    if (!words.live_option.empty()) {
+      throw UsageError(
+          fmt::format("{} is for a live process, and means nothing with --read; "
+                      "leave it out",
+                      words.live_option));
+    }
+    for (const auto& files : {words.operands, words.after_dashes.value_or(options.command)}) {
+      options.files.insert(options.files.end(), files.begin(), files.end());
+    }
+    settle_outputs(typed, Format::Folded);
+  } else if (options.job == Job::Sample) {
+    // In `-p $(pidof nginx)` without quotes, the further ids are no bare PIDs.
+    const bool bare = !words.operands.empty() && options.plan.pids.empty();
+    settle_targets(words);
+    if (bare && !options.plan.rounds && !options.plan.duration) options.plan.rounds = 1;
+    options.plan.beside_tracers = bare;
+    settle_outputs(typed, bare ? Format::Dump : Format::Folded);
+    settle_plan(typed);
+  }
+  return options;
+}
+
+}  // namespace stacksnap

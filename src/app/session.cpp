@@ -1,0 +1,215 @@
+#include "app/session.h"
+
+#include <fmt/core.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "app/job.h"
+#include "app/stats_file.h"
+#include "app/worker.h"
+#include "core/error.h"
+#include "core/text.h"
+#include "os/signals.h"
+#include "trace/tracer.h"
+
+namespace stacksnap {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Once we are told to end, neither a tracer that is stuck in the kernel nor a reader that takes
+// nothing may keep us for longer than this.
+constexpr Duration kPatience = 600ms;
+
+std::string subject_of(const Options& options) {
+  std::string subject;
+  for (const std::string& word : options.command) subject += (subject.empty() ? "" : " ") + word;
+  if (const std::vector<Pid>& pids = options.plan.pids; !pids.empty()) {
+    subject = fmt::format("{} ({})", read_stat(pids[0], pids[0]).value_or(Stat()).name, pids[0]);
+    if (pids.size() > 1) subject += fmt::format(" and {} more", pids.size() - 1);
+    if (options.plan.tree) subject += " with descendants";
+  }
+  return clean_text(subject);
+}
+
+class Session {
+ public:
+  explicit Session(const Options& options);
+  int run();
+
+ private:
+  void start_tracer();
+  void end_tracer();
+  void tend_tracer();
+  void tend_worker();
+  void wait(Duration limit);
+  void take_signal(int signal);
+  bool report();
+  int await_command(bool succeeded);
+
+  // In this order: outputs fail before a command exists, and it is forked before signals are
+  // blocked.
+  const Options& options_;
+  Outputs outputs_;
+  StatsFile stats_;
+  std::unique_ptr<Command> command_;
+  Signals signals_;
+  Fd bell_{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+  std::vector<int> pipes_ = outputs_.pipes();
+
+  Channel channel_;
+  Tracer tracer_;
+  Worker worker_;
+  std::optional<Job> tracing_;
+  std::optional<Job> working_;
+  bool tracer_over_ = false;  // written by the tracer's job
+  std::atomic<bool> failed_ = false;
+  std::optional<std::string> error_;
+
+  std::optional<Time> ending_since_;
+  bool signalled_ = false;
+  int suspend_signal_ = 0;
+};
+
+Session::Session(const Options& options)
+    : options_(options),
+      outputs_(options.output),
+      stats_(options.stats),
+      command_(options.command.empty()
+                   ? nullptr
+                   : std::make_unique<Command>(options.command, options.uses_stdout())),
+      tracer_(options.plan, channel_, command_.get()),
+      worker_(options, channel_, outputs_, subject_of(options)) {
+  raise_descriptor_limit();
+}
+
+void Session::start_tracer() {
+  tracing_.emplace("tracer", bell_.get(), [this] { tracer_over_ = tracer_.run(); });
+}
+
+void Session::end_tracer() {
+  if (!ending_since_) ending_since_ = Clock::now();
+  tracer_.interrupt();
+  if (tracing_) tracing_->signal(SIGCHLD);
+}
+
+void Session::take_signal(int signal) {
+  if (signal == SIGCHLD) return;
+  if (signal == SIGCONT) {
+    suspend_signal_ = 0;
+  } else if (Signals::suspends(signal) && tracing_) {
+    // A target whose tracer is stopped would freeze at its next signal, fork or new thread.
+    suspend_signal_ = signal;
+    tracer_.interrupt();
+    tracing_->signal(SIGCHLD);
+  } else if (Signals::suspends(signal)) {
+    Signals::obey(signal);
+  } else {
+    if (signalled_ && !command_ && Clock::now() - ending_since_.value_or(Time::max()) > 1s) {
+      say("ended by a second signal, before the profile was written");
+      _exit(1);
+    }
+    signalled_ = true;
+    end_tracer();
+    if (command_) command_->pass_on(signal);
+  }
+}
+
+void Session::wait(Duration limit) {
+  std::vector<pollfd> watched{{signals_.fd(), POLLIN, 0}, {bell_.get(), POLLIN, 0}};
+  for (const int pipe : pipes_) watched.push_back({pipe, 0, 0});
+  poll(watched.data(), watched.size(), static_cast<int>(limit / 1ms));
+
+  eventfd_t rings = 0;
+  if (watched[1].revents != 0) eventfd_read(bell_.get(), &rings);
+  while (const auto signal = watched[0].revents != 0 ? signals_.take() : std::nullopt) {
+    take_signal(*signal);
+  }
+  // The reader of a pipe has left.
+  if (std::any_of(watched.begin() + 2, watched.end(), [](pollfd p) { return p.revents != 0; })) {
+    pipes_.clear();
+    end_tracer();
+  }
+}
+
+void Session::tend_tracer() {
+  if (!tracing_) return;
+  if (!tracing_->done()) {
+    tracer_.unblock();
+    if (ending_since_ && Clock::now() - *ending_since_ > kPatience) channel_.close();
+    return;
+  }
+  if (!error_) error_ = tracing_->error();
+  tracing_.reset();
+  if (const int signal = std::exchange(suspend_signal_, 0)) Signals::obey(signal);
+  if (!error_ && !tracer_over_ && !ending_since_) return start_tracer();
+
+  if (const int cause = command_ && command_->released() ? command_->start_error() : 0) {
+    error_ = fmt::format("cannot start {}: {}; check its name, its permissions and PATH",
+                         options_.command[0], errno_text(cause));
+  }
+  failed_ = error_.has_value();
+  channel_.close();
+}
+
+void Session::tend_worker() {
+  if (!working_) return;
+  if (working_->done()) {
+    if (!error_) error_ = working_->error();
+    working_.reset();
+    end_tracer();
+  } else if (signalled_ && outputs_.blocked_for() > kPatience) {
+    outputs_.stop_waiting();
+    if (!error_) error_ = "the reader of our output takes nothing, so the profile is cut short";
+  }
+}
+
+// Returns whether the run succeeded.
+bool Session::report() {
+  try {
+    if (error_) throw Error(*error_);
+    Summary summary = worker_.summary();
+    summary.cpu = own_cpu_time();
+    if (!options_.quiet) std::ranges::for_each(summary_lines(summary), say);
+    stats_.write(summary_json(summary));
+    return true;
+  } catch (const Error& error) {
+    say(error.what());
+    return false;
+  }
+}
+
+int Session::await_command(bool succeeded) {
+  if (!command_->released()) return 125;
+  pipes_.clear();
+  signals_.take_children();
+  while (true) {
+    if (const auto status = command_->try_reap()) return *status == 0 && !succeeded ? 125 : *status;
+    wait(1s);
+  }
+}
+
+int Session::run() {
+  working_.emplace("worker", bell_.get(), [this] { worker_.run(failed_); });
+  start_tracer();
+  const auto stuck = [&] { return ending_since_ && Clock::now() - *ending_since_ > kPatience; };
+  while (working_ || (tracing_ && !stuck())) {
+    wait(tracer_.attaching() ? 5ms : ending_since_ ? 20ms : 100ms);
+    tend_tracer();
+    tend_worker();
+  }
+  const bool succeeded = report();
+  const int status = command_ ? await_command(succeeded) : succeeded ? 0 : 1;
+  // A tracer that is stuck cannot be joined. Our exit lets go of its targets.
+  if (tracing_) _exit(status);
+  return status;
+}
+
+}  // namespace
+
+int run_session(const Options& options) { return Session(options).run(); }
+
+}  // namespace stacksnap

@@ -1,0 +1,153 @@
+#include "app/summary.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+namespace stacksnap {
+namespace {
+
+double microseconds(Duration time) { return seconds(time) * 1e6; }
+
+std::string percent(uint64_t part, uint64_t whole) {
+  const double share = 100.0 * static_cast<double>(part) / static_cast<double>(whole);
+  return share < 0.1 ? "under 0.1%" : fmt::format("{:.1f}%", share);
+}
+
+// Over whole slots, so that one that was cut short does not flatter it.
+double rate_reached(const Summary& summary) {
+  const Tally& tally = summary.tally;
+  const auto slots = static_cast<double>(tally.rounds + tally.missed());
+  return slots > 0 ? summary.frequency * static_cast<double>(tally.rounds) / slots : 0;
+}
+
+std::string figures(const Summary& summary) {
+  const Tally& tally = summary.tally;
+  std::string line =
+      counted(summary.samples(), "sample") + " of " + counted(tally.threads, "thread");
+  if (tally.processes > 1) line += fmt::format(" in {} processes", tally.processes);
+  line += ", " + counted(tally.rounds, "round");
+  if (tally.rounds > 1) {
+    line += fmt::format(" in {:.1f} s ({:.5g} Hz)", seconds(tally.elapsed), rate_reached(summary));
+  }
+  if (summary.pauses.count() == 0) return line + "; no thread was paused";
+  return line + fmt::format("; pause p50 {:.0f} µs, p99 {:.0f} µs",
+                            microseconds(summary.pauses.quantile(0.5)),
+                            microseconds(summary.pauses.quantile(0.99)));
+}
+
+void add_missed(const Summary& summary, std::vector<std::string>& lines) {
+  const Tally& tally = summary.tally;
+  const uint64_t slots = tally.rounds + tally.missed();
+  if (tally.missed_suspended > 0) {
+    lines.push_back(counted(tally.missed_suspended, "round") + " missed while suspended");
+  }
+  const uint64_t missed = tally.missed_late + tally.missed_backlog;
+  if (missed == 0) return;
+  std::string line =
+      fmt::format("{} missed ({})", counted(missed, "round"), percent(missed, slots));
+  if (tally.missed_backlog > tally.missed_late) {
+    line += ", because unwinding or the reader of the output fell behind";
+  } else {
+    line += ", because we got to them too late";
+  }
+  if (missed * 100 >= slots) {
+    // Two digits of a rate with some room to spare.
+    const double held = summary.frequency * 0.7 * static_cast<double>(tally.rounds + 1) /
+                        static_cast<double>(tally.rounds + missed + 1);
+    const double step = std::pow(10, std::floor(std::log10(held)) - 1);
+    line += fmt::format("; try -F {:.6g}", std::floor(held / step) * step);
+  }
+  lines.push_back(line);
+}
+
+std::string_view remedy_for(std::string_view cause) {
+  if (cause == "copy_cut") return "later copies are larger, so sample for longer";
+  if (cause == "unreadable") return "a 32-bit program cannot be read; for another, try as root";
+  if (cause == "engine_failed") return "try the other --unwinder";
+  if (cause == "unknown_code") return "for JIT code, keep frame pointers and write a perf map";
+  if (cause == "no_unwind_info") return "build with -fasynchronous-unwind-tables";
+  return "see INCOMPLETE STACKS in the man page";
+}
+
+void add_incomplete(const Summary& summary, std::vector<std::string>& lines) {
+  uint64_t total = 0;
+  std::string causes;
+  for (const auto& [cause, count] : summary.incomplete) {
+    total += count;
+    causes += fmt::format("{}{} {}", causes.empty() ? "" : ", ", cause, count);
+  }
+  if (total == 0) return;
+  const auto chief = std::ranges::max_element(summary.incomplete, {},
+                                              [](const auto& entry) { return entry.second; });
+  lines.push_back(fmt::format("{} incomplete ({}): {}; {}", counted(total, "sample"),
+                              percent(total, summary.samples()), causes, remedy_for(chief->first)));
+}
+
+void add_lacking_symbols(const Summary& summary, std::vector<std::string>& lines) {
+  constexpr size_t kMostNamed = 6;
+  const std::vector<std::string>& modules = summary.lacking_symbols;
+  if (modules.empty()) return;
+  std::string names;
+  for (size_t i = 0; i < modules.size() && i < kMostNamed; ++i) {
+    names += (i > 0 ? ", " : "") + modules[i];
+  }
+  if (modules.size() > kMostNamed)
+    names += fmt::format(" and {} more", modules.size() - kMostNamed);
+  lines.push_back(fmt::format(
+      "symbols are missing in {}; install their debug packages, or use --debug-dir or --debuginfod",
+      names));
+}
+
+}  // namespace
+
+std::string counted(uint64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string progress_text(const Summary& summary) {
+  const Tally& tally = summary.tally;
+  return fmt::format("{:.0f} s, {}, {} of {}; Ctrl-C ends", seconds(tally.elapsed),
+                     counted(tally.rounds, "round"), counted(summary.samples(), "sample"),
+                     counted(tally.threads, "thread"));
+}
+
+std::vector<std::string> summary_lines(const Summary& summary) {
+  const Tally& tally = summary.tally;
+  std::vector<std::string> lines{figures(summary)};
+  if (summary.filtered_out > 0) {
+    lines[0] += fmt::format("; filters dropped {}", counted(summary.filtered_out, "sample"));
+  }
+  if (tally.rounds == 0) lines.emplace_back("it ended before the first round; try a higher -F");
+  add_missed(summary, lines);
+  add_incomplete(summary, lines);
+  if (const uint64_t lost = tally.lost_exited + tally.lost_never_stopped) {
+    lines.push_back(fmt::format("{} lost: {} as their thread exited, {} as it never stopped",
+                                counted(lost, "sample"), tally.lost_exited,
+                                tally.lost_never_stopped));
+  }
+  if (summary.running_unseen > 0) {
+    lines.push_back(counted(summary.running_unseen, "sample") +
+                    " counted as [running]: only a stop shows a running thread's stack");
+  }
+  if (summary.unproven > 0) {
+    lines.push_back(counted(summary.unproven, "sample") +
+                    " with frames marked ?, which a search of the stack found but did not prove");
+  }
+  if (tally.forbidden > 0) {
+    lines.push_back(fmt::format(
+        "{} made from another CPU, because our cpuset or affinity leaves out the thread's, so "
+        "system calls get too large a share; let stacksnap run on the target's CPUs",
+        counted(tally.forbidden, "stop")));
+  } else if (tally.skidded * 20 > summary.stopped) {
+    lines.push_back(fmt::format(
+        "{} of threads that run seldom or briefly made from another CPU, which overstates the "
+        "part of their running time that is in system calls",
+        counted(tally.skidded, "stop")));
+  }
+  add_lacking_symbols(summary, lines);
+  lines.insert(lines.end(), summary.warnings.begin(), summary.warnings.end());
+  return lines;
+}
+
+}  // namespace stacksnap

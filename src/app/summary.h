@@ -1,0 +1,43 @@
+// What a run has counted, and how that is told: on stderr, and as JSON.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "profile/histogram.h"
+#include "trace/channel.h"
+
+namespace stacksnap {
+
+struct Summary {
+  double frequency = 0;
+  Tally tally;
+  Duration cpu{};
+
+  uint64_t stopped = 0;
+  uint64_t peeked = 0;
+  uint64_t reused = 0;
+  uint64_t running_unseen = 0;  // counted as [running]
+  uint64_t unproven = 0;        // with a frame that is marked `?`
+  uint64_t filtered_out = 0;
+  std::map<std::string_view, uint64_t> incomplete;  // by cause
+  Histogram pauses;
+
+  std::vector<std::string> lacking_symbols;
+  std::vector<std::string> warnings;
+
+  uint64_t samples() const { return stopped + peeked + reused; }
+};
+
+std::string progress_text(const Summary& summary);
+
+// The first line has the figures; each of the others is a warning, with its remedy.
+std::vector<std::string> summary_lines(const Summary& summary);
+
+std::string summary_json(const Summary& summary);
+
+// "1 round", "2 rounds"
+std::string counted(uint64_t count, std::string_view noun);
+
+}  // namespace stacksnap

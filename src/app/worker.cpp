@@ -1,0 +1,170 @@
+#include "app/worker.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "core/error.h"
+
+namespace stacksnap {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Waking costs more than a round's work does, so the worker takes many rounds at a time.
+constexpr Duration kNap = 100ms;
+
+// Stacks and frames that a streaming run keeps before it starts afresh.
+constexpr size_t kKeptStacks = 50'000;
+
+// A learned top must save this much of each copy to be worth the risk of cutting one short.
+constexpr uint64_t kWorthSaving = 8 << 10;
+
+// It would be in the way of a command's own output, and of ours if that comes at any moment.
+bool wants_progress(const Options& options) {
+  const bool busy_terminal = isatty(STDOUT_FILENO) != 0 && options.uses_stdout() &&
+                             (options.writes(Format::Top) || options.writes(Format::Jsonl));
+  return !options.quiet && options.command.empty() && !busy_terminal && options.plan.rounds != 1U;
+}
+
+}  // namespace
+
+Worker::Worker(const Options& options, Channel& channel, Outputs& outputs, std::string subject)
+    : options_(options),
+      channel_(channel),
+      outputs_(outputs),
+      subject_(std::move(subject)),
+      modules_(options.symbols),
+      unwinder_(modules_, options.engine),
+      namer_(options.naming, modules_),
+      progress_(wants_progress(options)),
+      forget_at_(kKeptStacks) {
+  summary_.frequency = options.plan.frequency;
+}
+
+// Returns false if the tracer is to take this sample again.
+bool Worker::digest(const Sighting& sighting, Slot& slot) {
+  const Snapshot& snapshot = *sighting.snapshot;
+  const bool seen = snapshot.sight == Sight::Stopped || snapshot.sight == Sight::Peeked;
+  const Walk walk = seen ? unwinder_.walk(snapshot) : Walk();
+
+  const bool cut = walk.verdict == Verdict::CopyCut;
+  const bool overlong = seen && walk.verdict == Verdict::Complete && snapshot.stacks.size() == 1 &&
+                        !snapshot.partial &&
+                        walk.top + kWorthSaving < snapshot.stacks[0].range().end;
+  if (cut || overlong || sighting.provisional) {
+    channel_.hint({snapshot.identity.tid, cut, overlong ? walk.top : 0, sighting.provisional,
+                   sighting.round});
+  }
+  if (cut && sighting.provisional) return false;
+
+  namer_.name(outputs_.stacks(), snapshot, walk, sighting.state, slot.named);
+  slot.running_unseen = snapshot.sight == Sight::Running;
+  slot.unproven = std::ranges::any_of(walk.frames, &WalkedFrame::unproven);
+  slot.incomplete = snapshot.sight == Sight::Unreadable ? "unreadable"
+                    : walk.verdict != Verdict::Complete ? verdict_name(walk.verdict)
+                                                        : "";
+  return true;
+}
+
+void Worker::count(const Sighting& sighting) {
+  if (sighting.round.number > latest_round_) {
+    if (latest_round_ == 0) first_round_ = sighting.round;
+    if (latest_round_ != 0 && options_.flush == 0ns) flush();
+    latest_round_ = sighting.round.number;
+  }
+  if (sighting.slot >= slots_.size()) slots_.resize(sighting.slot + 1);
+  Slot& slot = slots_[sighting.slot];
+  if (sighting.snapshot) {
+    const bool stopped = sighting.snapshot->sight == Sight::Stopped;
+    if (stopped) summary_.pauses.add(sighting.pause);
+    if (!digest(sighting, slot)) return;
+    ++(stopped ? summary_.stopped : summary_.peeked);
+  } else {
+    if (sighting.state != slot.named.origin.state) {
+      namer_.restate(outputs_.stacks(), sighting.state, slot.named);
+    }
+    ++summary_.reused;
+  }
+  if (!slot.incomplete.empty()) ++summary_.incomplete[slot.incomplete];
+  summary_.unproven += slot.unproven ? 1 : 0;
+  summary_.running_unseen += slot.running_unseen ? 1 : 0;
+  outputs_.add({slot.named.stack, 1, &slot.named.origin, sighting.round});
+}
+
+RunInfo Worker::run_info() const {
+  return {subject_, options_.plan.frequency, summary_.tally.rounds, first_round_.unix_time,
+          summary_.tally.elapsed};
+}
+
+// Keeps memory flat over a long run. Only the stacks that may be counted again are carried over.
+void Worker::forget_stacks() {
+  const Stacks& old = outputs_.stacks();
+  std::unordered_map<FrameId, Frame> kept;
+  for (const Slot& slot : slots_) {
+    for (const FrameId id : slot.named.frames) kept.try_emplace(id, old.frame(id));
+  }
+  if (!outputs_.forget_stacks()) {
+    forget_at_ = SIZE_MAX;
+    return;
+  }
+  namer_.forget();
+  Stacks& stacks = outputs_.stacks();
+  for (Slot& slot : slots_) {
+    for (FrameId& id : slot.named.frames) id = stacks.intern(kept.at(id));
+    namer_.restate(stacks, slot.named.origin.state, slot.named);
+  }
+  forget_at_ = kKeptStacks + 2 * stacks.size();
+}
+
+void Worker::flush() {
+  progress_.hide();
+  outputs_.flush(run_info());
+  // A frame weighs about as much as this many stacks.
+  constexpr size_t kFrameWeight = 8;
+  const Stacks& stacks = outputs_.stacks();
+  if (stacks.size() + kFrameWeight * stacks.frame_count() > forget_at_) forget_stacks();
+}
+
+void Worker::run(const std::atomic<bool>& failed) {
+  Time flush_due = options_.flush ? Clock::now() + *options_.flush : Time::max();
+  Time trim_due = Clock::now() + 1s;
+  for (Delivery delivery; !delivery.last;) {
+    const Time wake = Clock::now() + kNap;
+    channel_.take(delivery, options_.flush == 0ns ? wake : std::min(wake, flush_due));
+    summary_.tally = delivery.tally;
+    for (const std::string& note : delivery.notes) {
+      progress_.hide();
+      say(note);
+    }
+    for (Sighting& sighting : delivery.sightings) {
+      count(sighting);
+      sighting.snapshot.reset();
+    }
+
+    const Time now = Clock::now();
+    if (options_.flush && now >= flush_due && !delivery.last) {
+      if (latest_round_ != 0) flush();
+      flush_due = std::max(flush_due + *options_.flush, now);
+    }
+    if (now >= trim_due) {
+      unwinder_.trim();
+      modules_.trim();
+      trim_due = now + 1s;
+    }
+    if (progress_.enabled() && now >= wake) progress_.show(progress_text(summary_));
+  }
+  progress_.hide();
+  if (failed && summary_.tally.rounds == 0) return;
+  if (!options_.plan.threads.empty() && summary_.tally.chosen == 0 && summary_.tally.rounds > 0) {
+    throw Error(fmt::format("no thread matches '{}'; stacksnap PID lists their names",
+                            options_.plan.threads[0].source()));
+  }
+  outputs_.finish(run_info());
+  summary_.filtered_out = outputs_.filtered_out();
+  summary_.lacking_symbols = modules_.lacking_symbols();
+  summary_.warnings = modules_.warnings();
+}
+
+}  // namespace stacksnap

@@ -1,0 +1,54 @@
+// The worker: unwinds, names, counts and writes. It may take its time, which costs the target
+// nothing.
+#pragma once
+
+#include <atomic>
+
+#include "app/console.h"
+#include "app/options.h"
+#include "app/summary.h"
+
+namespace stacksnap {
+
+class Worker {
+ public:
+  Worker(const Options& options, Channel& channel, Outputs& outputs, std::string subject);
+
+  // Returns when the channel is closed and everything is written. Throws Error if an output fails.
+  // If no round was taken and `failed` is set by then, no output is touched.
+  void run(const std::atomic<bool>& failed);
+
+  const Summary& summary() const { return summary_; }
+
+ private:
+  // A thread's last snapshot.
+  struct Slot {
+    Named named;
+    std::string_view incomplete;  // the cause, if it is
+    bool unproven = false;
+    bool running_unseen = false;
+  };
+
+  void count(const Sighting& sighting);
+  bool digest(const Sighting& sighting, Slot& slot);
+  void flush();
+  void forget_stacks();
+  RunInfo run_info() const;
+
+  const Options& options_;
+  Channel& channel_;
+  Outputs& outputs_;
+  std::string subject_;
+  Modules modules_;
+  Unwinder unwinder_;
+  Namer namer_;
+  ProgressLine progress_;
+
+  std::vector<Slot> slots_;
+  Summary summary_;
+  Round first_round_;
+  uint64_t latest_round_ = 0;
+  size_t forget_at_;
+};
+
+}  // namespace stacksnap

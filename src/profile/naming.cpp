@@ -1,0 +1,114 @@
+#include "profile/naming.h"
+
+#include <utility>
+
+#include "core/text.h"
+#include "profile/wait_names.h"
+
+namespace stacksnap {
+namespace {
+
+constexpr size_t kMostKnown = 20'000;
+
+Frame mark(std::string name) { return {.name = std::move(name), .kind = FrameKind::Mark}; }
+
+std::string root_name(Root root, const Origin& origin) {
+  const Identity& who = origin.identity;
+  switch (root) {
+    case Root::Process:
+      return who.process;
+    case Root::Command:
+      return who.command.empty() ? who.process : who.command;
+    case Root::ProcessId:
+      return "pid-" + std::to_string(who.pid);
+    case Root::Thread:
+      return who.thread;
+    case Root::ThreadId:
+      return "tid-" + std::to_string(who.tid);
+    case Root::State:
+      break;
+  }
+  return std::string(state_name(origin.state));
+}
+
+}  // namespace
+
+Namer::Namer(NamingOptions options, Modules& modules)
+    : options_(std::move(options)), modules_(modules) {}
+
+void Namer::append(Stacks& stacks, const AddressSpace& space, const WalkedFrame& frame,
+                   std::vector<FrameId>& frames) {
+  const Key key{space.serial, frame};
+  if (const auto known = known_.find(key); known != known_.end()) {
+    frames.insert(frames.end(), known->second.begin(), known->second.end());
+    return;
+  }
+  std::vector<Frame> named = modules_.frames_at(space, frame.address);
+  std::vector<FrameId> ids;
+  for (auto inner = named.rbegin(); inner != named.rend(); ++inner) {
+    inner->unproven = frame.unproven;
+    if (!options_.addresses) inner->address.reset();
+    ids.push_back(stacks.intern(*inner));
+  }
+  frames.insert(frames.end(), ids.begin(), ids.end());
+  // Code in no file can get a name, or another one, at any time.
+  if (!named.back().module) return;
+  if (known_.size() >= kMostKnown) known_.clear();
+  known_.emplace(key, std::move(ids));
+}
+
+void Namer::name(Stacks& stacks, const Snapshot& snapshot, const Walk& walk, State state,
+                 Named& named) {
+  const Identity& who = snapshot.identity;
+  const bool seen = !walk.frames.empty();
+  named.origin = {.identity = {who.pid, who.tid, who.serial, clean_text(who.process),
+                               clean_text(who.command), clean_text(who.thread)},
+                  .complete = seen && walk.verdict == Verdict::Complete};
+
+  std::vector<FrameId>& frames = named.frames;
+  frames.clear();
+  if (snapshot.sight == Sight::Running) {
+    frames.push_back(stacks.intern(mark("[running]")));
+  } else if (!named.origin.complete) {
+    frames.push_back(stacks.intern(mark("[incomplete]")));
+    if (!seen) frames.push_back(stacks.intern({.name = "[unknown]"}));
+  }
+  for (auto frame = walk.frames.rbegin(); frame != walk.frames.rend(); ++frame) {
+    append(stacks, *snapshot.space, *frame, frames);
+  }
+
+  const size_t awake = frames.size();
+  if (snapshot.wait) {
+    // The lock's own frames are the innermost few.
+    constexpr size_t kInnermost = 16;
+    std::vector<Frame> inner;
+    for (auto id = frames.rbegin(); id != frames.rend() && inner.size() < kInnermost; ++id) {
+      inner.push_back(stacks.frame(*id));
+    }
+    named.origin.wait = name_wait(*snapshot.wait, snapshot, inner, modules_);
+  }
+  for (auto name = snapshot.kernel_frames.rbegin(); name != snapshot.kernel_frames.rend(); ++name) {
+    frames.push_back(stacks.intern({.name = clean_text(*name), .kind = FrameKind::Kernel}));
+  }
+  if (options_.why && named.origin.wait) {
+    frames.push_back(stacks.intern(mark(why_frame(*named.origin.wait))));
+  }
+  named.asleep_frames = frames.size() - awake;
+  restate(stacks, state, named);
+}
+
+void Namer::restate(Stacks& stacks, State state, Named& named) const {
+  named.origin.state = state;
+  if (state == State::Running) {
+    named.origin.wait.reset();
+    named.frames.resize(named.frames.size() - std::exchange(named.asleep_frames, 0));
+  }
+  named.stack = kEmptyStack;
+  for (const Root root : options_.roots) {
+    const Frame frame{.name = root_name(root, named.origin), .kind = FrameKind::Root};
+    named.stack = stacks.push(named.stack, stacks.intern(frame));
+  }
+  for (const FrameId frame : named.frames) named.stack = stacks.push(named.stack, frame);
+}
+
+}  // namespace stacksnap

@@ -1,0 +1,60 @@
+// From a snapshot and its walk to a named, interned stack.
+#pragma once
+
+#include <unordered_map>
+#include <vector>
+
+#include "profile/sample.h"
+#include "symbols/modules.h"
+#include "unwind/unwinder.h"
+
+namespace stacksnap {
+
+// What --by can put at the root of a stack.
+enum class Root { Process, Command, ProcessId, Thread, ThreadId, State };
+
+struct NamingOptions {
+  std::vector<Root> roots{Root::Process};
+  bool why = false;
+  bool addresses = false;  // frames keep theirs, which makes far more of them distinct
+};
+
+// A snapshot with names: all that is needed to count it again.
+struct Named {
+  Origin origin;
+  std::vector<FrameId> frames;  // outermost first, without the roots
+  size_t asleep_frames = 0;     // how many of the last hold only while it sleeps
+  StackId stack = kEmptyStack;
+};
+
+class Namer {
+ public:
+  Namer(NamingOptions options, Modules& modules);
+
+  void name(Stacks& stacks, const Snapshot& snapshot, const Walk& walk, State state, Named& named);
+
+  // For a thread whose state has changed while its stack has not.
+  void restate(Stacks& stacks, State state, Named& named) const;
+
+  // Call it when `stacks` has been emptied.
+  void forget() { known_.clear(); }
+
+ private:
+  struct Key {
+    uint64_t space;
+    WalkedFrame frame;
+    bool operator==(const Key&) const = default;
+  };
+  struct Hash {
+    size_t operator()(const Key& key) const { return key.frame.address.value * 31 + key.space; }
+  };
+
+  void append(Stacks& stacks, const AddressSpace& space, const WalkedFrame& frame,
+              std::vector<FrameId>& frames);
+
+  NamingOptions options_;
+  Modules& modules_;
+  std::unordered_map<Key, std::vector<FrameId>, Hash> known_;
+};
+
+}  // namespace stacksnap

@@ -1,0 +1,182 @@
+"""--read: folded profiles as people have them, files that are something else, and the filters."""
+
+import gzip
+import lzma
+import re
+
+import harness
+
+CLEAN = "app;main;parse 3\napp;main;work;café 😀 5\napp;main;work;write;vfs_write_[k] 12\n"
+
+
+class ReadCase(harness.Case):
+    def file(self, content, name="in.folded"):
+        path = self.dir / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    def read(self, content, *args, **options):
+        return self.stacksnap("--read", self.file(content), *args, **options)
+
+
+class Merging(ReadCase):
+    def test_files_and_stdin_add_up_and_come_out_sorted(self):
+        first, second = self.file("b 1\na;x 2\nb 4\n", "1"), self.file("a;x 10\na 7\nz 0\n", "2")
+        result = self.stacksnap("--read", first, "-", second, input="c 1\nb 100\n")
+        self.assertEqual(result.stdout, "a 7\na;x 12\nb 105\nc 1\n")
+
+    def test_our_own_spellings_come_back_unchanged(self):
+        text = (
+            "\\x23p;[incomplete];f? (a.c:3);g (dir/b.c:10)_[i];h (c.c:01);[read: pipe] 1\n"
+            "p 2;JS:*f file.js:1:2_[j];_[k];x_[i]_[k];libc.so.6+0x1a?;worker_2 18446744073709551614\n"
+        )
+        self.assertEqual(self.read(text).stdout, text)
+
+    def test_every_way_of_saving_a_file_gives_the_same_profile(self):
+        lines = CLEAN.splitlines(keepends=True)
+        windows = CLEAN.replace("\n", "\r\n")
+        variants = {
+            "CRLF": windows,
+            "CR": CLEAN.replace("\n", "\r"),
+            "byte order marks, joined by cat": "".join("\ufeff" + line for line in lines),
+            "UTF-16": ("\ufeff" + windows).encode("utf-16-le"),
+            "UTF-16, big-endian": ("\ufeff" + CLEAN).encode("utf-16-be"),
+            "UTF-16 with no mark": CLEAN.encode("utf-16-le"),
+            "gzip": gzip.compress(CLEAN.encode()),
+            "gzip in parts": b"".join(gzip.compress(line.encode()) for line in lines),
+            "gzip of UTF-16": gzip.compress(CLEAN.encode("utf-16")),
+            "blank lines": "\n \n" + CLEAN.replace("\n", "\n\t\r\n"),
+            "comments": "# host 12\n" + CLEAN + "  # the end",
+            "tabs": re.sub(r" (\d+)\n", r"\t\1\n", CLEAN),
+            "padding": re.sub(r"(.*) (\d+)\n", r"  \1   \2  \n", CLEAN),
+            "floating point": CLEAN.replace("\n", ".0\n"),
+            "a last semicolon": re.sub(r" (\d+)\n", r"; \1\n", CLEAN),
+            "no last newline": CLEAN[:-1],
+            "2>&1": f"stacksnap: 20 samples; missed 2\n{CLEAN}stacksnap: done\n",
+        }
+        for name, content in variants.items():
+            with self.subTest(name):
+                result = self.read(content, "-q")
+                self.assertEqual((result.stdout, result.stderr), (CLEAN, ""))
+
+    def test_characters_and_lines_that_straddle_the_blocks_of_a_large_file(self):
+        text = "".join(f"😀😀😀😀😀;f{i:06} 1\n" for i in range(30000))
+        self.assertTrue(self.read(text.encode("utf-16")).stdout == text)
+
+    def test_other_profilers_oddities(self):
+        result = self.read(" 4\nswapper;;-;idle 2\npy;thread 7 1\n")
+        self.assertEqual(result.stdout, "[unknown] 4\npy;thread_7 1\nswapper;[unknown];-;idle 2\n")
+        self.assertRegex(result.stderr, r"in.folded:3: .*two numbers")
+
+    def test_a_last_line_cut_short_is_a_warning(self):
+        result = self.read(CLEAN + "app;ma")
+        self.assertEqual(result.stdout, CLEAN)
+        self.assertRegex(result.stderr, r"in.folded:4: .*cut short")
+
+    def test_gzip_cut_short_keeps_its_whole_lines_only(self):
+        whole = gzip.compress(b"a 1\nb 1234\n", compresslevel=0)
+        result = self.read(whole[: whole.index(b"34\n")])
+        self.assertEqual(result.stdout, "a 1\n")
+        self.assertIn("gzip data is cut short", result.stderr)
+
+    def test_a_very_deep_stack_goes_into_every_format(self):
+        text = ";".join(f"f{i % 1000}" for i in range(100_000)) + " 1\n"
+        outputs = [word for name in ("a.svg", "a.json", "a.pprof", "-") for word in ("-o", name)]
+        self.assertTrue(self.read(text, *outputs, cwd=self.dir).stdout == text)
+
+    def test_memory_does_not_follow_the_size_of_the_file(self):
+        def peak(megabytes):
+            process = self.spawn(harness.STACKSNAP, "--read", "-")
+            lines = b"".join(b"main;%s;f%d 1\n" % (b"x" * 990, i) for i in range(1000))
+            with open(process.stdin.fileno(), "wb", closefd=False) as pipe:
+                for _ in range(megabytes):
+                    pipe.write(lines)
+            return int(harness.status(process.pid)["VmHWM"].split()[0])
+
+        self.assertLess(peak(50) - peak(2), 10_000)
+
+
+class Refusing(ReadCase):
+    def refuse(self, content, pattern):
+        result = self.read(content, status=1)
+        self.assertEqual(result.stdout, "")
+        self.assertRegex(result.stderr, r"^stacksnap: .*" + pattern + r".*\n\Z")
+
+    def test_a_bad_line_gets_its_file_line_and_cause(self):
+        for line, cause in {
+            "main;work": "does not end in a space and a count",
+            "12": "does not end in a space and a count",
+            "main -3": "not a whole number",
+            "main 1.5": "not a whole number",
+            "main 1.000": "not a whole number",
+            "main 1,000": "not a whole number",
+            "main 18446744073709551616": "does not fit",
+            "main 18446744073709551615": "overflows",
+            "main\x1b[2J": r"main\\x1b\[2J",
+        }.items():
+            with self.subTest(line):
+                self.refuse(f"a 1\n\n{line}\nb 1\n", "in.folded:3: .*" + cause)
+
+    def test_another_format_is_named(self):
+        for name, word in {"a.svg": "SVG", "a.json": "speedscope", "a.pb.gz": "pprof"}.items():
+            with self.subTest(name):
+                self.read(CLEAN, "-o", self.dir / name)
+                self.refuse((self.dir / name).read_bytes(), word)
+        for word, content in {
+            "perf script": "app 12 [000] 1.5: 1000 cpu-clock: \n\t  55d0 main+0x4 (/bin/app)\n\n",
+            "perf.data": b"PERFILE2h\0\0\0\0\0\0\0",
+            "jsonl": '{"time":1.5,"round":1}\n',
+            "xz": lzma.compress(CLEAN.encode()),
+            "UTF-32": CLEAN.encode("utf-32"),
+            "differential": "a;b 1 2\na;c 3 4\n",
+            "damaged": gzip.compress(CLEAN.encode())[:-8] + bytes(8),
+            "no samples": "# nothing\n",
+        }.items():
+            with self.subTest(word):
+                self.refuse(content, word)
+
+    def test_the_limits(self):
+        self.refuse("f;" * 1_000_000 + "f 1\n", "in.folded:1: .*1000000 frames")
+        self.refuse(gzip.compress(b"x" * (1 << 20)) * 1000, "in.folded:1: .*64 MiB")
+        self.assertIn("binary", self.stacksnap("--read", "/dev/zero", status=1).stderr)
+
+    def test_pprof_has_a_bit_less_for_its_counts(self):
+        result = self.read(f"a {2**63}\n", "-o", self.dir / "a.pprof", status=1)
+        self.assertIn("overflows", result.stderr)
+
+    def test_a_file_that_cannot_be_read(self):
+        for path, cause in {self.dir / "none": "No such file", self.dir: "Is a directory"}.items():
+            self.assertIn(f"{path}: {cause}", self.stacksnap("--read", path, status=1).stderr)
+
+    def test_formats_about_threads_make_no_sense(self):
+        for name in ("dump", "jsonl"):
+            self.assertIn("saved profile", self.read(CLEAN, "--format", name, status=2).stderr)
+
+
+class Filtering(ReadCase):
+    PROFILE = "p;main;a;b;a;b;a;leaf 1\np;main;c;c;c 20\np;main;d (d.c:4);read_[k] 300\n"
+
+    def test_each_filter(self):
+        for args, expected in {
+            ("--focus", "^c$"): "p;main;c;c;c 20\n",
+            ("--focus", "^d$", "--ignore", "leaf"): "p;main;d (d.c:4);read_[k] 300\n",
+            ("--ignore", r"_\[k\]", "--ignore", "^c"): "p;main;a;b;a;b;a;leaf 1\n",
+            ("--skip-after", "^[bc]$"): "b;a;b;a;leaf 1\nc;c;c 20\np;main;d (d.c:4);read_[k] 300\n",
+            ("--collapse-recursion", "--ignore", "read"): "p;main;a;b;a;leaf 1\np;main;c 20\n",
+        }.items():
+            with self.subTest(args):
+                self.assertEqual(self.read(self.PROFILE, *args).stdout, expected)
+
+    def test_top_counts_a_recursive_function_once_a_sample(self):
+        text = "main;f;f;f 60\nmain;f;g 30\nmain 10\n"
+        rows = [line.split() for line in self.read(text, "--format", "top").stdout.splitlines()]
+        self.assertEqual(rows[1], ["SELF", "TOTAL", "FUNCTION"])
+        self.assertEqual(
+            rows[2:], [["60.0%", "90.0%", "f"], ["30.0%", "30.0%", "g"], ["10.0%", "100.0%", "main"]]
+        )
+
+    def test_top_sees_the_states_of_a_profile_made_by_state(self):
+        table = self.read("p;running;f 3\np;sleeping;f 5\n", "--format", "top").stdout
+        self.assertRegex(table, r"RUNNING +WAITING +FUNCTION\n100.0% +100.0% +3 +5 +f\n")
+        table = self.read("p;running;f 3\np;other;f 5\n", "--format", "top").stdout
+        self.assertNotIn("RUNNING", table)

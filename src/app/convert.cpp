@@ -15,7 +15,7 @@ namespace {
 std::string name_of(const std::string& path) { return path == "-" ? "stdin" : clean_text(path); }
 
 std::string subject_of(const std::vector<std::string>& files) {
-  const std::string first = name_of(files[0]);
+  std::string first = name_of(files[0]);
   if (files.size() == 1) return first;
   if (files.size() == 2) return fmt::format("{} and {}", first, name_of(files[1]));
   return fmt::format("{} and {} more", first, files.size() - 1);

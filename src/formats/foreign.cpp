@@ -17,6 +17,8 @@ struct Sign {
 
 constexpr std::string_view kPprof =
     "this is a pprof profile, not folded text; open it with go tool pprof";
+constexpr std::string_view kPerfScript =
+    "this is perf script's output; fold it with stackcollapse-perf.pl";
 
 constexpr Sign kBinarySigns[] = {
     {"PERFILE2", "\0"sv,
@@ -41,13 +43,15 @@ constexpr Sign kTextSigns[] = {
     {"{", "", "this is JSON, not folded text; save the profile as folded (collapsed) stacks"},
     {"[{", "", "this is JSON, not folded text; save the profile as folded (collapsed) stacks"},
     {"<", "<svg", "this is an SVG picture, not folded text; read the profile that it was made of"},
-    {"<", "html", "this is an HTML page, not folded text; save the profile as collapsed stacks"},
+    {"<", "<html", "this is an HTML page, not folded text; save the profile as collapsed stacks"},
     {"Process ", " thread", "this is a dump, not folded text; sample again with --format folded"},
     {"", "\n#0  ", "this is a backtrace, not folded text; fold it with stackcollapse-gdb.pl"},
     {"", "Full thread dump",
      "this is a Java thread dump, not folded text; fold it with stackcollapse-jstack.pl"},
-    {"", ": \n\t", "this is perf script's output; fold it with stackcollapse-perf.pl"},
-    {"", ":\n\t", "this is perf script's output; fold it with stackcollapse-perf.pl"},
+    {"", ": \n\t", kPerfScript},
+    {"", ":\n\t", kPerfScript},
+    {"", " cpu-clock:", kPerfScript},
+    {"", " cycles:", kPerfScript},
     {"", "@[\n", "this is bpftrace's output; fold it with stackcollapse-bpftrace.pl"},
     {"", "  SELF   TOTAL", "this is a top table, not folded text; sample with --format folded"},
 };

@@ -24,7 +24,7 @@ constexpr double kNarrowest = 0.3;
 
 constexpr uint32_t kFewestRows = 10;
 constexpr uint32_t kMostRows = 250;
-// A browser takes about a second to load so many.
+// About 15 MB of data.
 constexpr size_t kMostNodes = 1'000'000;
 
 // The second letter of a box's class: a shade for its name, or one for its kind.

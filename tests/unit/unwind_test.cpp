@@ -9,8 +9,7 @@
 #include "os/memory.h"
 #include "os/procfs.h"
 #include "symbols/module.h"
-#include "unwind/study.h"
-#include "unwind/tables.h"
+#include "unwind/sites.h"
 #include "unwind/unwinder.h"
 
 using namespace stacksnap;
@@ -215,18 +214,20 @@ TEST_CASE("the C library's code, read without its tables, agrees with them") {
   Modules modules({});
   Sites sites(modules);
   const auto space = own_space();
-  int compared = 0;
-  int agreed = 0;
+  int found = 0;
+  int missed = 0;
+  int wrong = 0;
   for (const Place& place : libc_returns(*space, sites, 300'000)) {
     const FrameRule& table = place.site->rule;
     if (place.site->kind != Site::Kind::Cfi || table.base != arch::kSp) continue;
-    const std::optional<WayOut>& way = way_out(*space, place);
-    ++compared;
-    agreed += way && (way->rule.base != arch::kSp || way->rule.offset == table.offset) ? 1 : 0;
+    CodeReader code = read_code(*space, place.module);
+    const std::optional<WayOut> way = follow_to_return(code, {place.in_file(), true}, std::nullopt);
+    ++(way ? found : missed);
+    if (way && way->rule.base == arch::kSp && way->rule.offset != table.offset) ++wrong;
   }
-  CHECK(compared > 1000);
-  // The rest are calls that never return, in .cold parts.
-  CHECK(agreed > compared * 0.93);
+  CHECK(found > 1000);
+  CHECK(missed < found / 2);  // calls that never return
+  CHECK(wrong <= found / 200);
 }
 
 TEST_CASE("a stack of random return addresses and frame pointers never makes a walk loop") {

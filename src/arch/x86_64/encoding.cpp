@@ -124,11 +124,12 @@ Prefixes read_opcode(Bytes& in, Encoding& out) {
   return prefixes;
 }
 
-char operands_of(const Encoding& e) {
+char operands_of(const Encoding& e, const Prefixes& prefixes) {
   if (e.map == 0) return e.vector ? '!' : kOperands[e.opcode];
   if (e.map == 2 && e.opcode >= 0xf0 && e.opcode != 0xf3) return 'r';  // crc32, movbe and BMI
   if (e.map == 3 && e.opcode == 0xf0) return 'r';                      // rorx
   if (e.map != 1) return 'm';
+  if (e.opcode == 0x7e && prefixes.short_operand) return 'w';  // movd
   if (!e.vector) return kOperandsAfter0F[e.opcode];
   return e.opcode == 0x77 ? '.' : e.opcode == 0xd7 ? 'r' : 'm';
 }
@@ -175,7 +176,7 @@ std::optional<Encoding> parse(std::span<const uint8_t> bytes) {
   Bytes in(bytes);
   Encoding out;
   const Prefixes prefixes = read_opcode(in, out);
-  const char operands = operands_of(out);
+  const char operands = operands_of(out, prefixes);
   if (operands == '!') return std::nullopt;
 
   const bool one_byte = operands >= 'A' && operands <= 'Z';

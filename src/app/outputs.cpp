@@ -45,14 +45,19 @@ std::unique_ptr<Writer> make_writer(Format format, const WriterSetup& setup) {
 }
 
 bool needs_past_stacks(const Output& output) {
-  return output.format != Format::Folded && output.format != Format::Jsonl &&
-         output.format != Format::Top;
+  return output.format == Format::Svg || output.format == Format::Pprof ||
+         output.format == Format::Speedscope;
 }
 
 }  // namespace
 
 struct Outputs::State {
   explicit State(const OutputOptions& options) : filters(options.filters, options.lines, stacks) {}
+
+  RunInfo described(RunInfo run) const {
+    run.filtered_out = filtered_out;
+    return run;
+  }
 
   Stacks stacks;
   Filters filters;
@@ -95,7 +100,7 @@ void Outputs::add(const Sample& sample) {
 
 void Outputs::flush(const RunInfo& run) {
   for (Output& output : state_->outputs) {
-    output.writer->flush(run);
+    output.writer->flush(state_->described(run));
     output.file->drain();
     if (!output.file->is_empty()) output.file->publish();
   }
@@ -106,7 +111,7 @@ void Outputs::finish(const RunInfo& run) {
   const auto write_out = [&](bool pipes) {
     for (Output& output : state_->outputs) {
       if ((output.file->pipe() >= 0) != pipes) continue;
-      output.writer->finish(run);
+      output.writer->finish(state_->described(run));
       output.file->drain();
     }
   };

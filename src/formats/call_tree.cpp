@@ -80,7 +80,9 @@ class Walk {
       return std::pair(callee.node.counts.running < callee.node.counts.waiting(), callee.node.name);
     };
     std::ranges::sort(callees, {}, order);
-    uint64_t start = caller.node.start;
+    // The caller's own running time comes first, so that waiting lies above waiting.
+    uint64_t start = caller.node.start + caller.node.counts.running;
+    for (const Pending& callee : callees) start -= callee.node.counts.running;
     for (Pending& callee : callees) {
       callee.node.start = std::exchange(start, start + callee.node.counts.all);
     }

@@ -115,7 +115,7 @@ class Picture {
     const char shade = is_root ? 'r' : shade_of(frame_of(node.name));
     const double x = kMargin + pixels(node.start);
     const int y = kHeader + static_cast<int>(rows_ - 1 - node.depth) * kRow;
-    const double width = pixels(node.counts.all) - (pixels(node.counts.all) > 2 ? 0.8 : 0);
+    const double width = pixels(node.counts.all) - (pixels(node.counts.all) > 2 ? 1 : 0);
     const double warm =
         has_states_ ? width * percent(node.counts.running, node.counts.all) / 100 : width;
 

@@ -15,13 +15,14 @@ text { font: 11px "DejaVu Sans Mono", Menlo, Consolas, monospace; fill: #1d2129 
 #reset { fill: #1a63c4 }
 #search { box-sizing: border-box; width: 100%; height: 100%; padding: 0 8px;
   border: 1px solid #c3c9d2; border-radius: 4px }
+#frames rect { rx: 2.5px }
 #frames g, #reset { cursor: pointer }
 #frames g:hover, #frames .caller { opacity: .7 }
-.w0 { fill: #f7845e } .w1 { fill: #f9965a } .w2 { fill: #fba654 } .w3 { fill: #fcb656 }
-.w4 { fill: #fdc65f } .wi { fill: #fedca8 } .wk { fill: #e8776f } .wj { fill: #ecd04c }
+.w0 { fill: #f9946b } .w1 { fill: #faa066 } .w2 { fill: #fbab62 } .w3 { fill: #fcb665 }
+.w4 { fill: #fdc16c } .wi { fill: #fedca8 } .wk { fill: #e8776f } .wj { fill: #ecd04c }
 .wr { fill: #ecd0b9 }
-.c0 { fill: #7fb0ee } .c1 { fill: #8dbcf1 } .c2 { fill: #86c3ec } .c3 { fill: #9ccaf4 }
-.c4 { fill: #a9d3f3 } .ci { fill: #cfe6f9 } .ck { fill: #9aa2e6 } .cj { fill: #86d5d0 }
+.c0 { fill: #8db9f0 } .c1 { fill: #96c1f2 } .c2 { fill: #93c7ee } .c3 { fill: #a2cdf4 }
+.c4 { fill: #acd4f4 } .ci { fill: #cfe6f9 } .ck { fill: #9aa2e6 } .cj { fill: #86d5d0 }
 .cr { fill: #c6d3e3 }
 #frames .found rect { fill: #e07af0 }
 )css";
@@ -89,7 +90,7 @@ function fit(text, pixels) {
 
 function drawBox(i, left, span, row) {
   const x = data.margin + left, y = data.header + (data.rows - 1 - row) * data.row;
-  const name = nameOf(i), length = span > 2 ? span - 0.8 : span;
+  const name = nameOf(i), length = span > 2 ? span - 1 : span;
   const warm = data.hasStates ? length * (runningOf(i) / countOf(i)) : length;
   const box = add(frames, 'g', {});
   box.node = i;

@@ -3,17 +3,27 @@
 #include <fmt/core.h>
 
 namespace stacksnap {
+namespace {
 
-std::string samples_text(uint64_t count) {
+std::string grouped(uint64_t count) {
   std::string digits = std::to_string(count);
   for (size_t end = digits.size(); end > 3; end -= 3) digits.insert(end - 3, 1, ',');
-  return digits + (count == 1 ? " sample" : " samples");
+  return digits;
+}
+
+}  // namespace
+
+std::string samples_text(uint64_t count) {
+  return grouped(count) + (count == 1 ? " sample" : " samples");
 }
 
 std::string run_text(const RunInfo& run, uint64_t samples) {
-  if (run.frequency <= 0) return samples_text(samples);
-  return fmt::format("{} at {:g} Hz over {}", samples_text(samples), run.frequency,
-                     time_text(seconds(run.elapsed)));
+  std::string text = samples_text(samples);
+  if (run.frequency > 0) {
+    text += fmt::format(" at {:g} Hz over {}", run.frequency, time_text(seconds(run.elapsed)));
+  }
+  if (run.filtered_out > 0) text += fmt::format(" ({} filtered out)", grouped(run.filtered_out));
+  return text;
 }
 
 std::string time_text(double seconds) {

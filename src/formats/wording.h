@@ -11,7 +11,7 @@ namespace stacksnap {
 // "1 sample", "12,345 samples".
 std::string samples_text(uint64_t count);
 
-// "12,345 samples at 100 Hz over 10.0 s". A saved profile has only the samples.
+// "12,345 samples at 100 Hz over 10.0 s (678 filtered out)". A saved profile has no rate or time.
 std::string run_text(const RunInfo& run, uint64_t samples);
 
 // "250 ms", "12.3 s", "45.0 min", "3.2 h".

@@ -25,6 +25,7 @@ struct RunInfo {
   uint64_t rounds = 0;
   Duration started{};  // Unix time
   Duration elapsed{};
+  uint64_t filtered_out = 0;  // set on the way to the writers
 };
 
 struct WriterSetup {

@@ -123,6 +123,15 @@ class OutputFiles(harness.Case):
         self.assert_profile(b"".join(pieces).decode())
         self.assertEqual(process.wait(harness.PATIENCE), 0)
 
+    def test_a_live_stream_grows_under_its_name_and_a_kill_leaves_nothing_else(self):
+        target = self.start(harness.build("pictured.c"))
+        outputs = ["-o", "old", "-o", "new.svg", "--flush", "0"]
+        process = self.spawn(harness.STACKSNAP, "-p", target.pid, *outputs, cwd=self.dir)
+        harness.wait_for(lambda: self.old.read_text().count(";compute ") > 1, "two flushes")
+        self.assertNotIn("earlier", self.old.read_text())
+        process.end()
+        self.assertEqual(sorted(os.listdir(self.dir)), ["in", "old"])
+
     def terminal(self, rows, columns):
         screen, device = pty.openpty()
         self.addCleanup(os.close, screen)
@@ -145,3 +154,17 @@ class OutputFiles(harness.Case):
         self.assertEqual((len(lines), max(map(len, lines))), (9, 23))
         self.assertNotIn("\x1b", "".join(lines))
         self.assertEqual(termios.tcgetattr(device), before)
+
+    def test_top_is_drawn_over_itself_at_each_flush(self):
+        target = self.start(harness.build("pictured.c"))
+        screen, device = self.terminal(5, 80)
+        args = ["-q", "-p", target.pid, "-n", 3, "--flush", "0", "--format", "top"]
+        self.stacksnap(*args, stdout=device, env={**os.environ, "TERM": "xterm"})
+        os.write(device, b"END")
+        text = ""
+        while not text.endswith("END"):
+            text += os.read(screen, 4096).decode()
+        tables = text.split("\x1b[4A")
+        self.assertGreaterEqual(len(tables), 3)
+        self.assertEqual({table.count("\n") for table in tables}, {4})
+        self.assertIn("6 samples", tables[-1])

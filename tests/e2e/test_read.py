@@ -167,6 +167,11 @@ class Filtering(ReadCase):
             with self.subTest(args):
                 self.assertEqual(self.read(self.PROFILE, *args).stdout, expected)
 
+    def test_the_summary_and_the_picture_say_how_many_were_dropped(self):
+        result = self.read(self.PROFILE, "--ignore", "read", "--format", "svg")
+        self.assertIn("21 samples (300 filtered out)", result.stdout)
+        self.assertIn("dropped 300", result.stderr)
+
     def test_top_counts_a_recursive_function_once_a_sample(self):
         text = "main;f;f;f 60\nmain;f;g 30\nmain 10\n"
         rows = [line.split() for line in self.read(text, "--format", "top").stdout.splitlines()]

@@ -31,13 +31,14 @@ struct Window {
   bool operator==(const Window&) const = default;
 };
 
-// The last row is left for the cursor, and the last column lest a full line wrap.
+// Some rows are left for the summary and the prompt, and the last column lest a full line wrap.
 std::optional<Window> window_of(const Sink& sink) {
   const char* kind = getenv("TERM");
   if (sink.terminal() < 0 || (kind != nullptr && std::string_view(kind) == "dumb")) return {};
   winsize size{};
   ioctl(sink.terminal(), TIOCGWINSZ, &size);
-  return Window{size.ws_row > 1 ? size.ws_row - 1U : 23, size.ws_col > 1 ? size.ws_col - 1U : 79};
+  const size_t rows = size.ws_row > 1 ? size.ws_row : 24;
+  return Window{rows - std::clamp<size_t>(rows / 4, 1, 5), size.ws_col > 1 ? size.ws_col - 1U : 79};
 }
 
 class TopWriter : public Writer {

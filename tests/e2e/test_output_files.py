@@ -130,6 +130,10 @@ class OutputFiles(harness.Case):
         harness.wait_for(lambda: self.old.read_text().count(";compute ") > 1, "two flushes")
         self.assertNotIn("earlier", self.old.read_text())
         process.end()
+        try:
+            os.close(os.open(self.dir, os.O_TMPFILE | os.O_RDWR))
+        except OSError:
+            self.skipTest("this file system has no files without a name")
         self.assertEqual(sorted(os.listdir(self.dir)), ["in", "old"])
 
     def terminal(self, rows, columns):
@@ -151,7 +155,7 @@ class OutputFiles(harness.Case):
         while not text.endswith("\x1b[J"):
             text += os.read(screen, 4096).decode()
         lines = text.replace("\x1b[K", "").replace("\x1b[J", "").strip("\r\n").split("\r\n")
-        self.assertEqual((len(lines), max(map(len, lines))), (9, 23))
+        self.assertEqual((len(lines), max(map(len, lines))), (8, 23))
         self.assertNotIn("\x1b", "".join(lines))
         self.assertEqual(termios.tcgetattr(device), before)
 

@@ -119,9 +119,9 @@ class DumpWriter final : public Writer {
     std::vector<Pid> order;
     order.reserve(processes_.size());
     for (const auto& [pid, process] : processes_) order.push_back(pid);
-    std::stable_partition(order.begin(), order.end(), [&](Pid pid) {
-      return processes_[pid].blocks.begin()->first.first == Interest::Deadlocked;
-    });
+    const auto interest = [&](Pid pid) { return processes_[pid].blocks.begin()->first.first; };
+    std::stable_sort(order.begin(), order.end(),
+                     [&](Pid a, Pid b) { return interest(a) < interest(b); });
     for (const Pid pid : order) {
       if (pid != order.front()) sink_.write("\n");
       write_process(pid, processes_[pid]);

@@ -16,7 +16,8 @@ bool mentions(const Frame& frame, std::string_view word) {
 
 // The functions of other locks that sleep with the same call as a mutex does.
 bool is_other_lock(const Frame& frame) {
-  return mentions(frame, "lll_lock_wait_private") || frame.name.starts_with("runtime.futex");
+  return mentions(frame, "lll_lock_wait_private") || mentions(frame, "pthread_cond_") ||
+         mentions(frame, "pthread_barrier_") || frame.name.starts_with("runtime.futex");
 }
 
 bool locks_mutex(const Frame& frame) {

@@ -105,6 +105,8 @@ void Holders::describe_futex(const SleepingCall& call, Wait& wait) {
   if (!wanted_ || lock->owner == 0) return;
 
   auto owner = ids_.find(call.pid, lock->owner);
+  // The kernel hands such a lock over inside the call, so this thread is on its way out with it.
+  if (lock->by_kernel && owner && owner->tid == call.tid) return;
   if (owner && !owner->exited && (owner->pid == call.pid || lock->shared)) {
     set_holder(wait, *owner);
     return;

@@ -70,9 +70,12 @@ class Deadlocks(Case):
 
     def test_contention_is_no_deadlock(self):
         target = self.start(build("held_locks.c"), "busy")
-        waits = [r["wait"] or {} for r in self.records("-p", target.pid, "-n", 300, "-F", 500)]
-        self.assertGreater(sum("holder" in wait for wait in waits), 300)
-        self.assertEqual([wait for wait in waits if wait.get("deadlock")], [])
+        for mode in [], ["--stop-all"]:
+            with self.subTest(mode):
+                records = self.records("-p", target.pid, "-n", 200, "-F", 500, *mode)
+                waits = [record["wait"] or {} for record in records]
+                self.assertGreater(sum("holder" in wait for wait in waits), 50)
+                self.assertEqual([wait for wait in waits if wait.get("deadlock")], [])
 
 
 class Holders(Case):

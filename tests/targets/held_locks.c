@@ -90,7 +90,6 @@ static void kinds(void) {
   init(&errorcheck, pthread_mutexattr_settype, PTHREAD_MUTEX_ERRORCHECK);
   init(&adaptive, pthread_mutexattr_settype, PTHREAD_MUTEX_ADAPTIVE_NP);
   init(&robust, pthread_mutexattr_setrobust, PTHREAD_MUTEX_ROBUST);
-  init(&inheriting, pthread_mutexattr_setprotocol, PTHREAD_PRIO_INHERIT);
   init(shared, pthread_mutexattr_setpshared, PTHREAD_PROCESS_SHARED);
   pthread_barrier_init(&half_full, NULL, 2);
   if (fork() == 0) {
@@ -187,7 +186,7 @@ static void ring(int size) {
 
 // Every thread takes each lock in turn, so that waits read at different moments form cycles.
 static void* contend(void* seed) {
-  Mutex* locks[] = {&first, &second, &normal};
+  Mutex* locks[] = {&first, &second, &inheriting};
   for (unsigned state = (uintptr_t)seed;;) {
     Mutex* mutex = locks[rand_r(&state) % 3];
     lock(mutex);
@@ -199,6 +198,7 @@ static void* contend(void* seed) {
 int main(int argc, char** argv) {
   sem_init(&empty, 0, 0);
   sem_init(&started, 0, 0);
+  init(&inheriting, pthread_mutexattr_setprotocol, PTHREAD_PRIO_INHERIT);
   const char* scene = argc > 1 ? argv[1] : "";
   if (strcmp(scene, "kinds") == 0) kinds();
   if (strcmp(scene, "orphans") == 0) orphans();

@@ -19,22 +19,32 @@ std::optional<Address> resolve(const AddressSpace& space, const Target& target, 
   return space.memory->read<Address>(target.address + bias);
 }
 
-// A pointer, a relocation and an exported symbol all hold the address as it is in the file.
+bool holds_word(std::span<const uint8_t> bytes, Address start, uint64_t wanted) {
+  for (size_t i = -start % sizeof wanted; i + sizeof wanted <= bytes.size(); i += sizeof wanted) {
+    if (std::memcmp(&bytes[i], &wanted, sizeof wanted) == 0) return true;
+  }
+  return false;
+}
+
+// A pointer, a relocation and an exported symbol all hold the address as it is in the file. So may
+// an instruction, in a program that is not loaded at random.
 bool is_mentioned(Module& module, Address function) {
   constexpr uint64_t kLargestWorthReading = uint64_t{128} << 20;
   constexpr size_t kChunk = size_t{64} << 10;
   constexpr size_t kOverlap = 256;
   const auto low_half = static_cast<uint32_t>(function);
+  const bool fixed = !module.segments().empty() && module.segments().front().p_vaddr != 0;
   std::vector<uint8_t> buffer(kChunk + kOverlap);
   for (const Elf64_Phdr& segment : module.segments()) {
-    const Range range{segment.p_vaddr, segment.p_vaddr + segment.p_filesz};
-    if (range.size() > kLargestWorthReading) return true;
-    for (Address start = range.start; start < range.end; start += kChunk) {
-      const std::span bytes = std::span(buffer).first(std::min(buffer.size(), range.end - start));
+    if (segment.p_filesz > kLargestWorthReading) return true;
+    for (uint64_t offset = 0; offset < segment.p_filesz; offset += kChunk) {
+      const Address start = segment.p_vaddr + offset;
+      const std::span bytes(buffer.data(), std::min(buffer.size(), segment.p_filesz - offset));
       if (module.read(FileAddress{start}, bytes) != bytes.size()) return true;
-      if (memmem(bytes.data(), bytes.size(), &low_half, sizeof low_half) != nullptr) return true;
-      const bool is_code = (segment.p_flags & PF_X) != 0;
-      if (is_code && arch::kInstructionSet.refers_to(bytes, start, function)) return true;
+      if (holds_word(bytes, start, function)) return true;
+      if ((segment.p_flags & PF_X) == 0) continue;
+      if (fixed && memmem(bytes.data(), bytes.size(), &low_half, sizeof low_half)) return true;
+      if (arch::kInstructionSet.refers_to(bytes, start, function)) return true;
     }
   }
   return false;

@@ -16,7 +16,8 @@ constexpr size_t kNone = ~size_t{0};
 struct Node {
   CodeAddress address;
   Address sp = 0;
-  size_t caller = kNone;
+  const Module* module = nullptr;
+size_t caller = kNone;
   size_t doubted = 0;              // how many of the next callers are unproven
   std::optional<Verdict> verdict;  // of the whole walk from here, once it is known
 };
@@ -32,7 +33,7 @@ class Search {
   explicit Search(Stepper& stepper) : stepper_(stepper), snapshot_(stepper.snapshot()) {}
 
   Found run(const Position& lost) {
-    nodes_.push_back({lost.shown(), lost.sp()});
+    nodes_.push_back({lost.shown(), lost.sp(), lost.place.module});
     Found found{.verdict = choose_caller(0, lost, 0)};
     size_t doubted = 0;
     for (const Node* node = nodes_.data(); node->caller != kNone;) {
@@ -73,7 +74,7 @@ class Search {
         verdict = nodes_[node].verdict;
         break;
       }
-      nodes_.push_back({at.shown(), at.sp()});
+      nodes_.push_back({at.shown(), at.sp(), at.place.module});
       const Step step =
           nodes_.size() < kMostFrames ? stepper_.step(at) : Step{{}, Verdict::TooDeep};
       if (!step.caller) {
@@ -132,7 +133,17 @@ class Search {
     return fp > slot && snapshot_.word_at(fp);
   }
 
-  // How many frames of the walk from `chosen` some other survivor does not share.
+  // The C library's outermost frames, which call main or a thread's function through a pointer.
+// They call into the program only once, so no dead frames of the program's hang from them.
+bool starts_thread(size_t node) const {
+std::vector<const Node*> frames;
+for (; node != kNone && frames.size() <= 3; node = nodes_[node].caller) { frames.push_back(&nodes_[node]); }
+if (!frames.back()->address.is_return) return false;  // a fiber's entry
+if (frames.size() != 3) return frames.size() < 3;
+return frames[0]->module == frames[1]->module && frames[1]->module != frames[2]->module;
+}
+
+// How many frames of the walk from `chosen` some other survivor does not share.
   size_t count_unshared(size_t chosen, const std::vector<Candidate>& survivors) const {
     if (survivors.size() == 1) return 0;
     std::map<std::pair<Address, Address>, size_t> depths;
@@ -170,8 +181,10 @@ class Search {
       return shown ? nodes_[direct->node].verdict.value_or(failure) : failure;
     }
 
-    const auto direct = std::ranges::find_if(survivors, is_direct);
-    const Candidate& chosen = direct != survivors.end() ? *direct : survivors.front();
+    if (std::ranges::any_of(survivors, is_direct)) {
+std::erase_if(survivors, [&](auto& c) { return !is_direct(c) && starts_thread(c.node); }); }
+const auto direct = std::ranges::find_if(survivors, is_direct);
+const Candidate& chosen = direct != survivors.end() ? *direct : survivors.front();
     // Every stack has a call through a pointer near its entry. It survives even if the true caller
     // was passed over because of damage above it.
     const bool passed_over = !is_direct(chosen) && chosen.slot != trials.candidates.front().slot;

@@ -16,6 +16,11 @@ bool needs_fp(const FrameRule& rule, const Position& at) {
   return rule.base == arch::kFp && !at.registers.get(arch::kFp);
 }
 
+// HotSpot's interpreter calls a few bytes ahead on its way into the VM. That makes no frame.
+bool follows_local_call(const Place& place) {
+const std::optional<arch::Target>& call = place.site->call;
+return place.module == nullptr && call && call->kind == arch::Target::Kind::Direct && call->address - place.address.value < 16; }
+
 // From fp to the return address.
 int64_t slot_above_fp(const FrameRule& rule) {
   const bool plain = !rule.has_expression && rule.return_address.kind == Saved::Kind::AtCfa;
@@ -41,8 +46,8 @@ bool Stepper::is_return_address(uint64_t word) {
   const CodeAddress address{word & arch::kAddressBits, true};
   const Mapping* mapping = space_.find(address.inside());
   if (mapping == nullptr || !mapping->executable) return false;
-  const Site& site = *sites_.find(space_, address).site;
-  return site.call || site.planted;
+  const Place place = sites_.find(space_, address);
+return (place.site->call && !follows_local_call(place)) || place.site->planted;
 }
 
 // A JIT may have mapped it since the address space was read.
@@ -138,7 +143,8 @@ Step Stepper::by_way_out(const Position& at, const WayOut& way) {
     if (Step step = by_rule(moved, way.rule); step.caller) return step;
   }
   Step step = by_rule(at, way.rule);
-  if (step.caller && way.by_computed_jump && link(*step.caller, at) == Link::None) return lost();
+  if (step.caller && follows_local_call(step.caller->place)) return lost();
+if (step.caller && way.by_computed_jump && link(*step.caller, at) == Link::None) return lost();
   return step;
 }
 

@@ -109,7 +109,7 @@ DebugFiles::DebugFiles(const SymbolOptions& options, Notes& warnings) : warnings
       warnings.add("--debug-dir " + clean_text(directory) + " is not a directory; check the path");
     }
   }
-  if (options.debuginfod) server_.emplace(warnings);
+  if (options.debuginfod) server_.emplace(warnings, cancelled_);
 }
 
 std::optional<DebugFile> DebugFiles::find(const DebugLink& link, Tid tid, const std::string& path,

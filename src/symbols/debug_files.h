@@ -37,7 +37,11 @@ class DebugFiles {
   std::optional<DebugFile> find(const DebugLink& link, Tid tid, const std::string& path,
                                 Useful useful);
 
+  // Any thread may call this.
+  void stop_downloading() { cancelled_ = true; }
+
  private:
+  std::atomic<bool> cancelled_ = false;
   std::vector<std::string> directories_;
   std::optional<Debuginfod> server_;
   Notes& warnings_;

@@ -65,13 +65,14 @@ int spawn_client(std::string build_id, const Fd& output, pid_t& child) {
 }
 
 // None if the pipe is still open at the deadline.
-std::optional<std::string> read_to_end(const Fd& pipe, Time deadline) {
+std::optional<std::string> read_to_end(const Fd& pipe, Time deadline,
+                                       const std::atomic<bool>& cancelled) {
+  constexpr int kCheckEveryMs = 50;
   std::string text;
   while (true) {
-    const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
+    if (cancelled || Clock::now() >= deadline) return std::nullopt;
     pollfd waiting{.fd = pipe.get(), .events = POLLIN};
-    if (left <= 0ms) return std::nullopt;
-    if (poll(&waiting, 1, static_cast<int>(left.count())) <= 0) continue;
+    if (poll(&waiting, 1, kCheckEveryMs) <= 0) continue;
     char chunk[4096];
     const ssize_t got = read(pipe.get(), chunk, sizeof chunk);
     if (got <= 0) return text;
@@ -81,7 +82,8 @@ std::optional<std::string> read_to_end(const Fd& pipe, Time deadline) {
 
 }  // namespace
 
-Debuginfod::Debuginfod(Notes& warnings) : warnings_(warnings) {
+Debuginfod::Debuginfod(Notes& warnings, const std::atomic<bool>& cancelled)
+    : warnings_(warnings), cancelled_(cancelled) {
   const char* servers = getenv("DEBUGINFOD_URLS");
   if (!servers || trim(servers).empty()) give_up("no server is named; set DEBUGINFOD_URLS");
 }
@@ -102,15 +104,17 @@ std::optional<std::string> Debuginfod::fetch(const std::string& build_id) {
             "; install debuginfod (Debian, Ubuntu) or elfutils-debuginfod-client (Fedora)");
     return std::nullopt;
   }
-  const auto said = read_to_end(pipe, started + kDownloadTime);
+  const auto said = read_to_end(pipe, started + kDownloadTime, cancelled_);
   if (!said) kill(child, SIGKILL);
   // The tracer may reap it first, so its words count and its status does not.
   waitpid(child, nullptr, 0);
 
   const std::string answer(said ? trim(*said) : "");
   if (answer.starts_with('/')) return answer;
-  // One slow failure is enough: there may be a hundred modules to go.
-  if (Clock::now() - started >= kAnswerTime) {
+  if (cancelled_) {
+    give_up("a download was interrupted, so some names may be missing");
+  } else if (Clock::now() - started >= kAnswerTime) {
+    // One slow failure is enough: there may be a hundred modules to go.
     give_up("the server was too slow, and was not asked again; check DEBUGINFOD_URLS, or fill " +
             std::string("the cache with `debuginfod-find debuginfo ") + build_id + "`");
   } else if (answer.find(errno_text(ENOENT)) == std::string::npos) {

@@ -1,6 +1,7 @@
 // Fetching debug files from the servers in DEBUGINFOD_URLS.
 #pragma once
 
+#include <atomic>
 #include <optional>
 #include <string>
 
@@ -12,7 +13,8 @@ namespace stacksnap {
 // may be root, and can be ended when it takes too long.
 class Debuginfod {
  public:
-  explicit Debuginfod(Notes& warnings);
+  // A download ends early once another thread sets `cancelled`.
+  Debuginfod(Notes& warnings, const std::atomic<bool>& cancelled);
 
   // The path of the file, in the client's cache.
   std::optional<std::string> fetch(const std::string& build_id);
@@ -21,6 +23,7 @@ class Debuginfod {
   void give_up(const std::string& why);
 
   Notes& warnings_;
+  const std::atomic<bool>& cancelled_;
   bool usable_ = true;
 };
 

@@ -5,8 +5,10 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "core/text.h"
+#include "os/mapped_file.h"
 #include "symbols/names.h"
 
 namespace stacksnap {
@@ -100,6 +102,18 @@ std::string function_name(Dwarf_Die die) {
   return name ? clean_text(scopes_around(declaration_of(die)) + name) : "";
 }
 
+// gcc splits a function in two, and may inline the second part back into the first. It describes
+// that as a call of the function by itself, made from its own declaration.
+bool is_rejoined_part(Dwarf_Die call, Dwarf_Die caller) {
+  int line = 0;
+  int column = 0;
+  dwarf_decl_line(&call, &line);
+  dwarf_decl_column(&call, &column);
+  return declaration_of(call).addr == declaration_of(caller).addr &&
+         number_of(call, DW_AT_call_line) == static_cast<Dwarf_Word>(line) &&
+         number_of(call, DW_AT_call_column).value_or(column) == static_cast<Dwarf_Word>(column);
+}
+
 // The inlined call directly within `scope` that holds `address`.
 std::optional<Dwarf_Die> inlined_call_at(Dwarf_Die scope, uint64_t address) {
   for (int depth = 0; depth < kDeepest; ++depth) {
@@ -112,12 +126,23 @@ std::optional<Dwarf_Die> inlined_call_at(Dwarf_Die scope, uint64_t address) {
   return std::nullopt;
 }
 
-void set_position(SourceFrame& frame, Dwarf_Die& unit, const char* file, uint64_t line) {
-  if (!file || line == 0 || line > INT32_MAX) return;
+std::string whole_path(Dwarf_Die& unit, const char* file) {
   const char* directory = text_of(unit, DW_AT_comp_dir);
   const bool relative = file[0] != '/' && directory && directory[0] == '/';
-  frame.file = clean_text(relative ? std::string(directory) + '/' + file : file);
+  return relative ? std::string(directory) + '/' + file : file;
+}
+
+void set_position(SourceFrame& frame, Dwarf_Die& unit, const char* file, uint64_t line) {
+  if (!file || line == 0 || line > INT32_MAX) return;
+  frame.file = clean_text(whole_path(unit, file));
   frame.line = static_cast<int>(line);
+}
+
+// libdw would open whatever the unit names, and hang on a FIFO.
+bool has_split_file(Dwarf_Die& skeleton) {
+  const char* name = text_of(skeleton, DW_AT_dwo_name);
+  if (!name) name = text_of(skeleton, DW_AT_GNU_dwo_name);
+  return name && open_regular("/", whole_path(skeleton, name));
 }
 
 // libdw opens and maps a .dwo file itself. A copy in the mapping's place cannot be cut short by
@@ -204,7 +229,8 @@ DwarfIndex::Unit& DwarfIndex::unit_of(Dwarf_Die skeleton) {
   if (!added) return unit;
   uint8_t type = 0;
   Dwarf_Die split{};
-  dwarf_cu_info(skeleton.cu, nullptr, &type, nullptr, &split, nullptr, nullptr, nullptr);
+  dwarf_cu_info(skeleton.cu, nullptr, &type, nullptr, has_split_file(skeleton) ? &split : nullptr,
+                nullptr, nullptr, nullptr);
   if (type == DW_UT_skeleton && split.addr) {
     replace_mapping_by_copy(dwarf_cu_getdwarf(split.cu));
     unit.die = split;
@@ -227,8 +253,11 @@ std::vector<SourceFrame> DwarfIndex::source_at(uint64_t address) {
   std::vector<SourceFrame> frames(1);
   if (const Span* function = find(unit.functions, address)) {
     frames.back().function = function_name(function->die);
-    for (auto call = inlined_call_at(function->die, address); call && frames.size() < kDeepest;
-         call = inlined_call_at(*call, address)) {
+    Dwarf_Die scope = function->die;
+    for (int depth = 0; depth < kDeepest; ++depth) {
+      auto call = inlined_call_at(scope, address);
+      if (!call) break;
+      if (is_rejoined_part(*call, std::exchange(scope, *call))) continue;
       const auto file = number_of(*call, DW_AT_call_file);
       set_position(frames.back(), skeleton,
                    file ? dwarf_filesrc(files, *file, nullptr, nullptr) : nullptr,

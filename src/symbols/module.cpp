@@ -101,6 +101,7 @@ void Module::load_symbols(const ElfImage& image) {
   }
   const ElfImage& fullest = debug ? debug->image : image;
   const Section* table = fullest.section(SHT_SYMTAB);
+  has_symtab_ = table != nullptr;
   SymbolTable all = table ? read_symbols(fullest, table) : read_mini_symbols(image);
   // A whole .symtab repeats .dynsym, which is megabytes in a large C++ program.
   const Section* dynamic = image.section(SHT_DYNSYM);
@@ -176,11 +177,13 @@ std::optional<Range> Module::unwind_entry_at(uint64_t address) {
   return table ? table->entry_at(address) : std::nullopt;
 }
 
+bool Module::in_plt(uint64_t address) const {
+  return std::any_of(plt_sections_.begin(), plt_sections_.end(),
+                     [&](const Range& section) { return section.contains(address); });
+}
+
 const PltStub* Module::plt_stub_at(uint64_t address) {
-  if (std::none_of(plt_sections_.begin(), plt_sections_.end(),
-                   [&](const Range& section) { return section.contains(address); })) {
-    return nullptr;
-  }
+  if (!in_plt(address)) return nullptr;
   if (!plt_) {
     const auto image = reopen();
     if (!image) return nullptr;
@@ -233,6 +236,32 @@ size_t Module::read(FileAddress address, std::span<uint8_t> into) {
   return done;
 }
 
+// A symbol with no size takes that of its entry in the unwind table. With no entry either, it
+// reaches to the next symbol or entry.
+std::optional<Symbol> Module::unsized_symbol_at(uint64_t address) {
+  if (const auto entry = unwind_entry_at(address)) {
+    auto symbol = symbols_.function_from(entry->start);
+    // The entry of a signal's return code starts one byte early.
+    if (!symbol) symbol = symbols_.function_from(entry->start + 1);
+    return symbol && symbol->range.size() == 0 ? symbol : std::nullopt;
+  }
+  const auto symbol = has_symtab_ && !in_plt(address) ? symbols_.unsized_before(address)
+                                                      : symbols_.function_from(address);
+  return symbol && eh_frame_->gap_at(address).contains(symbol->range.start) ? symbol : std::nullopt;
+}
+
+// Of a function with no name; `address` itself if nothing says where it starts.
+uint64_t Module::start_of(uint64_t address) {
+  if (const auto entry = unwind_entry_at(address)) return entry->start;
+  // The dynamic loader's first instructions are a short stretch with no entry.
+  constexpr uint64_t kLongestStartup = 256;
+  const auto entry = static_cast<uint64_t>(entry_);
+  const Range gap = eh_frame_->gap_at(address);
+  const bool startup =
+      gap.contains(entry) && entry <= address && gap.end - entry <= kLongestStartup;
+  return startup ? entry : address;
+}
+
 // Empty if it has none.
 std::string Module::name_at(uint64_t address) {
   if (const auto function = go_ ? go_->function_at(address) : std::nullopt) {
@@ -241,12 +270,8 @@ std::string Module::name_at(uint64_t address) {
   auto symbol = symbols_.function_at(address);
   if (!symbol) {
     if (const PltStub* stub = plt_stub_at(address)) return source_name(stub->symbol) + "@plt";
-    // A symbol that has no size takes that of the unwind table's entry. The entry of a signal's
-    // return code starts one byte early.
-    const auto entry = unwind_entry_at(address);
-    symbol = symbols_.function_from(entry ? entry->start : address);
-    if (!symbol && entry) symbol = symbols_.function_from(entry->start + 1);
-    if (!symbol || symbol->range.size() != 0) return {};
+    symbol = unsized_symbol_at(address);
+    if (!symbol) return {};
   }
   return cached(demangled_, symbol->name.data(), [&] { return source_name(symbol->name); });
 }
@@ -293,10 +318,9 @@ std::vector<Frame> Module::frames_at(FileAddress address) {
   std::string name = name_at(at);
   if (name.empty()) name = outermost.function;
   if (name.empty()) {
-    const auto entry = unwind_entry_at(at);
-    name = name_with_offset(info_->name, entry ? entry->start : at);
-    // No package has symbols for the vdso.
-    if (!is_vdso(origin_.mapping())) context_.lacking_symbols.add(info_->name);
+    name = name_with_offset(info_->name, start_of(at));
+    // No package has symbols for the vdso, or for the head of a PLT.
+    if (!is_vdso(origin_.mapping()) && !in_plt(at)) context_.lacking_symbols.add(info_->name);
   }
   add(std::move(name), FrameKind::Native, outermost);
   return frames;

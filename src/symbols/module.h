@@ -75,8 +75,11 @@ class Module : public std::enable_shared_from_this<Module> {
   UnwindTable* debug_frame_table();
   DwarfIndex* dwarf();
   std::optional<Range> unwind_entry_at(uint64_t address);
+  bool in_plt(uint64_t address) const;
   const PltStub* plt_stub_at(uint64_t address);
   const std::string& page_at(const Elf64_Phdr& segment, uint64_t offset);
+  std::optional<Symbol> unsized_symbol_at(uint64_t address);
+  uint64_t start_of(uint64_t address);
   std::string name_at(uint64_t address);
   const std::vector<SourceFrame>& source_at(uint64_t address);
 
@@ -89,6 +92,7 @@ class Module : public std::enable_shared_from_this<Module> {
   std::vector<Range> plt_sections_;
   DebugLink link_;
   SymbolIndex symbols_;
+  bool has_symtab_ = false;
   std::unique_ptr<UnwindTable> eh_frame_;
   std::optional<GoTable> go_;
 

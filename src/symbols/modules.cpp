@@ -6,8 +6,8 @@
 #include <unordered_map>
 
 #include "os/mapped_file.h"
-#include "os/memory.h"
 #include "symbols/jit_names.h"
+#include "symbols/layout.h"
 #include "symbols/module.h"
 
 namespace stacksnap {
@@ -31,8 +31,7 @@ struct Placement {
   bool tried = false;
   std::shared_ptr<KnownModule> known;
   Origin::Kind kind = Origin::Kind::File;
-  const Mapping* origin = nullptr;
-  bool unreadable = false;  // as against having been read, and found not to be ELF
+  size_t origin = 0;  // an index in the space's mappings
 };
 
 struct KnownSpace {
@@ -40,60 +39,33 @@ struct KnownSpace {
   uint64_t used = 0;
 };
 
-bool same_file(const Mapping& a, const Mapping& b) {
-  return a.inode == b.inode && a.device == b.device && a.path == b.path;
-}
-
-// The nearest mapping of the start of the same file, at or below `mapping`.
-const Mapping* header_mapping(const AddressSpace& space, const Mapping& mapping) {
-  for (size_t i = &mapping - space.mappings.data() + 1; i-- > 0;) {
-    const Mapping& other = space.mappings[i];
-    if (other.offset == 0 && same_file(other, mapping)) return &other;
-  }
-  return nullptr;
-}
-
-// Whether the process has `expected` at `address`; none if its memory cannot be read.
-std::optional<bool> memory_has(const AddressSpace& space, Address address,
-                               std::span<const uint8_t> expected) {
-  std::vector<uint8_t> found(expected.size());
-  if (!space.memory || space.memory->read(address, found) != found.size()) return std::nullopt;
-  return std::equal(found.begin(), found.end(), expected.begin());
-}
-
 // For a file whose numbers did not prove it: its first page has its layout and its build id.
 bool is_what_was_mapped(const AddressSpace& space, const Mapping& mapping, const ByteSource& file) {
-  const Mapping* header = header_mapping(space, mapping);
+  const Mapping* header = first_page_mapping(space, mapping);
   std::vector<uint8_t> page(4096);
   page.resize(file(0, page));
   const auto same = header ? memory_has(space, header->range.start, page) : std::nullopt;
   return same.value_or(mapping.file->proof() == MappedFile::Proof::Likely);
 }
 
-// What was added to the file's addresses when `mapping` was made. One page of a file can belong
-// to several segments, so this takes the reading that agrees with the most other mappings.
-std::optional<uint64_t> load_bias(const AddressSpace& space, const Mapping& mapping,
-                                  std::span<const Elf64_Phdr> segments) {
-  std::optional<uint64_t> best;
-  ptrdiff_t best_score = 0;
-  for (const Elf64_Phdr& guess : segments) {
-    if (guess.p_offset >= mapping.offset + mapping.range.size() ||
-        guess.p_offset + guess.p_filesz <= mapping.offset) {
-      continue;
-    }
-    const uint64_t bias = mapping.range.start - mapping.offset + guess.p_offset - guess.p_vaddr;
-    const ptrdiff_t score = std::count_if(segments.begin(), segments.end(), [&](const auto& s) {
-      const Address last = bias + s.p_vaddr + s.p_filesz - 1;
-      const Mapping* there = space.find(last);
-      return there && same_file(*there, mapping) &&
-             last - there->range.start + there->offset == s.p_offset + s.p_filesz - 1;
-    });
-    if (score > best_score) {
-      best = bias;
-      best_score = score;
-    }
-  }
-  return best;
+// Whether a mapping that could not be read was a library's, and not data or a JIT's code.
+bool may_be_elf(const AddressSpace& space, const Mapping& mapping) {
+  constexpr uint8_t kMagic[] = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3};
+  const Mapping* header = first_page_mapping(space, mapping);
+  return mapping.executable && mapping.inode != 0 && header &&
+         memory_has(space, header->range.start, kMagic).value_or(true);
+}
+
+// The mapping that the loader put the ELF header in. A small file's first page is in several.
+const Mapping* loaded_header(const AddressSpace& space, const Mapping& mapping) {
+  if (is_vdso(mapping)) return &mapping;
+  const Mapping* page = first_page_mapping(space, mapping);
+  const auto headers = page ? ElfImage::parse(bytes_in(space.memory, page->range)) : std::nullopt;
+  if (!headers) return nullptr;
+  const Elf64_Phdr* first = headers->segment(PT_LOAD);
+  const auto bias = load_bias(space, mapping, headers->segments());
+  const Mapping* header = bias ? space.find(*bias + first->p_vaddr) : nullptr;
+  return header && header->offset == 0 && same_file(*header, mapping) ? header : nullptr;
 }
 
 }  // namespace
@@ -127,9 +99,9 @@ struct Modules::State {
     auto module = image ? std::make_shared<Module>(*image, std::move(origin), context) : nullptr;
     if (uint8_t first = 0; source(0, {&first, 1}) == 0) {
       // The process's memory shows the new bytes too, so it is no better a source.
+      if (!may_be_elf(space, mapping)) return true;
       context.warnings.add(describe(mapping).path + " was written to while it was mapped, so " +
                            "it was not read; replace such files by renaming, as `install` does");
-      placement.unreadable = true;
     } else if (module) {
       placement.known = modules[key] = std::make_shared<KnownModule>(KnownModule{module});
     }
@@ -137,19 +109,14 @@ struct Modules::State {
   }
 
   void place_by_memory(const AddressSpace& space, const Mapping& mapping, Placement& placement) {
-    const Mapping* header = header_mapping(space, mapping);
-    placement.unreadable = true;
+    const Mapping* header = loaded_header(space, mapping);
     if (!header) return;
     placement.kind = Origin::Kind::Memory;
-    placement.origin = header;
+    placement.origin = header - space.mappings.data();
     Origin origin(space, *header, Origin::Kind::Memory);
     const ByteSource source = origin.open();
     const auto image = source ? ElfImage::parse(source) : std::nullopt;
-    if (!image) {
-      placement.unreadable = !space.memory || !space.memory->read<char>(header->range.start);
-      return;
-    }
-    placement.unreadable = false;
+    if (!image) return;
     ModuleKey key{{}, image->build_id()};
     if (key.second.empty() && !is_vdso(mapping)) {
       key.first = {mapping.device, mapping.inode, space.serial};
@@ -169,9 +136,10 @@ struct Modules::State {
     KnownSpace& known = spaces[space.serial];
     known.used = trims;
     known.placements.resize(space.mappings.size());
-    Placement& placement = known.placements[&mapping - space.mappings.data()];
+    const size_t index = &mapping - space.mappings.data();
+    Placement& placement = known.placements[index];
     if (!std::exchange(placement.tried, true) && (mapping.inode != 0 || is_vdso(mapping))) {
-      placement.origin = &mapping;
+      placement.origin = index;
       if (!mapping.file || !place_by_file(space, mapping, placement)) {
         place_by_memory(space, mapping, placement);
       }
@@ -179,7 +147,7 @@ struct Modules::State {
     if (KnownModule* entry = placement.known.get()) {
       entry->used = trims;
       if (std::exchange(entry->space, space.serial) != space.serial) {
-        entry->module->set_origin(Origin(space, *placement.origin, placement.kind));
+        entry->module->set_origin(Origin(space, space.mappings[placement.origin], placement.kind));
       }
     }
     return placement;
@@ -265,7 +233,7 @@ std::vector<Frame> Modules::frames_at(const AddressSpace& space, CodeAddress add
     return {{.name = function->name, .kind = FrameKind::Jit}};
   }
   const Mapping* mapping = space.find(inside);
-  if (!mapping || !mapping->executable || !state_->place(space, *mapping).unreadable) {
+  if (!mapping || !may_be_elf(space, *mapping)) {
     return {{.name = "[unknown]"}};
   }
   // With nothing of the file to go by, its offset is the nearest thing to an address in it.
@@ -309,6 +277,8 @@ void Modules::trim() {
     }
   }
 }
+
+void Modules::stop_downloading() { state_->context.debug_files.stop_downloading(); }
 
 std::vector<std::string> Modules::lacking_symbols() const {
   return state_->context.lacking_symbols.lines();

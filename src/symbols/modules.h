@@ -41,6 +41,9 @@ class Modules {
   // Gives back what was kept for address spaces that are gone. Called about once a second.
   void trim();
 
+  // Ends any wait for a debuginfod server, now and later. Any thread may call this.
+  void stop_downloading();
+
   // The modules in which a frame got no name.
   std::vector<std::string> lacking_symbols() const;
   // What else the user should hear of, a line each, with the remedy.

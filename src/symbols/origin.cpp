@@ -7,9 +7,7 @@
 #include "os/memory.h"
 
 namespace stacksnap {
-namespace {
 
-// The bytes of `range`, by their offset from its start.
 ByteSource bytes_in(const std::shared_ptr<const ProcessMemory>& memory, Range range) {
   return [memory, range](uint64_t offset, std::span<uint8_t> into) -> size_t {
     if (!memory || offset >= range.size()) return 0;
@@ -17,8 +15,6 @@ ByteSource bytes_in(const std::shared_ptr<const ProcessMemory>& memory, Range ra
                         into.first(std::min<uint64_t>(into.size(), range.size() - offset)));
   };
 }
-
-}  // namespace
 
 Origin::Origin(const AddressSpace& space, const Mapping& mapping, Kind kind)
     : kind_(kind), tid_(space.live_tid), mapping_(mapping), memory_(space.memory) {

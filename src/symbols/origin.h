@@ -37,6 +37,9 @@ class Origin {
   std::weak_ptr<const ProcessMemory> memory_;
 };
 
+// The bytes of `range`, by their offset from its start.
+ByteSource bytes_in(const std::shared_ptr<const ProcessMemory>& memory, Range range);
+
 inline bool is_vdso(const Mapping& mapping) { return mapping.path == "[vdso]"; }
 
 }  // namespace stacksnap

@@ -56,6 +56,12 @@ std::string uncompress_xz(std::string_view packed) {
   return plain;
 }
 
+template <typename Entries>
+auto first_after(const Entries& entries, uint64_t address) {
+  return std::upper_bound(entries.begin(), entries.end(), address,
+                          [](uint64_t a, const auto& entry) { return a < entry.start; });
+}
+
 }  // namespace
 
 SymbolTable read_symbols(const ElfImage& image, const Section* table) {
@@ -114,8 +120,10 @@ void SymbolIndex::add(SymbolTable table) {
       variables_.push_back(entry);
     } else if (type == STT_FUNC || type == STT_GNU_IFUNC) {
       functions_.push_back(entry);
-    } else if (type == STT_NOTYPE && (symbol.st_size > 0 || binding != kLocal)) {
-      // Assembly that gave no type. What is local and has no size either is a mere label.
+      has_locals_ |= binding == kLocal;
+    } else if (const char first = table.names[symbol.st_name];
+               type == STT_NOTYPE && first != '$' && first != '.') {
+      // Assembly that gave no type; but not an assembler's own marks, such as $x and .L1.
       functions_.push_back(entry);
     }
   }
@@ -160,8 +168,7 @@ std::optional<Symbol> SymbolIndex::find(const std::vector<Entry>& entries, uint6
                                         bool exact) const {
   // How many symbols may lie inside another, and still leave it to be found.
   constexpr int kMostNested = 256;
-  auto next = std::upper_bound(entries.begin(), entries.end(), address,
-                               [](uint64_t a, const Entry& entry) { return a < entry.start; });
+  auto next = first_after(entries, address);
   const Entry* best = nullptr;
   for (int passed = 0; next != entries.begin() && (best || passed < kMostNested); ++passed) {
     const Entry& entry = *--next;
@@ -179,6 +186,13 @@ std::optional<Symbol> SymbolIndex::function_at(uint64_t address) const {
 
 std::optional<Symbol> SymbolIndex::function_from(uint64_t address) const {
   return find(functions_, address, true);
+}
+
+std::optional<Symbol> SymbolIndex::unsized_before(uint64_t address) const {
+  const auto after = first_after(functions_, address);
+  if (!has_locals_ || after == functions_.begin()) return std::nullopt;
+  const uint64_t start = after[-1].start;
+  return function_at(start) ? std::nullopt : function_from(start);
 }
 
 std::optional<Symbol> SymbolIndex::variable_at(uint64_t address) {

@@ -37,6 +37,9 @@ class SymbolIndex {
   std::optional<Symbol> variable_at(uint64_t address);
   // One that starts exactly there, whatever its size.
   std::optional<Symbol> function_from(uint64_t address) const;
+  // The nearest one at or before `address`, if that has no size, as is common in assembly. None
+  // if local symbols were stripped, for then other functions may lie between.
+  std::optional<Symbol> unsized_before(uint64_t address) const;
 
   size_t size() const;  // in bytes
 
@@ -57,6 +60,7 @@ class SymbolIndex {
   std::vector<std::string> names_;
   std::vector<Entry> functions_;
   std::vector<Entry> variables_;
+  bool has_locals_ = false;
   bool variables_sorted_ = false;  // most runs never ask for one
 };
 

@@ -126,12 +126,22 @@ std::vector<Range> UnwindTable::list_entries() const {
   return ranges;
 }
 
+std::vector<Range>::const_iterator UnwindTable::first_after(uint64_t address) {
+  if (!std::exchange(listed_, true)) entries_ = list_entries();
+  return std::upper_bound(entries_.begin(), entries_.end(), address,
+                          [](uint64_t a, const Range& r) { return a < r.start; });
+}
+
 std::optional<Range> UnwindTable::entry_at(uint64_t address) {
-  if (!entries_) entries_ = list_entries();
-  const auto after = std::upper_bound(entries_->begin(), entries_->end(), address,
-                                      [](uint64_t a, const Range& r) { return a < r.start; });
-  if (after == entries_->begin() || !after[-1].contains(address)) return std::nullopt;
+  const auto after = first_after(address);
+  if (after == entries_.begin() || !after[-1].contains(address)) return std::nullopt;
   return after[-1];
+}
+
+Range UnwindTable::gap_at(uint64_t address) {
+  const auto after = first_after(address);
+  return {after == entries_.begin() ? 0 : after[-1].end,
+          after == entries_.end() ? UINT64_MAX : after->start};
 }
 
 }  // namespace stacksnap

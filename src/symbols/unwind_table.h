@@ -24,15 +24,19 @@ class UnwindTable {
 
   // The code that the entry for `address` covers.
   std::optional<Range> entry_at(uint64_t address);
+  // For an address that has no entry: from the end of the one before to the start of the next.
+  Range gap_at(uint64_t address);
 
  private:
+  std::vector<Range>::const_iterator first_after(uint64_t address);
   std::vector<Range> list_entries() const;
 
   Excerpt excerpt_;
   bool is_eh_frame_;
   std::unique_ptr<Dwarf_CFI, int (*)(Dwarf_CFI*)> owned_cfi_{nullptr, dwarf_cfi_end};
   Dwarf_CFI* cfi_ = nullptr;
-  std::optional<std::vector<Range>> entries_;  // sorted, at first need
+  bool listed_ = false;         // most modules never need it
+  std::vector<Range> entries_;  // sorted
 };
 
 }  // namespace stacksnap

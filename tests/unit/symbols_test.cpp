@@ -153,6 +153,22 @@ TEST_CASE("symbols: of several aliases, the public one") {
   CHECK(source_name(index.function_at(0x108).value_or(Symbol{}).name) == "nanosleep");
 }
 
+TEST_CASE("symbols: one with no size reaches to the next, unless locals were stripped") {
+  TableBuilder builder;
+  builder.add("start", 0x100, 0);
+  builder.add("marker", 0x200, 0);
+  builder.add("sized", 0x200, 16);
+  SymbolIndex stripped;
+  stripped.add(builder.table);
+  CHECK_FALSE(stripped.unsized_before(0x108));
+  builder.add("helper", 0x300, 16, STB_LOCAL);
+  SymbolIndex whole;
+  whole.add(builder.table);
+  CHECK(whole.unsized_before(0x1ff).value_or(Symbol{}).name == "start");
+  CHECK_FALSE(whole.unsized_before(0x210));
+  CHECK_FALSE(whole.unsized_before(0xff));
+}
+
 TEST_CASE("symbols: the index agrees with a search of every extent") {
   std::mt19937_64 random(4);
   for (const uint64_t base : {uint64_t{0x1000}, (uint64_t{1} << 44) - 0x4000}) {

@@ -1,0 +1,26 @@
+// How a file's segments lie in an address space.
+#pragma once
+
+#include <elf.h>
+
+#include <optional>
+#include <span>
+
+#include "core/address_space.h"
+
+namespace stacksnap {
+
+bool same_file(const Mapping& a, const Mapping& b);
+
+// The nearest mapping of the first page of the same file, at or below `mapping`; null if none.
+const Mapping* first_page_mapping(const AddressSpace& space, const Mapping& mapping);
+
+// What was added to the file's addresses when `mapping` was made.
+std::optional<uint64_t> load_bias(const AddressSpace& space, const Mapping& mapping,
+                                  std::span<const Elf64_Phdr> segments);
+
+// Whether the process has `expected` at `address`; none if its memory cannot be read.
+std::optional<bool> memory_has(const AddressSpace& space, Address address,
+                               std::span<const uint8_t> expected);
+
+}  // namespace stacksnap

@@ -1,0 +1,86 @@
+"""Names that come from no symbol: PLT stubs, and JIT code by its perf map."""
+
+import os
+import re
+from pathlib import Path
+
+from harness import NOBODY, STACKSNAP, build, need, need_root, wait_for
+from naming import NamingCase, run
+
+
+class Stubs(NamingCase):
+    def test_a_stub_is_named_for_where_it_leads(self):
+        variants = [("-fuse-ld=bfd",), ("-fuse-ld=gold",), ("-fuse-ld=lld",)]
+        if os.uname().machine == "x86_64":
+            variants.append(("-fuse-ld=bfd", "-fcf-protection", "-Wl,-z,ibtplt"))
+        for flags in variants:
+            with self.subTest(flags):
+                need("ld." + flags[0].split("=")[1])
+                program = build("stub_caller.c", "-fPIE", "-pie", "-Wl,-z,norelro", *flags)
+                stub = re.search(r"(\w+) <getppid@plt>:", run("objdump", "-d", program))[1]
+                slot = re.search(r"^(\w+) .* getppid", run("readelf", "-rW", program), re.M)[1]
+                target = self.start(program, stub, slot)
+                self.await_chain(self.spawn(STACKSNAP, "-p", target.pid, "-q", "--flush", 0), "getppid@plt")
+                target.end()
+
+
+class PerfMaps(NamingCase):
+    def jit(self, *wrapper):
+        target = self.start(*wrapper, build("jit_listed.c"))
+        self.code = target.line()
+        return target
+
+    def map_of(self, target):
+        path = Path(f"/tmp/perf-{target.pid}.map")
+        path.unlink(missing_ok=True)
+        self.addCleanup(path.unlink, missing_ok=True)
+        return path
+
+    def test_it_is_followed_as_it_appears_grows_and_is_written_anew(self):
+        target = self.jit()
+        path = self.map_of(target)
+        profiler = self.spawn(STACKSNAP, "-p", target.pid, "-q", "--flush", 0)
+        self.await_chain(profiler, "[unknown]")
+        path.write_text(f"nonsense\n{self.code} 40 JS:*spin /app/a b.js:1:2\n")
+        self.await_chain(profiler, "JS:*spin /app/a b.js:1:2_[j]")
+        with path.open("a") as file:
+            file.write(f"0x{self.code} 0x20 void Later.spin()\n")
+        self.await_chain(profiler, "void Later.spin()_[j]")
+        path.write_text(f"{self.code} 40 anew\x1b\n" + "10 10 other\n" * 20)
+        self.await_chain(profiler, "anew\\x1b_[j]")
+
+    def test_it_is_in_the_targets_own_tmp_under_its_own_pid(self):
+        need_root()
+        mount = 'exec 3<"$1"; mount -t tmpfs none /tmp; exec /proc/self/fd/3'
+        outer = self.jit(need("unshare"), "--mount", "--pid", "--fork", "sh", "-ec", mount, "-")
+        pid = Path(f"/proc/{outer.pid}/task/{outer.pid}/children").read_text().strip()
+        Path(f"/proc/{pid}/root/tmp/perf-1.map").write_text(f"{self.code} 40 inside\n")
+        self.await_chain(self.spawn(STACKSNAP, "-p", pid, "-q", "--flush", 0), "inside_[j]")
+
+    def assert_refused(self, target, complaint=""):
+        def in_jit_code():
+            profile = self.sample(target)
+            self.assertNotIn("planted", profile.stdout)
+            return profile if profile.count("[unknown]") else None
+
+        self.assertIn(complaint, wait_for(in_jit_code, "a sample in JIT code").stderr)
+
+    def test_what_the_process_cannot_have_written_is_refused(self):
+        target = self.jit()
+        path = self.map_of(target)
+        planted = self.dir / "planted"
+        planted.write_text(f"{self.code} 40 planted\n")
+
+        os.mkfifo(path)
+        self.assert_refused(target)
+        path.unlink()
+        path.symlink_to(planted)
+        self.assert_refused(target)
+        path.unlink()
+        path.write_text(planted.read_text())
+        os.utime(path, (1e9, 1e9))
+        self.assert_refused(target, "older than the process")
+        if os.geteuid() == 0:
+            os.utime(path)
+            os.chown(path, NOBODY, NOBODY)
+            self.assert_refused(target, "another user")

@@ -9,15 +9,18 @@
 
 namespace stacksnap::arch {
 
-// The registers that a call preserves, a bit for each DWARF number; the number of pc; and
-// the bits of a saved return address that are address, not signature.
+// The registers that a call preserves, a bit for each DWARF number; the number of pc; the register
+// in which HotSpot's interpreter is given its caller's sp; and the bits of a saved return address
+// that are address, not signature.
 #if defined(__x86_64__)
 constexpr uint32_t kCalleeSaved = 0xf048;
 constexpr int kPc = 16;
+constexpr unsigned kSenderSp = 13;
 constexpr uint64_t kAddressBits = ~uint64_t{0};
 #else
 constexpr uint32_t kCalleeSaved = 0x3ff80000;
 constexpr int kPc = 32;
+constexpr unsigned kSenderSp = 19;
 constexpr uint64_t kAddressBits = (uint64_t{1} << 48) - 1;
 #endif
 constexpr unsigned kResult = 0;  // the register that holds a system call's result

@@ -17,7 +17,7 @@ struct Node {
   CodeAddress address;
   Address sp = 0;
   const Module* module = nullptr;
-size_t caller = kNone;
+  size_t caller = kNone;
   size_t doubted = 0;              // how many of the next callers are unproven
   std::optional<Verdict> verdict;  // of the whole walk from here, once it is known
 };
@@ -134,16 +134,18 @@ class Search {
   }
 
   // The C library's outermost frames, which call main or a thread's function through a pointer.
-// They call into the program only once, so no dead frames of the program's hang from them.
-bool starts_thread(size_t node) const {
-std::vector<const Node*> frames;
-for (; node != kNone && frames.size() <= 3; node = nodes_[node].caller) { frames.push_back(&nodes_[node]); }
-if (!frames.back()->address.is_return) return false;  // a fiber's entry
-if (frames.size() != 3) return frames.size() < 3;
-return frames[0]->module == frames[1]->module && frames[1]->module != frames[2]->module;
-}
+  // They call into the program only once, so no dead frames of the program's hang from them.
+  bool starts_thread(size_t node) const {
+    std::vector<const Node*> frames;
+    for (; node != kNone && frames.size() <= 3; node = nodes_[node].caller) {
+      frames.push_back(&nodes_[node]);
+    }
+    if (!frames.back()->address.is_return) return false;  // a fiber's entry
+    if (frames.size() != 3) return frames.size() < 3;
+    return frames[0]->module == frames[1]->module && frames[1]->module != frames[2]->module;
+  }
 
-// How many frames of the walk from `chosen` some other survivor does not share.
+  // How many frames of the walk from `chosen` some other survivor does not share.
   size_t count_unshared(size_t chosen, const std::vector<Candidate>& survivors) const {
     if (survivors.size() == 1) return 0;
     std::map<std::pair<Address, Address>, size_t> depths;
@@ -182,9 +184,10 @@ return frames[0]->module == frames[1]->module && frames[1]->module != frames[2]-
     }
 
     if (std::ranges::any_of(survivors, is_direct)) {
-std::erase_if(survivors, [&](auto& c) { return !is_direct(c) && starts_thread(c.node); }); }
-const auto direct = std::ranges::find_if(survivors, is_direct);
-const Candidate& chosen = direct != survivors.end() ? *direct : survivors.front();
+      std::erase_if(survivors, [&](auto& c) { return !is_direct(c) && starts_thread(c.node); });
+    }
+    const auto direct = std::ranges::find_if(survivors, is_direct);
+    const Candidate& chosen = direct != survivors.end() ? *direct : survivors.front();
     // Every stack has a call through a pointer near its entry. It survives even if the true caller
     // was passed over because of damage above it.
     const bool passed_over = !is_direct(chosen) && chosen.slot != trials.candidates.front().slot;

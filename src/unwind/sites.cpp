@@ -75,7 +75,11 @@ bool is_fiber_exit(Module& module, CodeReader& code, const arch::Surroundings& a
     const std::optional<Range> function = module.function_at(FileAddress{address});
     if (function && function->start == address) return true;
   }
-  return !site.call && !site.in_go && is_dead_end(code, address);
+  if (site.call || site.in_go) return false;
+  const std::optional<FrameRule> rule = rule_from_cfi(module.eh_frame(), FileAddress{address});
+  if (rule && rule->return_address.kind == Saved::Kind::Lost && site.kind != Site::Kind::Entry)
+    return true;
+  return is_dead_end(code, address);
 }
 
 Site describe(const AddressSpace& space, const Place& place) {
@@ -90,6 +94,9 @@ Site describe(const AddressSpace& space, const Place& place) {
   if (is_return) {
     const Range callees = module != nullptr ? module->info().code : kEverywhere;
     site.call = code.set().call_before(around.before, address, callees);
+    // A module that was known only from the memory of a process that has gone proves nothing.
+    if (module != nullptr && around.before.empty() && callees.contains(address))
+      site.call.emplace();
   } else {
     site.after_clone = arch::follows_clone(around);
   }
@@ -133,12 +140,21 @@ Place Sites::find(const AddressSpace& space, CodeAddress address) {
       place.module != nullptr ? in_modules_[place.module->serial()] : in_spaces_[space.serial];
   auto [entry, is_new] =
       (address.is_return ? known.returns : known.exact).try_emplace(place.in_file());
-  if (is_new) entry->second = describe(space, place);
+  if (is_new) {
+    entry->second = describe(space, place);
+    made_ += place.module != nullptr ? 1 : 0;
+  }
   place.site = &entry->second;
   return place;
 }
 
 void Sites::trim() {
+  // A large program is caught at ever more instructions.
+  constexpr size_t kMostSites = 40'000;
+  if (made_ > kMostSites) {
+    in_modules_ = {};
+    made_ = 0;
+  }
   in_modules_.trim(30);
   // A JIT puts new code where old code was.
   if (++trims_ % 4 == 0) in_spaces_.clear();

@@ -66,6 +66,7 @@ class Sites {
   Modules& modules_;
   Recent<Known> in_modules_;
   std::unordered_map<uint64_t, Known> in_spaces_;
+  size_t made_ = 0;  // in modules, since they were last all dropped
   unsigned trims_ = 0;
 };
 

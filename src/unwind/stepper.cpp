@@ -18,8 +18,10 @@ bool needs_fp(const FrameRule& rule, const Position& at) {
 
 // HotSpot's interpreter calls a few bytes ahead on its way into the VM. That makes no frame.
 bool follows_local_call(const Place& place) {
-const std::optional<arch::Target>& call = place.site->call;
-return place.module == nullptr && call && call->kind == arch::Target::Kind::Direct && call->address - place.address.value < 16; }
+  const std::optional<arch::Target>& call = place.site->call;
+  return place.module == nullptr && call && call->kind == arch::Target::Kind::Direct &&
+         call->address - place.address.value < 16;
+}
 
 // From fp to the return address.
 int64_t slot_above_fp(const FrameRule& rule) {
@@ -47,7 +49,7 @@ bool Stepper::is_return_address(uint64_t word) {
   const Mapping* mapping = space_.find(address.inside());
   if (mapping == nullptr || !mapping->executable) return false;
   const Place place = sites_.find(space_, address);
-return (place.site->call && !follows_local_call(place)) || place.site->planted;
+  return (place.site->call && !follows_local_call(place)) || place.site->planted;
 }
 
 // A JIT may have mapped it since the address space was read.
@@ -90,14 +92,18 @@ Step Stepper::arrive(const Position& from, const Unwound& unwound, bool interrup
 }
 
 // HotSpot's interpreter puts its locals between a compiled caller's frame and the return address.
-// Below its fp it keeps the caller's real sp, and then its own last sp, if any.
-Address Stepper::sp_before_call(const Position& at) const {
+// Below the saved fp it keeps the caller's real sp, and then its own last sp, if any. While it is
+// still building the frame, the caller's sp is in a register.
+Address Stepper::sp_before_call(const Position& at, Address cfa) const {
   constexpr uint64_t kMostLocals = uint64_t{64} << 10;
-  const Address fp = at.registers.get(arch::kFp).value_or(0);
-  const uint64_t callers = snapshot_.word_at(fp - kWord).value_or(0);
-  const uint64_t own = snapshot_.word_at(fp - 2 * kWord).value_or(0);
-  const bool own_fits = fp - own < kMostLocals || -own < kMostLocals;  // newer ones count from fp
-  return own_fits && callers - (fp + 2 * kWord) < kMostLocals ? callers : 0;
+  const Address record = cfa - 2 * kWord;
+  const auto pushed = [&](Address slot, uint64_t until_then) {
+    return slot >= at.sp() ? snapshot_.word_at(slot).value_or(0) : until_then;
+  };
+  const uint64_t callers = pushed(record - kWord, at.registers.get(arch::kSenderSp).value_or(0));
+  const uint64_t own = pushed(record - 2 * kWord, 0);
+  const bool own_fits = record - own < kMostLocals || -own < kMostLocals;  // newer ones count slots
+  return own_fits && callers - cfa < kMostLocals ? callers : 0;
 }
 
 Step Stepper::by_rule(const Position& at, const FrameRule& rule) {
@@ -111,8 +117,10 @@ Step Stepper::by_rule(const Position& at, const FrameRule& rule) {
                                                          at.place.location(), rule})
                               : apply_rule(rule, at.registers, snapshot_);
   Step step = arrive(at, unwound, rule.is_signal_frame);
-  if (step.caller && at.place.module == nullptr && rule.base == arch::kFp) {
-    step.caller->sp_before_call = sp_before_call(at);
+  const bool may_be_interpreter =
+      at.place.module == nullptr && (rule.base == arch::kFp || !at.place.address.is_return);
+  if (step.caller && may_be_interpreter) {
+    step.caller->sp_before_call = sp_before_call(at, step.caller->sp());
   }
   return step;
 }
@@ -144,7 +152,10 @@ Step Stepper::by_way_out(const Position& at, const WayOut& way) {
   }
   Step step = by_rule(at, way.rule);
   if (step.caller && follows_local_call(step.caller->place)) return lost();
-if (step.caller && way.by_computed_jump && link(*step.caller, at) == Link::None) return lost();
+  // V8's baseline code has a callee build its frame, which no reading of its own code shows.
+  step.unproven = way.rule.base == arch::kFp && !at.place.address.is_return &&
+                  is_return_address(snapshot_.word_at(at.sp()).value_or(0));
+  if (step.caller && way.by_computed_jump && link(*step.caller, at) == Link::None) return lost();
   return step;
 }
 
@@ -167,11 +178,15 @@ Step Stepper::by_frame_pointer(const Position& at) {
 }
 
 Step Stepper::without_table(const Position& at) {
+  bool contradicted = false;
   if (const std::optional<WayOut>& way = way_out(space_, at.place)) {
     Step step = by_way_out(at, *way);
     if (step.caller || step.verdict == Verdict::CopyCut) return step;
+    contradicted = !step.lost && !way->by_computed_jump && at.place.address.is_return;
   }
-  return by_frame_pointer(at);
+  Step step = by_frame_pointer(at);
+  step.unproven |= contradicted;
+  return step;
 }
 
 Step Stepper::step(const Position& at) {

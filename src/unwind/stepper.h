@@ -73,7 +73,7 @@ class Stepper {
   Step by_frame_pointer(const Position& at);
   Step without_table(const Position& at);
   Step arrive(const Position& from, const Unwound& unwound, bool interrupted);
-  Address sp_before_call(const Position& at) const;
+  Address sp_before_call(const Position& at, Address cfa) const;
   bool may_be_new_code(const Place& place) const;
 
   const Snapshot& snapshot_;

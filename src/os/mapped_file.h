@@ -40,6 +40,10 @@ class MappedFile {
   // spare for holding it, it is looked for again as `mapping` of thread `tid`.
   Fd open(Tid tid, const Mapping& mapping) const;
 
+  // Whether it has been written to since. A plug-in that is rewritten in place and loaded again
+  // looks the same in maps. As quick as one system call, and false if no descriptor is held.
+  bool rewritten() const { return handle_ && !matches(handle_); }
+
   // Whether `file` is this one, and has not been written to since it was first held.
   bool matches(const Fd& file) const;
 

@@ -1,12 +1,11 @@
 #include "symbols/jit_names.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "core/text.h"
 #include "os/mapped_file.h"
 #include "os/procfs.h"
+#include "symbols/start_time.h"
 
 namespace stacksnap {
 namespace {
@@ -17,17 +16,6 @@ constexpr Duration kLookEvery = 5ms;
 // Of a longer file only the end is read, where the lines that count are.
 constexpr uint64_t kMostRead = 128 << 20;
 constexpr size_t kTailSize = 256;
-
-Duration as_duration(const timespec& time) {
-  constexpr time_t kFarOff = time_t{1} << 33;
-  return std::chrono::seconds(std::clamp(time.tv_sec, -kFarOff, kFarOff)) + Duration(time.tv_nsec);
-}
-
-Duration now_on(clockid_t clock) {
-  timespec now{};
-  clock_gettime(clock, &now);
-  return as_duration(now);
-}
 
 std::string read_text(const Fd& file, uint64_t offset, size_t size) {
   std::string text(size, '\0');
@@ -40,8 +28,9 @@ std::string read_text(const Fd& file, uint64_t offset, size_t size) {
 JitNames::JitNames(const AddressSpace& space, Notes& warnings)
     : warnings_(warnings), memory_(space.memory) {
   const auto status = read_file(task_path(space.pid, space.pid, "status"));
-  const auto stat = read_stat(space.pid, space.pid);
-  if (!status || !stat) return;
+  const auto started = start_time(space.pid);
+  if (!status || !started) return;
+  started_ = *started;
 
   // The last id is the one that the process knows itself by.
   std::string inner = std::to_string(space.pid);
@@ -52,10 +41,6 @@ JitNames::JitNames(const AddressSpace& space, Notes& warnings)
   for (auto ids = status_field(*status, "Uid"); !ids.empty();) {
     owners_.push_back(parse_number<uid_t>(take_word(ids)).value_or(0));
   }
-  const Duration tick = Duration(1s) / sysconf(_SC_CLK_TCK);
-  // One tick early, as the times of files come from a coarse clock.
-  started_ = now_on(CLOCK_REALTIME) - now_on(CLOCK_BOOTTIME) +
-             tick * (static_cast<int64_t>(stat->started) - 1);
 }
 
 bool JitNames::serves(const AddressSpace& space) const {

@@ -24,7 +24,7 @@ bool same_file(const Mapping& a, const Mapping& b) {
 }
 
 const Mapping* first_page_mapping(const AddressSpace& space, const Mapping& mapping) {
-  for (size_t i = &mapping - space.mappings.data() + 1; i-- > 0;) {
+  for (size_t i = space_index(space, mapping) + 1; i-- > 0;) {
     const Mapping& other = space.mappings[i];
     if (other.offset == 0 && same_file(other, mapping)) return &other;
   }
@@ -58,6 +58,13 @@ std::optional<bool> memory_has(const AddressSpace& space, Address address,
   std::vector<uint8_t> found(expected.size());
   if (!space.memory || space.memory->read(address, found) != found.size()) return std::nullopt;
   return std::equal(found.begin(), found.end(), expected.begin());
+}
+
+bool may_be_elf(const AddressSpace& space, const Mapping& mapping) {
+  constexpr uint8_t kMagic[] = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3};
+  const Mapping* header = first_page_mapping(space, mapping);
+  return mapping.executable && mapping.inode != 0 && header &&
+         memory_has(space, header->range.start, kMagic).value_or(true);
 }
 
 }  // namespace stacksnap

@@ -10,6 +10,11 @@
 
 namespace stacksnap {
 
+// Here, a mapping must be one of `space`'s own.
+inline size_t space_index(const AddressSpace& space, const Mapping& mapping) {
+  return &mapping - space.mappings.data();
+}
+
 bool same_file(const Mapping& a, const Mapping& b);
 
 // The nearest mapping of the first page of the same file, at or below `mapping`; null if none.
@@ -22,5 +27,8 @@ std::optional<uint64_t> load_bias(const AddressSpace& space, const Mapping& mapp
 // Whether the process has `expected` at `address`; none if its memory cannot be read.
 std::optional<bool> memory_has(const AddressSpace& space, Address address,
                                std::span<const uint8_t> expected);
+
+// Whether a mapping that could not be read was a library's, and not data or a JIT's code.
+bool may_be_elf(const AddressSpace& space, const Mapping& mapping);
 
 }  // namespace stacksnap

@@ -20,7 +20,8 @@ constexpr size_t kMostDescriptors = 3;
 constexpr size_t kMostSearched = 16;
 // A mutex that is used as a signal looks deadlocked until another thread unlocks it.
 constexpr auto kWatchTime = std::chrono::milliseconds(20);
-constexpr auto kWatchStep = std::chrono::milliseconds(2);
+constexpr auto kSettleTime = std::chrono::milliseconds(100);
+constexpr auto kWatchStep = std::chrono::milliseconds(1);
 
 // A socket that is still connecting may be in no list, but the call has the address.
 std::optional<Description> connecting_to(const SleepingCall& call) {
@@ -87,11 +88,21 @@ std::optional<uint64_t> count_switches(const Sleeper& sleeper) {
   return willing && forced ? std::optional(*willing + *forced) : std::nullopt;
 }
 
-// The first wait may have been restarted since, which changes the call's number alone.
+std::optional<Position> position_of(const Sleeper& sleeper) {
+  return parse_syscall(read_file(task_path(sleeper.pid, sleeper.tid, "syscall")).value_or(""));
+}
+
+// The call may have been restarted since, which changes its number alone.
 bool still_in_call(const Sleeper& sleeper) {
-  const auto now =
-      parse_syscall(read_file(task_path(sleeper.pid, sleeper.tid, "syscall")).value_or(""));
+  const auto now = position_of(sleeper);
   return now && now->call && sleeper.call && now->call->args == sleeper.call->args;
+}
+
+// A stop or a signal wakes even a deadlocked thread, which needs a CPU to go back to sleep.
+void let_settle(const Sleeper& sleeper, Time deadline) {
+  while (position_of(sleeper).value_or(Position{}).running && Clock::now() < deadline) {
+    std::this_thread::sleep_for(kWatchStep);
+  }
 }
 
 // The threads that could end a wait. Any thread of a process can release its file locks.
@@ -193,10 +204,15 @@ void WaitReader::mark_deadlocks(std::span<const Waiter> waiters) {
   for (const auto& [tid, waiter] : by_tid) {
     if (by_tid.contains(waiter->wait->holder)) graph[tid] = releasers(*waiter->wait);
   }
+  const std::vector<std::vector<Tid>> cycles = find_deadlocks(graph);
 
-  // One watch serves every cycle, however many there are.
+  // One wait of each kind serves every cycle, however many there are.
+  const Time settled_by = Clock::now() + kSettleTime;
+  for (const std::vector<Tid>& cycle : cycles) {
+    for (const Tid tid : cycle) let_settle(by_tid[tid]->sleeper, settled_by);
+  }
   const Time watch_until = Clock::now() + kWatchTime;
-  for (const std::vector<Tid>& cycle : find_deadlocks(graph)) {
+  for (const std::vector<Tid>& cycle : cycles) {
     std::vector<const Waiter*> members;
     members.reserve(cycle.size());
     for (const Tid tid : cycle) members.push_back(by_tid[tid]);

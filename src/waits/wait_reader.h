@@ -39,7 +39,7 @@ class WaitReader {
   std::optional<Wait> read(const Sleeper& sleeper);
 
   // Given this round's waits that have a holder, sets `deadlock` in those that form a cycle and
-  // still do at a second look. The first sight of a cycle takes up to 20 ms.
+  // still do at a second look. A new cycle is watched for 20 ms; without one, this takes no time.
   void mark_deadlocks(std::span<const Waiter> waiters);
 
  private:

@@ -5,19 +5,14 @@ import pty
 import re
 import subprocess
 import time
-from pathlib import Path
 
-from harness import TARGETS, build, need, state, wait_for
-from triage import Case, family, settle, tids
+from harness import TARGETS, build, need
+from triage import Case, family, settle, settle_around_busy, tids
 
 
 def line_of(source, text):
     lines = (TARGETS / source).read_text().splitlines()
     return next(number for number, line in enumerate(lines, 1) if text in line)
-
-
-def ticks_in_user_code(tid):
-    return int(Path(f"/proc/{tid}/task/{tid}/stat").read_text().split()[13])
 
 
 class Dump(Case):
@@ -79,8 +74,7 @@ class Dump(Case):
         strace = [need("strace"), "-qq", "-f", "-o", os.devnull]
         traced = self.start(*strace, build("sleep_in.c"), "busy=compute", "idle=sleep", "ready", "line")
         pid = family(traced.pid)[1]
-        busy, idle = (tids(pid)[name] for name in ("busy", "idle"))
-        wait_for(lambda: state(idle) == "S" and ticks_in_user_code(busy) > 1, "both threads")
+        settle_around_busy(pid)
         result = self.stacksnap(pid)
         self.assertIn("--no-stop", result.stderr)
         self.assertRegex(result.stdout, r'"busy": running\n  #0  \[running\]\n')

@@ -3,10 +3,9 @@
 import fcntl
 import os
 import signal
-from pathlib import Path
 
 from harness import build, need, need_attach, state, threads, wait_for
-from triage import Case, family, settle, tids
+from triage import Case, family, settle, tids, wchan
 
 PID_NAMESPACE = "--pid", "--fork", "--mount-proc"
 CYCLE = {"teller": "guard", "guard": "auditor", "auditor": "teller"}
@@ -47,6 +46,11 @@ class Deadlocks(Case):
         wait_for(lambda: all(state(tid) == "T" for tid in threads(target.pid)), "the stop")
         self.check_bank(target.pid)
 
+    def test_also_when_every_thread_is_stopped_for_the_dump(self):
+        target = self.start(build("bank.cpp", "-g"))
+        settle(target.pid)
+        self.assertIn("Deadlock:", self.dump("--stop-all", "-n", 5, target.pid))
+
     def test_every_round_has_it(self):
         target = self.start(build("bank.cpp", "-g"))
         settle(target.pid)
@@ -83,7 +87,7 @@ class Holders(Case):
         def everybody_waits():
             child = family(pid)[1]
             settle(pid, child)
-            return "futex" in Path(f"/proc/{child}/wchan").read_text()
+            return "futex" in wchan(child)
 
         wait_for(everybody_waits, "the child to block")
         mutexes = "normal recursive errorcheck adaptive robust inheriting retaken".split()

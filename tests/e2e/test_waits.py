@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from harness import STACKSNAP, build, need_root, state, threads, wait_for
-from triage import Case, family, settle, tids
+from triage import Case, family, settle, tids, wchan
 
 # Run in a new network namespace: a client of a TCP server and one of a Unix server, both silent.
 CONTAINED = """
@@ -163,7 +163,7 @@ class Calls(Case):
 
     def test_the_kernel_function_of_an_uninterruptible_sleep(self):
         target = self.sleep_in("ready", "vfork")
-        function = Path(f"/proc/{target.pid}/wchan").read_text().split(".")[0]
+        function = wchan(target.pid)
         self.assertRegex(self.dump(target.pid), rf"uninterruptible in \w+ \(kernel: {function}\)")
         self.assertEqual(self.records(target.pid)[0]["state"], "uninterruptible")
 
@@ -230,5 +230,5 @@ class Profiles(Case):
         user, stacksnap, program = self.as_nobody(STACKSNAP, build("sleep_in.c"))
         pid = self.start(program, "ready", "line", **user).pid
         settle(pid)
-        function = Path(f"/proc/{pid}/wchan").read_text().split(".")[0]
+        function = wchan(pid)
         self.assertEqual(self.kernel_frames(pid, program=stacksnap, **user), [function])

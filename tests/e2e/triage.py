@@ -43,6 +43,20 @@ def tids(*pids):
     return {name[:-1].decode(errors="replace"): tid for tid, name in names.items()}
 
 
+def settle_around_busy(pid):
+    """Waits until the thread "busy" has computed for a while, and the others sleep."""
+    busy = tids(pid)["busy"]
+    stat = Path(f"/proc/{pid}/task/{busy}/stat")
+    wait_for(lambda: int(stat.read_text().split()[13]) > 1, "ticks in user code")
+    wait_for(lambda: all(state(tid) == "S" for tid in threads(pid) if tid != busy), "sleep")
+
+
+def wchan(tid):
+    """It reads as 0 until the scheduler has taken a new sleeper off its queue."""
+    path = Path(f"/proc/{tid}/wchan")
+    return wait_for(lambda: path.read_text().split(".")[0].lstrip("0"), "a kernel function")
+
+
 class Case(harness.Case):
     def sleep_in(self, *calls, **options):
         """Starts the target that makes these calls. It keeps sockets and files that are given."""
@@ -57,8 +71,7 @@ class Case(harness.Case):
 
     def one_busy_thread(self):
         target = self.sleep_in("busy=compute", "idle=sleep")
-        idle = tids(target.pid)["idle"]
-        wait_for(lambda: state(idle) == state(target.pid) == "S", "the idle threads")
+        settle_around_busy(target.pid)
         return target
 
     def records(self, *args, **options):

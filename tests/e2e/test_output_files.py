@@ -70,7 +70,8 @@ class OutputFiles(harness.Case):
         (self.dir / "sub/link").symlink_to("../old")
         (self.dir / "dangling").symlink_to("sub/new")
         self.convert("-o", "sub/link", "-o", "dangling", umask=0o027)
-        self.assertTrue((self.dir / "sub/link").is_symlink() and (self.dir / "dangling").is_symlink())
+        for link in "sub/link", "dangling":
+            self.assertTrue((self.dir / link).is_symlink())
         for path, mode in (self.old, 0o600), (self.dir / "sub/new", 0o640):
             self.assert_profile(path.read_text())
             self.assertEqual(stat.S_IMODE(path.stat().st_mode), mode)

@@ -28,7 +28,7 @@ class Merging(ReadCase):
     def test_our_own_spellings_come_back_unchanged(self):
         text = (
             "\\x23p;[incomplete];f? (a.c:3);g (dir/b.c:10)_[i];h (c.c:01);[read: pipe] 1\n"
-            "p 2;JS:*f file.js:1:2_[j];_[k];x_[i]_[k];libc.so.6+0x1a?;worker_2 18446744073709551614\n"
+            f"p 2;JS:*f file.js:1:2_[j];_[k];x_[i]_[k];libc.so.6+0x1a?;worker_2 {2**64 - 2}\n"
         )
         self.assertEqual(self.read(text).stdout, text)
 
@@ -176,9 +176,8 @@ class Filtering(ReadCase):
         text = "main;f;f;f 60\nmain;f;g 30\nmain 10\n"
         rows = [line.split() for line in self.read(text, "--format", "top").stdout.splitlines()]
         self.assertEqual(rows[1], ["SELF", "TOTAL", "FUNCTION"])
-        self.assertEqual(
-            rows[2:], [["60.0%", "90.0%", "f"], ["30.0%", "30.0%", "g"], ["10.0%", "100.0%", "main"]]
-        )
+        shares = [["60.0%", "90.0%", "f"], ["30.0%", "30.0%", "g"], ["10.0%", "100.0%", "main"]]
+        self.assertEqual(rows[2:], shares)
 
     def test_top_sees_the_states_of_a_profile_made_by_state(self):
         table = self.read("p;running;f 3\np;sleeping;f 5\n", "--format", "top").stdout

@@ -47,7 +47,7 @@ class ViewerCase(harness.Case):
         return self.dir / name
 
     def sample(self, name, *args):
-        """20 rounds of tests/targets/pictured.c, which has a thread that runs and one that waits."""
+        """20 rounds of a target that has a thread that runs and one that waits."""
         self.target = self.start(harness.build("pictured.c", "-g", "-Wl,--build-id=0xfeedc0de"))
         pid = self.target.pid
         [self.waiter] = set(harness.threads(pid)) - {pid}
@@ -118,7 +118,8 @@ class Pprof(ViewerCase):
 
 # Hands the file to speedscope's own page, and catches what that page then exports.
 SPEEDSCOPE_PAGE = """<!DOCTYPE html><meta charset="UTF-8"><body><script>
-const saver = setInterval(() => dispatchEvent(new KeyboardEvent('keydown', {key: 's', ctrlKey: true})), 100);
+const save = () => dispatchEvent(new KeyboardEvent('keydown', {key: 's', ctrlKey: true}));
+const saver = setInterval(save, 100);
 window.Blob = class extends Blob {
   constructor(parts, options) {
     super(parts, options);
@@ -135,10 +136,10 @@ window.Blob = class extends Blob {
 class Speedscope(ViewerCase):
     def setUp(self):
         super().setUp()
-        modules = Path(os.environ.get("STACKSNAP_NODE_MODULES", harness.ROOT / "build/node_modules"))
-        scripts = sorted(modules.resolve().glob("speedscope/dist/release/speedscope-*.js"))
+        modules = os.environ.get("STACKSNAP_NODE_MODULES", harness.ROOT / "build/node_modules")
+        scripts = sorted(Path(modules).resolve().glob("speedscope/dist/release/speedscope-*.js"))
         if not scripts:
-            raise unittest.SkipTest("speedscope is not installed: npm install --prefix build speedscope")
+            raise unittest.SkipTest("needs npm install --prefix build speedscope")
         (self.dir / "page.html").write_text(SPEEDSCOPE_PAGE % scripts[0].as_uri())
 
     def load(self, path):

@@ -242,6 +242,12 @@ DwarfIndex::Unit& DwarfIndex::unit_of(Dwarf_Die skeleton) {
   return unit;
 }
 
+const std::string& DwarfIndex::name_of(Dwarf_Die function) {
+  const auto [entry, added] = names_.try_emplace(declaration_of(function).addr);
+  if (added) entry->second = function_name(function);
+  return entry->second;
+}
+
 std::vector<SourceFrame> DwarfIndex::source_at(uint64_t address) {
   const Span* covering = find(units_, address);
   if (!covering) return {};
@@ -252,7 +258,7 @@ std::vector<SourceFrame> DwarfIndex::source_at(uint64_t address) {
 
   std::vector<SourceFrame> frames(1);
   if (const Span* function = find(unit.functions, address)) {
-    frames.back().function = function_name(function->die);
+    frames.back().function = name_of(function->die);
     Dwarf_Die scope = function->die;
     for (int depth = 0; depth < kDeepest; ++depth) {
       auto call = inlined_call_at(scope, address);
@@ -262,7 +268,7 @@ std::vector<SourceFrame> DwarfIndex::source_at(uint64_t address) {
       set_position(frames.back(), skeleton,
                    file ? dwarf_filesrc(files, *file, nullptr, nullptr) : nullptr,
                    number_of(*call, DW_AT_call_line).value_or(0));
-      frames.push_back({.function = function_name(*call)});
+      frames.push_back({.function = name_of(*call)});
     }
   }
   int line = 0;

@@ -40,11 +40,13 @@ class DwarfIndex {
   static void sort(std::vector<Span>& spans);
   static const Span* find(const std::vector<Span>& spans, uint64_t address);
   Unit& unit_of(Dwarf_Die skeleton);
+  const std::string& name_of(Dwarf_Die function);
 
   std::unique_ptr<Excerpt> shared_;
   Excerpt excerpt_;
   std::vector<Span> units_;
   std::unordered_map<const void*, Unit> read_units_;
+  std::unordered_map<const void*, std::string> names_;  // by declaration
   bool lacks_split_units_ = false;
 };
 

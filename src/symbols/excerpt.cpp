@@ -42,6 +42,7 @@ Excerpt::Excerpt(const ElfImage& image, std::vector<Section> sections) {
   std::erase_if(sections, [&](const Section& section) {
     return !image.has_bytes(section.header.sh_offset, section.header.sh_size);
   });
+  count_ = sections.size();
   size_t total = 0;
   const auto reserve = [&](size_t size) {
     return std::exchange(total, (total + size + 15) & ~size_t{15});

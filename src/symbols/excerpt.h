@@ -18,12 +18,14 @@ class Excerpt {
   Excerpt& operator=(const Excerpt&) = delete;
 
   Elf* elf() const { return elf_.get(); }
+  Elf_Scn* last_section() const { return elf_getscn(elf(), count_); }
   // Null if libdw finds nothing that it can read.
   Dwarf* dwarf();
   size_t size() const { return bytes_.size(); }
 
  private:
   std::string bytes_;
+  size_t count_ = 0;
   std::unique_ptr<Elf, int (*)(Elf*)> elf_{nullptr, elf_end};
   std::optional<std::unique_ptr<Dwarf, int (*)(Dwarf*)>> dwarf_;
 };

@@ -69,8 +69,8 @@ std::vector<Section> find_by_segment(const ElfImage& image) {
     return Section{
         name, {.sh_flags = SHF_ALLOC, .sh_addr = address, .sh_offset = offset, .sh_size = bytes}};
   };
-  return {section(".eh_frame", start, segment->p_offset + (start - segment->p_vaddr), size),
-          section(".eh_frame_hdr", index->p_vaddr, index->p_offset, index->p_filesz)};
+  return {section(".eh_frame_hdr", index->p_vaddr, index->p_offset, index->p_filesz),
+          section(".eh_frame", start, segment->p_offset + (start - segment->p_vaddr), size)};
 }
 
 }  // namespace
@@ -78,8 +78,10 @@ std::vector<Section> find_by_segment(const ElfImage& image) {
 std::unique_ptr<UnwindTable> UnwindTable::from_eh_frame(const ElfImage& image) {
   const Section* table = image.section(".eh_frame");
   if (!table) return std::make_unique<UnwindTable>(image, find_by_segment(image), true);
-  std::vector<Section> sections{*table};
+  // Unless the index comes first, libdw ignores it and reads the whole table into a tree.
+  std::vector<Section> sections;
   if (const Section* index = image.section(".eh_frame_hdr")) sections.push_back(*index);
+  sections.push_back(*table);
   return std::make_unique<UnwindTable>(image, std::move(sections), true);
 }
 
@@ -96,7 +98,7 @@ UnwindTable::UnwindTable(const ElfImage& image, std::vector<Section> sections, b
 
 std::vector<Range> UnwindTable::list_entries() const {
   // libdw has uncompressed it by now.
-  Elf_Scn* section = cfi_ ? elf_getscn(elf(), 1) : nullptr;
+  Elf_Scn* section = cfi_ ? excerpt_.last_section() : nullptr;
   Elf_Data* data = elf_getdata(section, nullptr);
   if (!data || !data->d_buf) return {};
   const auto* ident = reinterpret_cast<const unsigned char*>(elf_getident(elf(), nullptr));

@@ -60,6 +60,7 @@ std::optional<Stat> parse_stat(std::string_view text) {
   stat.parent = parse_number<Pid>(fields[4]).value_or(0);
   stat.group = parse_number<Pid>(fields[5]).value_or(0);
   stat.flags = parse_number<uint64_t>(fields[9]).value_or(0);
+  stat.threads = parse_number<int>(fields[20]).value_or(0);
   stat.started = parse_number<uint64_t>(fields[22]).value_or(0);
   stat.stack_top = parse_number<Address>(fields[28]).value_or(0);
   stat.blocked_signals = parse_number<uint64_t>(fields[32]).value_or(0);

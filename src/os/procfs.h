@@ -25,6 +25,7 @@ struct Stat {
   Pid parent = 0;
   Pid group = 0;
   uint64_t flags = 0;
+  int threads = 0;
   uint64_t started = 0;   // in clock ticks since boot
   Address stack_top = 0;  // of the main thread
   uint64_t blocked_signals = 0;

@@ -21,6 +21,11 @@ bool is_alive(Pid pid, Tid tid) {
   return stat && !stat->dead();
 }
 
+bool has_ended(Pid pid) {
+  const auto stat = read_stat(pid, pid);
+  return !stat || (stat->dead() && stat->threads <= 1);
+}
+
 size_t known_threads(const Process& process) {
   return std::ranges::count_if(process.threads, [](const auto& thread) { return !thread->ended; });
 }
@@ -103,8 +108,11 @@ Process& Attacher::attach(Pid pid) {
   Listing listing;
   for (int failures = 0; failures < 3;) {
     listing = list_threads(process);
-    if (listing.error != 0 || known_threads(process) == 0) {
-      ++failures;  // an exec makes threads come and go under us
+    // An exec makes threads come and go under us.
+    if (listing.error != 0 || has_ended(pid)) {
+      ++failures;
+    } else if (known_threads(process) == 0) {
+      stops_.wait(Clock::now() + std::chrono::microseconds(100));
     } else if (!listing.grew || process.attachment != Attachment::Stay) {
       break;
     }
@@ -147,12 +155,14 @@ void Attacher::refresh(uint64_t round) {
     // A clone that was under way as we seized its caller is not reported.
     const bool unreported = process.attachment != Attachment::Stay ||
                             (process.started != 0 && std::has_single_bit(round));
-    if (!std::exchange(process.relist, false) && !(unreported && thread_count_differs(process))) {
-      continue;
-    }
+    if (!process.relist && !(unreported && thread_count_differs(process))) continue;
+    roster_.listed(process);
     // Its id may be another's by now.
     const auto stat = read_stat(process.pid, process.pid);
-    if (stat && (process.started == 0 || stat->started == process.started)) list_threads(process);
+    if (!stat || (process.started != 0 && stat->started != process.started)) continue;
+    const bool refused = list_threads(process).error != 0;
+    // In the middle of an exec, a process may show no live thread.
+    process.relist = !refused && known_threads(process) == 0 && !has_ended(process.pid);
   }
 }
 

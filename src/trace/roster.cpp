@@ -24,7 +24,7 @@ Process& Roster::add_process(Pid pid, Attachment attachment) {
 }
 
 Thread& Roster::add(Process& process, Tid tid) {
-  if (process.threads.empty()) ++tally_.processes;
+  if (!std::exchange(process.counted, true)) ++tally_.processes;
   ++tally_.threads;
   Thread& thread = *process.threads.emplace_back(std::make_unique<Thread>());
   thread.process = &process;
@@ -53,6 +53,11 @@ void Roster::vanished(Thread& thread) {
   remove(thread);
 }
 
+void Roster::listed(Process& process) {
+  process.relist = false;
+  bereaved_.push_back(&process);
+}
+
 void Roster::renumber(Thread& thread, Tid tid) {
   by_tid_.erase(thread.tid);
   by_tid_[tid] = &thread;
@@ -71,6 +76,10 @@ void Roster::activate(Thread& thread) {
   if (!std::exchange(thread.idle, false)) return;
   --thread.process->idle_threads;
   active_.push_back(&thread);
+}
+
+bool Roster::empty() const {
+  return by_tid_.empty() && std::ranges::none_of(processes_, &Process::relist);
 }
 
 bool Roster::needs_sweep() const { return bereaved_.size() >= 16; }
@@ -94,7 +103,7 @@ void Roster::sweep(Time idle_since) {
       if (thread->ended) free_slots_.push_back(thread->slot);
       return thread->ended;
     });
-    if (!process->threads.empty()) continue;
+    if (!process->threads.empty() || process->relist) continue;
     if (find_process(process->pid) == process) by_pid_.erase(process->pid);
     std::erase_if(processes_, [&](const auto& owned) { return owned.get() == process; });
   }
@@ -104,6 +113,7 @@ void Roster::sweep(Time idle_since) {
 void Roster::clear() {
   for (const auto& process : processes_) {
     for (const auto& thread : process->threads) remove(*thread);
+    listed(*process);
   }
   sweep(Time());
 }

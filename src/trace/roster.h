@@ -22,8 +22,9 @@ class Roster {
 
   // The rounds that it is owed are counted as lost.
   void remove(Thread& thread);
-  // For one that went with no event to say so.
+  // For one that went with no event to say so. Its process is kept until it has been listed().
   void vanished(Thread& thread);
+  void listed(Process& process);
   // For one that has run exec, and so taken its leader's id.
   void renumber(Thread& thread, Tid tid);
 
@@ -38,7 +39,7 @@ class Roster {
 
   void clear();
 
-  bool empty() const { return by_tid_.empty(); }
+  bool empty() const;
   // Both may grow while they are walked, so walk them by index.
   const std::vector<std::unique_ptr<Process>>& processes() const { return processes_; }
   const std::vector<Thread*>& active() const { return active_; }

@@ -8,6 +8,7 @@
 #include "os/inspect.h"
 #include "os/scheduler.h"
 #include "trace/repair.h"
+#include "trace/targets.h"
 
 namespace stacksnap {
 namespace {
@@ -42,7 +43,13 @@ int Stops::seize(Tid tid, ptrace::Reports reports) {
 }
 
 bool Stops::request(Thread& thread, Round round) {
-  if (!thread.attached && seize(thread.tid, ptrace::Reports::Exec) != 0) return false;
+  if (const int error = thread.attached ? 0 : seize(thread.tid, ptrace::Reports::Exec)) {
+    const auto stat = thread.read_stat();
+    if (error == EPERM && stat && !stat->dead() && !std::exchange(thread.process->refused, true)) {
+      recorder_.note(explain_refusal(thread.process->pid, thread.tid, error));
+    }
+    return false;
+  }
   thread.interrupted_at = Clock::now();
   thread.attached = ptrace::interrupt(thread.tid);
   if (!thread.attached) return false;

@@ -85,7 +85,7 @@ Pid resolve_target(Tid id) {
         "process {} is a kernel thread, with no user stack; read /proc/{}/stack", who, pid));
   }
   const std::vector<Tid> threads = list_ids(proc_path(pid, "task"));
-  if (stat->dead() && threads.size() <= 1) {
+  if (stat->dead() && stat->threads <= 1) {
     throw Error(fmt::format(
         "process {} is a zombie: it has exited, and has no stack; sample its parent, {}, which "
         "has not reaped it",

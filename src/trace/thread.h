@@ -71,6 +71,8 @@ struct Process {
   Pid pid = 0;
   uint64_t started = 0;  // tells it from a later process with its id; 0 if not read
   Attachment attachment = Attachment::Stay;
+  bool counted = false;
+  bool refused = false;  // a stop was, and the user has been told
   bool attaching = false;
   bool launching = false;  // our own child, which is not sampled before its exec
   bool relist = false;     // its threads may not be those that we know

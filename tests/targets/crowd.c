@@ -40,7 +40,7 @@ int main(int argc, char** argv) {
   depth = argc > 3 ? atoi(argv[3]) : 0;
   pthread_attr_t small;
   pthread_attr_init(&small);
-  pthread_attr_setstacksize(&small, 256 << 10);
+  pthread_attr_setstacksize(&small, (256 << 10) + depth * 64);
   for (int i = 0; i < all; ++i) {
     pthread_t thread;
     if (pthread_create(&thread, &small, i < sleepers ? sleeper : spinner, NULL) != 0) return 1;

@@ -1,0 +1,167 @@
+"""Children, commands and trees."""
+
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+from harness import PATIENCE, STACKSNAP, Case, build, need_attach, parse_folded, state, status
+from harness import wait_for
+from live import FEW_FILES, Run, is_traced
+
+
+class Following(Case):
+    def test_short_lived_children_get_the_time_that_they_worked(self):
+        profile = self.profile("-F", 500, "--", build("brood.c"), 200, 5000)
+        stats = profile.stats
+        worked = float(profile.stderr.splitlines()[0])
+        rate = stats["rounds"] / stats["elapsed_seconds"]
+        self.assertAlmostEqual(profile.count("main", "child_work") / rate / worked, 1, delta=0.2)
+        self.assertEqual(stats["processes"], 201)
+        faults = profile.count("[unknown]") + sum([*stats["incomplete"].values(), *stats["lost"].values()])
+        self.assertLess(faults, 0.02 * stats["samples"])
+
+    def test_the_cost_of_a_child_is_given_back(self):
+        script = 'while read -r line; do "$0" 1000 0; done'
+        env = {**os.environ, "ASAN_OPTIONS": "quarantine_size_mb=0"}
+        command = ["--", "sh", "-c", script, build("brood.c")]
+        options = {"wrapper": FEW_FILES, "stdout": subprocess.PIPE, "env": env}
+        run = Run(self, "-F", 1000, "-o", self.dir / "out", *command, **options)
+        sizes = []
+        for _ in range(3):
+            run.process.send()
+            run.process.line()
+            sizes.append(int(status(run.process.pid)["RssAnon"].split()[0]))
+        run.process.stdin.close()
+        self.assertEqual(run.wait().stats["processes"], 3004)
+        self.assertLess(sizes[2] - sizes[1], 1000)
+
+    def test_samples_before_an_exec_keep_the_old_name(self):
+        run = Run(self, "--", "sh", "-c", 'read -r line; exec "$0" 1 0', build("crowd.c"))
+        run.see("read", times=3)
+        run.process.send()
+        run.see("doze", times=3)
+        run.process.send()
+        roots = {stack[0] for stack in run.wait().stacks if "doze" in stack}
+        self.assertEqual(roots, {"crowd"})
+        self.assertTrue(any(stack[0] == "sh" and stack[-1] == "read" for stack in run.stacks()))
+
+    def test_children_to_any_depth_and_orphans(self):
+        script = """(sh -c '("$0" 1 0 <&3 &) ' "$0") 3<&0; exec sleep 1000"""
+        run = Run(self, "--", "sh", "-c", script, build("crowd.c"))
+        run.see("sleeper", "doze", times=3)
+
+    def test_no_follow_leaves_children_alone(self):
+        profile = self.profile("--no-follow", "-F", 500, "--", build("brood.c"), 20, 5000)
+        self.assertEqual(profile.stats["processes"], 1)
+        self.assertEqual(profile.count("child_work"), 0)
+        self.assertGreater(profile.count("brood"), 0)
+
+    def test_tree(self):
+        need_attach()
+        script = '"$0" 1 0 <&3 & sh -c \'"$0" 2 0; :\' "$0"; :'
+        parent = self.start("sh", "-c", f"exec 3<&0; {script}", build("crowd.c"))
+        parent.expect("ready")
+        for mode in [], ["--no-stop"]:
+            profile = self.profile("-p", parent.pid, "--tree", "-n", 4, *mode)
+            self.assertEqual(profile.stats["processes"], 4)
+            self.assertEqual(profile.count("sleeper"), 12)
+        self.assertEqual(self.profile("-p", parent.pid, "-n", 4).stats["processes"], 1)
+
+    def test_tree_leaves_out_our_own_pipeline(self):
+        need_attach()
+        script = 'sleep 1000 & sleep 0 | "$0" -q -p $$ --tree -n 30 | cat | cat; echo end 1'
+        shell = self.spawn("sh", "-c", script, STACKSNAP)
+        lines = iter(shell.line, "end 1")
+        roots = {stack[0] for stack in parse_folded("\n".join(lines))}
+        self.assertIn("sleep", roots)
+        self.assertLessEqual(roots, {"sh", "sleep"})
+
+
+class Commands(Case):
+    def test_exit_statuses(self):
+        (self.dir / "plain").touch()
+        for expected, *command in [
+            (0, "true"),
+            (7, "sh", "-c", "exit 7"),
+            (128 + signal.SIGUSR1, "sh", "-c", "kill -USR1 $$"),
+            (128 + signal.SIGKILL, "sh", "-c", "kill -KILL $$"),
+            (127, "no-such-program"),
+            (126, self.dir / "plain"),
+        ]:
+            for mode in [], ["--no-follow"], ["--no-stop"]:
+                result = self.stacksnap(*mode, "--", *command, status=expected)
+                self.assertEqual("cannot start" in result.stderr, expected in (126, 127))
+
+    def test_125_if_only_we_failed(self):
+        command = ["-o", "/dev/full", "--", "sh", "-c"]
+        work = f"{build('brood.c')} 1 200000"
+        self.stacksnap(*command, work, status=125)
+        self.stacksnap(*command, work + "; exit 3", status=3)
+
+    def test_streams(self):
+        command = ["--", "sh", "-c", "cat; echo err >&2"]
+        result = self.stacksnap("-q", *command, input="in\n")
+        self.assertEqual(result.stderr, "in\nerr\n")
+        parse_folded(result.stdout)
+        result = self.stacksnap("-q", "-o", self.dir / "out", *command, input="in\n")
+        self.assertEqual((result.stdout, result.stderr), ("in\n", "err\n"))
+
+    def test_it_inherits_nothing_of_ours(self):
+        def prepare():
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR2])
+            signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+            signal.signal(signal.SIGHUP, signal.SIG_IGN)
+            os.close(0)
+
+        low = ("prlimit", "--nofile=100:200")
+        for command in [
+            ["grep", "-E", "^(Sig(Blk|Ign)|Cpus_allowed|Umask)", "/proc/self/status"],
+            ["cat", "/proc/self/limits", "/proc/self/timerslack_ns"],
+            ["ls", "/proc/self/fd"],
+            ["nice"],
+        ]:
+            alone = subprocess.check_output([*low, *command], preexec_fn=prepare, text=True)
+            options = {"wrapper": low, "preexec_fn": prepare}
+            result = self.stacksnap("-o", self.dir / "out", "--", *command, **options)
+            self.assertEqual(result.stdout, alone)
+
+    def test_a_signal_reaches_it_once(self):
+        script = 'trap "echo got" INT TERM; echo ready; until read -r line; do :; done; exit 9'
+        for send in os.killpg, os.kill:
+            for number in signal.SIGINT, signal.SIGTERM:
+                out = self.dir / "out"
+                run = Run(self, "-o", out, "--", "sh", "-c", script, stdout=subprocess.PIPE)
+                run.process.expect("ready")
+                send(run.process.pid, number)
+                run.process.expect("got")
+                wait_for(lambda: run.stats.exists() and run.stats.read_text(), "the profile")
+                run.process.send()
+                run.wait(9)
+                self.assertEqual(run.process.stdout.read(), b"")
+
+    def test_a_daemon_is_left_behind(self):
+        note = self.dir / "pid"
+        script = 'sleep 1000 >/dev/null 2>&1 & echo $! >"$0"'
+        Run(self, "--", "sh", "-c", script, note).wait()
+        daemon = int(note.read_text())
+        self.assertFalse(is_traced(daemon))
+        wait_for(lambda: state(daemon) == "S", "the daemon to run on")
+
+    def test_it_is_waited_for_after_the_last_round(self):
+        run = Run(self, "-n", 3, "--", "sh", "-c", "read -r line; exit 4")
+        wait_for(lambda: run.stats.exists() and run.stats.read_text(), "the profile")
+        pid = run.process.pid
+        for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
+            self.assertFalse(is_traced(child))
+        run.process.send()
+        self.assertEqual(run.wait(4).count(), 3)
+
+    def test_it_outlives_our_death(self):
+        run = Run(self, "-o", self.dir / "out", "--", "cat", stdout=subprocess.PIPE)
+        run.process.send("one")
+        run.process.expect("one")
+        run.process.kill()
+        run.process.wait(PATIENCE)
+        run.process.send("two")
+        run.process.expect("two")

@@ -1,0 +1,78 @@
+// busy_calls epoll|getrandom|waitall|ignored: makes one call over and over. At each word from the
+// test it says how many calls were made, and how many of them failed or came up short.
+#include <pthread.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/random.h>
+#include <sys/socket.h>
+
+#include "target.h"
+
+enum { kLarge = 1 << 20 };
+
+static char large[kLarge];
+static int pair[2], poller;
+static long calls, faults;
+
+// A call with a timeout of 0 could not fail, so a partner keeps this one's waits short.
+static int poll_once(void) {
+  struct epoll_event event;
+  char byte = 0;
+  if (write(pair[0], &byte, 1) != 1) return 0;
+  const int whole = epoll_wait(poller, &event, 1, 3600 * 1000) == 1;
+  return read(pair[0], &byte, 1) == 1 && whole;
+}
+
+static void* echo(void* unused) {
+  for (char byte; read(pair[1], &byte, 1) == 1 && write(pair[1], &byte, 1) == 1;) continue;
+  return unused;
+}
+
+static int random_once(void) { return getrandom(large, kLarge, 0) == kLarge; }
+
+static int receive_once(void) { return recv(pair[0], large, kLarge, MSG_WAITALL) == kLarge; }
+
+static void* stream(void* unused) {
+  static const char block[1 << 16];
+  while (write(pair[1], block, sizeof block) > 0) continue;
+  return unused;
+}
+
+static int wait_for_ever(void) {
+  struct epoll_event event;
+  return epoll_wait(poller, &event, 1, -1) == 1;
+}
+
+static void* repeat(void* once) {
+  for (;;) {
+    if (!((int (*)(void))once)()) __atomic_add_fetch(&faults, 1, __ATOMIC_SEQ_CST);
+    __atomic_add_fetch(&calls, 1, __ATOMIC_SEQ_CST);
+  }
+  return NULL;
+}
+
+int main(int argc, char** argv) {
+  (void)argc;
+  socketpair(AF_UNIX, SOCK_STREAM, 0, pair);
+  poller = epoll_create1(0);
+  epoll_ctl(poller, EPOLL_CTL_ADD, pair[0], &(struct epoll_event){.events = EPOLLIN});
+  pthread_t caller, partner;
+  const int ignored = strcmp(argv[1], "ignored") == 0;
+  if (strcmp(argv[1], "epoll") == 0) {
+    pthread_create(&partner, NULL, echo, NULL);
+    pthread_create(&caller, NULL, repeat, (void*)poll_once);
+  } else if (strcmp(argv[1], "waitall") == 0) {
+    pthread_create(&partner, NULL, stream, NULL);
+    pthread_create(&caller, NULL, repeat, (void*)receive_once);
+  } else {
+    pthread_create(&caller, NULL, repeat, (void*)(ignored ? wait_for_ever : random_once));
+  }
+  ready();
+  while (await_line()) {
+    if (ignored) pthread_kill(caller, SIGWINCH);
+    say("%ld %ld", __atomic_load_n(&calls, __ATOMIC_SEQ_CST),
+        __atomic_load_n(&faults, __ATOMIC_SEQ_CST));
+  }
+  return 0;
+}

@@ -113,6 +113,7 @@ void Session::take_signal(int signal) {
       _exit(1);
     }
     signalled_ = true;
+    worker_.hurry();
     end_tracer();
     if (command_) command_->pass_on(signal);
   }

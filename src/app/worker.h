@@ -18,6 +18,9 @@ class Worker {
   // If no round was taken and `failed` is set by then, no output is touched.
   void run(const std::atomic<bool>& failed);
 
+  // Any thread: gives up waiting for debug files from the network.
+  void hurry() { modules_.stop_downloading(); }
+
   const Summary& summary() const { return summary_; }
 
  private:

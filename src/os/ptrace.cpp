@@ -32,8 +32,12 @@ Event decode(const siginfo_t& info) {
     case PTRACE_EVENT_VFORK:
     case PTRACE_EVENT_CLONE:
       return {Birth, tid, 0, event_message(tid)};
-    case PTRACE_EVENT_EXEC:
+    case PTRACE_EVENT_EXEC: {
+      // Until this report is taken, the kernel refuses requests for a thread whose id has changed.
+      siginfo_t taken{};
+      waitid(P_PID, tid, &taken, WSTOPPED | WNOHANG | __WALL);
       return {Exec, tid, 0, event_message(tid)};
+    }
     case PTRACE_EVENT_EXIT:
       return {Exiting, tid};
     default:

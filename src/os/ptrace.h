@@ -29,7 +29,8 @@ struct Event {
 // The next event of thread `tid`, or of any tracee if that is 0. It never waits.
 //
 // A stop stays reported until the thread is resumed: were it taken, and we were killed just then,
-// its signal would be lost. An exit stays reported until reap().
+// its signal would be lost. An exec, which has none, is reported once. An exit stays reported until
+// reap().
 std::optional<Event> next_event(Tid tid = 0);
 
 // Hands a dead tracee back to its real parent. Any of our threads may call it.

@@ -48,7 +48,7 @@ int Attacher::take_in(Process& process, Tid tid, Listing& listing) {
   if (stay) {
     // A thread that the kernel attached for us comes in by its first stop.
     if (!process.attaching && tracer_of(tid) == gettid()) return 0;
-    const int error = stops_.seize(tid, ptrace::Reports::Births);
+    const int error = stops_.seize(process.pid, tid, ptrace::Reports::Births);
     if (error != 0) return tracer_of(tid) == gettid() || !is_alive(process.pid, tid) ? 0 : error;
   } else if (tid == process.pid && !is_alive(tid, tid)) {
     return 0;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "os/inspect.h"
+#include "os/mapped_file.h"
 #include "os/maps.h"
 #include "os/procfs.h"
 
@@ -102,7 +103,9 @@ bool Program::restless() const { return !space_ || unloads_code_ || Clock::now()
 bool Program::replaced(Tid tid, size_t index, uint64_t round) {
   Code& code = code_[index];
   if (std::exchange(code.checked_round, round) == round && !unloads_code_) return false;
-  return !query_.still_maps(tid, *code.mapping);
+  // A file that was written over and loaded again keeps its inode.
+  const Mapping& mapping = *code.mapping;
+  return (mapping.file && mapping.file->rewritten()) || !query_.still_maps(tid, mapping);
 }
 
 bool Program::stale(Tid tid, const Snapshot& copy, uint64_t round) {

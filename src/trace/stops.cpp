@@ -35,18 +35,20 @@ bool Stops::stays_with(Process& process) {
   return process.attachment == Attachment::Stay;
 }
 
-int Stops::seize(Tid tid, ptrace::Reports reports) {
-  seizing_ = tid;
+int Stops::seize(Pid pid, Tid tid, ptrace::Reports reports) {
+  seizing_pid_ = pid;
+  seizing_tid_ = tid;
   const int error = ptrace::seize(tid, reports);
-  seizing_ = 0;
+  seizing_tid_ = 0;
   return error;
 }
 
 bool Stops::request(Thread& thread, Round round) {
-  if (const int error = thread.attached ? 0 : seize(thread.tid, ptrace::Reports::Exec)) {
+  const Pid pid = thread.process->pid;
+  if (const int error = thread.attached ? 0 : seize(pid, thread.tid, ptrace::Reports::Exec)) {
     const auto stat = thread.read_stat();
     if (error == EPERM && stat && !stat->dead() && !std::exchange(thread.process->refused, true)) {
-      recorder_.note(explain_refusal(thread.process->pid, thread.tid, error));
+      recorder_.note(explain_refusal(pid, thread.tid, error));
     }
     return false;
   }

@@ -17,9 +17,9 @@ class Stops {
   bool stays_with(Process& process);
 
   // Returns 0 or errno.
-  int seize(Tid tid, ptrace::Reports reports);
-  // Any thread: the one that seize() is at, or 0.
-  Tid seizing() const { return seizing_; }
+  int seize(Pid pid, Tid tid, ptrace::Reports reports);
+  // Any thread: the process and the thread that seize() is at, or zeros.
+  std::pair<Pid, Tid> seizing() const { return {seizing_pid_, seizing_tid_}; }
 
   // Asks a thread to stop, and owes it the round. Returns false if it cannot be asked.
   bool request(Thread& thread, Round round);
@@ -64,7 +64,8 @@ class Stops {
   Tally& tally_;
   Pid command_;
   bool command_exited_ = false;
-  std::atomic<Tid> seizing_ = 0;
+  std::atomic<Pid> seizing_pid_ = 0;
+  std::atomic<Tid> seizing_tid_ = 0;
 
   // One signal may stand for several events. Only a search of every tracee finds them all, and
   // that takes long where there are thousands.

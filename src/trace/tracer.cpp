@@ -192,12 +192,11 @@ bool Tracer::run() {
 }
 
 void Tracer::unblock() {
-  const Tid tid = stops_.seizing();
+  const auto [pid, tid] = stops_.seizing();
   if (tid != std::exchange(last_seen_seizing_, tid) || tid == 0) return;
-  // The first is the leader, which the exec takes care of itself.
-  const std::vector<Tid> threads = list_ids(proc_path(tid, "task"));
-  for (size_t i = 1; i < threads.size(); ++i) {
-    if (has_exited(threads[i])) reap(threads[i]);
+  // The exec takes care of the leader itself.
+  for (const Tid sibling : list_ids(proc_path(pid, "task"))) {
+    if (sibling != pid && has_exited(sibling)) reap(sibling);
   }
 }
 

@@ -176,7 +176,10 @@ class OddStates(Case):
     def test_exec_during_the_attach(self):
         target = self.odd("exec-loop")
         for mode in [[]] * 15 + [["--no-follow"]] * 5:
-            self.assertEqual(self.profile("-p", target.pid, "-n", 10, *mode).stats["rounds"], 10)
+            run = Run(self, "-p", target.pid, "-F", 500, "--by", "tid", *mode)
+            # One life has 22 threads.
+            wait_for(lambda: len({stack[0] for stack in run.stacks()}) > 50, "further lives")
+            run.end()
         self.assertIsNone(target.poll())
 
     def test_thread_churn(self):

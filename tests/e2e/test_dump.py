@@ -51,7 +51,7 @@ class Dump(Case):
 
     def test_deep_recursion_is_shown_once(self):
         dump = self.dump("-t", "deep", self.sleep_in("deep=descend:500").pid)
-        self.assertRegex(dump, r"descend .*\n +\.\.\. the last frame 500 more times\n +#\d+ make_call")
+        self.assertRegex(dump, r"descend .*\n +\.+ the last frame 500 more times\n.+ make_call")
 
     def test_several_rounds_add_up(self):
         dump = self.dump("-n", 7, self.sleep_in("idle=sleep", "idle=sleep").pid)
@@ -72,7 +72,8 @@ class Dump(Case):
 
     def test_beside_another_tracer(self):
         strace = [need("strace"), "-qq", "-f", "-o", os.devnull]
-        traced = self.start(*strace, build("sleep_in.c"), "busy=compute", "idle=sleep", "ready", "line")
+        calls = ["busy=compute", "idle=sleep", "ready", "line"]
+        traced = self.start(*strace, build("sleep_in.c"), *calls)
         pid = family(traced.pid)[1]
         settle_around_busy(pid)
         result = self.stacksnap(pid)

@@ -188,7 +188,8 @@ class FileLocks(Case):
         child = [build("sleep_in.c"), "ready", f"flock:{path}"]
         parent = self.start(need("flock"), "--close", path, *child)
         settle(*family(parent.pid))
-        self.assertEqual([r["wait"]["deadlock"] for r in self.records("--tree", parent.pid)], [1, 1])
+        records = self.records("--tree", parent.pid)
+        self.assertEqual([record["wait"]["deadlock"] for record in records], [True, True])
 
     def test_a_lock_passes_to_the_process_that_inherits_its_file(self):
         path = self.dir / "lock"

@@ -65,7 +65,8 @@ class Descriptors(Case):
             ("udp=recv", self.client(datagrams)),
         )
         expected = dict(recv=tcp, poll=tcp, select=tcp, accepted=f"{tcp} (accepted)")
-        expected.update(listener=f"{tcp} (listening)", udp=f"udp {shown}:{datagrams.getsockname()[1]}")
+        udp = f"udp {shown}:{datagrams.getsockname()[1]}"
+        expected.update(listener=f"{tcp} (listening)", udp=udp)
         self.assertEqual(found, expected)
 
     def test_ipv4(self):
@@ -106,7 +107,8 @@ class Descriptors(Case):
         self.assertEqual(waits["lock"]["holder"], holder.pid)
 
     def test_in_another_network_namespace(self):
-        target = self.start(*self.unshare("--net"), sys.executable, "-c", CONTAINED, build("sleep_in.c"))
+        python = [*self.unshare("--net"), sys.executable]
+        target = self.start(*python, "-c", CONTAINED, build("sleep_in.c"))
         settle(target.pid)
         waits = self.waits(target.pid)
         self.assertEqual(waits["tcp"], {"call": "recvfrom", "on": "tcp 127.0.0.7:5432"})
@@ -125,7 +127,8 @@ class Descriptors(Case):
     def test_a_dump_shows_the_sockets_of_a_small_event_loop(self):
         server = self.listener(socket.AF_INET, ("127.0.0.1", 0))
         dump = self.dump(self.sleep_in(("loop=epoll", self.client(server))).pid)
-        self.assertIn(f"on 2 descriptors, among them tcp 127.0.0.1:{server.getsockname()[1]} ", dump)
+        port = server.getsockname()[1]
+        self.assertIn(f"on 2 descriptors, among them tcp 127.0.0.1:{port} ", dump)
 
     def test_pipes_and_files(self):
         fifo = self.dir / "fifo"
@@ -213,7 +216,8 @@ class Profiles(Case):
     def kernel_frames(self, pid, **options):
         (stack,) = self.profile("-p", pid, "-n", 1, "-k", "--why", **options).stacks
         frames = [frame.removesuffix("_[k]") for frame in stack if frame.endswith("_[k]")]
-        self.assertEqual(stack[-len(frames) - 2 :], ("read", *(f"{f}_[k]" for f in frames), "[read: pipe]"))
+        ending = ("read", *(f"{frame}_[k]" for frame in frames), "[read: pipe]")
+        self.assertEqual(stack[-len(ending) :], ending)
         return frames
 
     def test_kernel_frames(self):

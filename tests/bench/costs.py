@@ -1,0 +1,211 @@
+"""What sampling costs: the target's pause and throughput, and our own CPU and memory."""
+
+import os
+import shutil
+import signal
+import statistics
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from harness import ROOT, STACKSNAP, Case, Process, build, need, state, status, wait_for
+from live import ask, is_traced
+from measure import REPEATS, cost, number, perf_record, perf_works, program, repeated, row, sample
+from measure import spread, stack_dumpers
+from servers import Postgres, Redis
+
+
+def crowd(case: Case, sleepers: int, spinners: int, frames: int = 0) -> Process:
+    target = case.start(build("crowd.c"), sleepers, spinners, frames)
+    target.wait_asleep(but=spinners)
+    return target
+
+
+def pause(case: Case) -> None:
+    def felt(target: Process, *command: object) -> list[float]:
+        ask(target)
+        cost(*command)
+        return sorted(ns / 1000 for ns in ask(target))
+
+    def figures(runs: list[list[float]]) -> str:
+        everything = sorted(sum(runs, []))
+        medians = [statistics.median(run) for run in runs]
+        return f"{spread(medians, ' µs')}, p99 {number(everything[len(everything) * 99 // 100])}"
+
+    for what, frames, calls in [
+        ("Pause of a running thread, beside 1,000 sleepers", 1, 0),
+        ("The same with 200 frames", 200, 0),
+        ("The same, stopped from its own CPU", 1, 1),
+    ]:
+        target = case.start(program("pauses.c"), 1000, frames, calls)
+        target.wait_asleep(but=1)
+        ours, limit = [], []
+        for _ in range(REPEATS):
+            ours.append(felt(target, STACKSNAP, "-p", target.pid, "-n", 250))
+            limit.append(felt(target, program("bare_stop.c"), target.pid, 250))
+        beside = [f"limit {figures(limit)}"]
+        for name, command in stack_dumpers(target.pid).items() if frames + calls == 1 else []:
+            beside.append(f"{name} {spread([sum(felt(target, *command)) for _ in range(REPEATS)])}")
+        row(what, figures(ours), "; ".join(beside))
+        target.end()
+
+
+def cpu(case: Case) -> None:
+    target = crowd(case, 1000, 1)
+    pid = target.pid
+    ours = repeated(lambda: sample(pid, "-n", 200).cpu / 200 * 1000)
+    peers = {name: repeated(lambda: cost(*command).cpu * 1000) for name, command in stack_dumpers(pid).items()}
+    bare = repeated(lambda: cost(program("bare_stop.c"), max(map(int, os.listdir(f"/proc/{pid}/task"))), 100).cpu * 10)
+    beside = [f"limit {spread(bare)}", *(f"{name} {spread(times)}" for name, times in peers.items())]
+    if perf_works():
+        perf = repeated(lambda: cost(*perf_record(case, pid, 2, 100, "dwarf")).cpu / 200 * 1000)
+        beside.append(f"perf {spread(perf)}, without sleepers or unwinding")
+    row("CPU per round, 1,000 sleepers and a spinner, start-up included", spread(ours, " ms"), "; ".join(beside))
+
+    dump = repeated(lambda: cost(STACKSNAP, pid).wall * 1000)
+    eu_stack = repeated(lambda: cost("eu-stack", "-p", pid).wall * 1000) if "eu-stack" in peers else []
+    other = crowd(case, 0, 1)
+    busy = repeated(lambda: sample(pid, "-n", 200).cpu / 200 * 1000)
+    row("The same, while another program keeps a CPU busy", spread(busy, " ms"))
+    row("One dump of those 1,000 threads", spread(dump, " ms"), f"eu-stack {spread(eu_stack)}" if eu_stack else "")
+    other.end()
+    target.end()
+
+    def share(server: int) -> str:
+        runs = [sample(server, "-d", 3) for _ in range(REPEATS)]
+        return spread([100 * run.cpu / run.wall for run in runs], "%")
+
+    server = case.start(program("workload.c"), "server", 20)
+    row("Share of a core at 100 Hz, 20 threads that each wake 50 times a second", share(server.pid))
+    server.end()
+    redis = Redis(case)
+    redis.load()
+    row("The same for redis under load", share(redis.process.pid))
+
+
+def lost_throughput(case: Case, what: str, progress: Callable[[], int], *args: object) -> None:
+    """In short windows by turns, with stacksnap suspended in every other, so that drift cancels."""
+    run = case.spawn(STACKSNAP, "-q", "-o", os.devnull, *args, preexec_fn=os.setpgrp)
+
+    def rate(sampling: bool) -> float:
+        run.send_signal(signal.SIGCONT if sampling else signal.SIGTSTP)
+        wait_for(lambda: (state(run.pid) == "T") != sampling, "stacksnap")
+        time.sleep(0.03)
+        before, started = progress(), time.monotonic()
+        time.sleep(0.25)
+        return (progress() - before) / (time.monotonic() - started)
+
+    time.sleep(1)
+    rates = [rate(window % 2 == 1) for window in range(101)]
+    losses = [100 - 200 * rates[i] / (rates[i - 1] + rates[i + 1]) for i in range(1, 100, 2)]
+    error = 1.25 * statistics.stdev(losses) / len(losses) ** 0.5
+    row(what, spread(losses, "%"), f"the median's standard error is {error:.1f} points")
+    run.end()
+
+
+def throughput(case: Case) -> None:
+    def packets() -> int:
+        return int(Path("/sys/class/net/lo/statistics/rx_packets").read_text())
+
+    redis = Redis(case)
+    client = redis.load()
+    lost_throughput(case, "Throughput lost by redis at 100 Hz", packets, "-p", redis.process.pid)
+    client.end()
+
+    postgres = Postgres(case)
+    client = postgres.load("-S", "-c", 4)
+    what = "Throughput lost by postgres under pgbench"
+    lost_throughput(case, what, packets, "-p", postgres.process.pid, "--tree")
+    client.end()
+
+    busy = case.start(program("workload.c"), "busy", 40)
+    lost_throughput(case, "Throughput lost by 40 busy threads", lambda: ask(busy)[0], "-p", busy.pid)
+    row("Rounds missed there", spread(repeated(lambda: missed(case, busy.pid, 100)), "%"))
+
+
+def missed(case: Case, pid: int, hertz: int) -> float:
+    stats = case.profile("-p", pid, "-d", 2, "-F", hertz, "-o", os.devnull).stats
+    return 100 * stats["rounds_missed"] / (stats["rounds"] + stats["rounds_missed"])
+
+
+def rate(case: Case) -> None:
+    for what, target, threads, rates in [
+        ("Highest rate held on one busy thread", lambda: crowd(case, 0, 1), 1, (5000, 10000, 15000)),
+        ("The same on 1,000 idle threads", lambda: crowd(case, 999, 0), 1000, (400, 2000, 5000)),
+    ]:
+        process = target()
+        tried = {hertz: repeated(lambda: missed(case, process.pid, hertz)) for hertz in rates}
+        held = max((hertz for hertz in rates if statistics.median(tried[hertz]) < 1), default=0)
+        beside = "; ".join(f"{spread(tried[hertz], '%')} missed at {hertz:,} Hz" for hertz in rates)
+        row(what, f"{held * threads:,} samples/s", beside)
+        process.end()
+
+
+def start(case: Case) -> None:
+    node = case.start(need("node"), "-e", "console.log('ready'); setTimeout(() => {}, 1e6)")
+    ours = repeated(lambda: sample(node.pid, "-n", 1).wall * 1000, 7)
+    dumpers = stack_dumpers(node.pid).items()
+    peers = [f"{name} {spread(repeated(lambda: cost(*command).wall * 1000))}" for name, command in dumpers]
+    row("Start to exit, `-n 1` on node", spread(ours, " ms"), "; ".join(peers))
+
+
+def memory(case: Case) -> None:
+    def watch(pid: int, moments: list[float], *options: object) -> list[float]:
+        """The peak resident size in MB, at so many seconds after the attach."""
+        run = case.spawn(STACKSNAP, "-q", "-p", pid, "-o", os.devnull, *options)
+        wait_for(lambda: is_traced(pid), "the attach")
+        started, peaks = time.monotonic(), []
+        for moment in moments:
+            time.sleep(max(0, started + moment - time.monotonic()))
+            peaks.append(int(status(run.pid)["VmHWM"].split()[0]) / 1024)
+        run.end()
+        return peaks
+
+    for sleepers in 1000, 10000:
+        target = crowd(case, sleepers, 1)
+        row(f"Peak memory at {sleepers:,} threads", spread(repeated(lambda: watch(target.pid, [1.5])[0]), " MB"))
+        target.end()
+    target = case.start(program("workload.c"), "wanderer", 1)
+    peaks = ", ".join(map(number, watch(target.pid, [5, 10, 20], "-F", 2000)))
+    row("The same after 5, 10 and 20 s of 2,000 new stacks a second", f"{peaks} MB")
+
+
+def growth(case: Case) -> None:
+    def spent(*shapes: tuple[int, ...]) -> list[float]:
+        targets = [crowd(case, *shape) for shape in shapes]
+        pids = ",".join(str(target.pid) for target in targets)
+        times = repeated(lambda: cost(STACKSNAP, "-p", pids, "-n", 100).cpu)
+        for target in targets:
+            target.end()
+        return times
+
+    for what, small, large in [
+        ("1,000 to 10,000 threads", [(1000, 1)], [(10000, 1)]),
+        ("1,000 to 10,000 frames", [(0, 1, 1000)], [(0, 1, 10000)]),
+        ("30 to 300 processes", [(1, 0)] * 30, [(1, 0)] * 300),
+    ]:
+        base = statistics.median(spent(*small))
+        row(f"Growth of CPU from {what}", spread([time / base for time in spent(*large)], " times"))
+
+
+def make(case: Case) -> None:
+    sources = sorted((ROOT / "src" / "os").glob("*.cpp"))[:6]
+    objects = [case.dir / source.relative_to(ROOT).with_suffix(".o") for source in sources]
+    command = [need("make"), "-j2", "-B", "-C", ROOT, f"BUILD={case.dir}", "CXX=g++", *objects]
+    clean = ["env", "-u", "MAKEFLAGS", "-u", "MAKELEVEL"]
+    times = [cost(*clean, *([STACKSNAP, "--"] if turn % 2 else []), *command).wall for turn in range(11)]
+    slowdowns = [200 * times[i] / (times[i - 1] + times[i + 1]) - 100 for i in range(1, 10, 2)]
+    row("Slowdown of `make -j2` when followed", spread(slowdowns, "%"))
+
+
+def read(case: Case) -> None:
+    saved = case.dir / "million.folded"
+    with saved.open("w") as file:
+        for line in range(1_000_000):
+            path = line * 7919 % 20000
+            frames = [f"function_{depth}_{path >> depth}" for depth in range(14, -1, -1)]
+            print(";".join(["server", "main", *frames]), 1 + line % 7, file=file)
+    ours = repeated(lambda: cost(STACKSNAP, "--read", saved, "--format", "svg").wall)
+    script = shutil.which("flamegraph.pl", path=f"{os.environ['PATH']}:/usr/share/perl5/Devel/NYTProf")
+    beside = f"flamegraph.pl {number(cost(script, saved).wall)}, run once" if script else ""
+    row("`--read` of 1 million lines to SVG", spread(ours, " s"), beside)

@@ -1,9 +1,9 @@
 // A file that a process maps, held by identity so that it outlives its path and the process.
 #pragma once
 
-#include <compare>
 #include <memory>
 #include <string>
+#include <tuple>
 
 #include "core/address_space.h"
 #include "os/fd.h"
@@ -18,7 +18,9 @@ struct FileVersion {
   int64_t modified_ns = 0;
   int64_t changed_ns = 0;
 
-  auto operator<=>(const FileVersion&) const = default;
+  auto fields() const { return std::tie(device, inode, size, modified_ns, changed_ns); }
+  bool operator==(const FileVersion&) const = default;
+  bool operator<(const FileVersion& other) const { return fields() < other.fields(); }
 };
 
 class MappedFile {

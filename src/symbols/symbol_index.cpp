@@ -113,14 +113,18 @@ void SymbolIndex::add(SymbolTable table) {
     }
     const int type = ELF64_ST_TYPE(symbol.st_info);
     const int scope = ELF64_ST_BIND(symbol.st_info);
-    const Binding binding = scope == STB_LOCAL ? kLocal : scope == STB_WEAK ? kWeak : kGlobal;
+    // In a static PIE, bfd leaves glibc's hidden aliases global, and makes the public ones local.
+    const bool hidden = ELF64_ST_VISIBILITY(symbol.st_other) == STV_HIDDEN;
+    const Binding binding = scope == STB_LOCAL || hidden ? kLocal
+                            : scope == STB_WEAK          ? kWeak
+                                                         : kGlobal;
     const Entry entry{symbol.st_value, static_cast<uint32_t>(symbol.st_size), symbol.st_name,
                       static_cast<uint32_t>(names_.size()), binding};
     if (type == STT_OBJECT) {
       variables_.push_back(entry);
     } else if (type == STT_FUNC || type == STT_GNU_IFUNC) {
       functions_.push_back(entry);
-      has_locals_ |= binding == kLocal;
+      has_locals_ |= scope == STB_LOCAL;
     } else if (const char first = table.names[symbol.st_name];
                type == STT_NOTYPE && first != '$' && first != '.') {
       // Assembly that gave no type; but not an assembler's own marks, such as $x and .L1.

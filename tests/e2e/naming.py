@@ -3,7 +3,7 @@
 import shutil
 import subprocess
 
-from harness import TARGETS, Case, build, has_chain, need, wait_for
+from harness import STACKSNAP, TARGETS, Case, build, has_chain, need, wait_for
 
 
 def run(tool, *args, **options):
@@ -54,6 +54,10 @@ class NamingCase(Case):
 
     def sample(self, process, *args, **options):
         return self.profile("-p", process.pid, "-n", 1, *args, **options)
+
+    def watch(self, pid, *args):
+        """Starts a stacksnap that writes every round at once."""
+        return self.spawn(STACKSNAP, "-p", pid, "-q", "--flush", 0, *args)
 
     def assert_chain(self, profile, *frames):
         self.assertTrue(profile.count(*frames), f"{frames} in:\n{profile.stdout}{profile.stderr}")

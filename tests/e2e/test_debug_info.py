@@ -2,12 +2,14 @@
 
 import lzma
 import os
+import re
 import shutil
 import socket
 import subprocess
 import unittest
+from pathlib import Path
 
-from harness import CACHE, TARGETS, build, need, need_root, wait_for
+from harness import CACHE, PATIENCE, STACKSNAP, TARGETS, build, need, need_root, wait_for
 from naming import NamingCase, address_of, build_id, chain, host, line_of, plugin, run
 
 CPP = [
@@ -28,7 +30,7 @@ class Lines(NamingCase):
         def callers(*options):
             for record in self.sample(target, "--format", "jsonl", *options).records:
                 frames = [
-                    (f["name"].removesuffix("_[i]"), f.get("file", "").split("/")[-1], f.get("line"))
+                    (f["name"].removesuffix("_[i]"), Path(f.get("file", "")).name, f.get("line"))
                     for f in reversed(record["frames"])
                 ]
                 found = [name for name, _, _ in frames]
@@ -173,12 +175,11 @@ class DebugFiles(NamingCase):
 
     def client_of(self, port, **settings):
         """An environment in which the only debuginfod server is ours."""
-        cache = str(self.dir / "cache")
-        url = f"http://127.0.0.1:{port}"
+        kept = {k: v for k, v in os.environ.items() if not re.search("DEBUGINFOD|PROXY", k.upper())}
         return {
-            "PATH": os.environ["PATH"],
-            "DEBUGINFOD_URLS": url,
-            "DEBUGINFOD_CACHE_PATH": cache,
+            **kept,
+            "DEBUGINFOD_URLS": f"http://127.0.0.1:{port}",
+            "DEBUGINFOD_CACHE_PATH": str(self.dir / "cache"),
             **settings,
         }
 
@@ -209,6 +210,19 @@ class DebugFiles(NamingCase):
         self.assert_unnamed(self.sample(target, env=client, wrapper=inside))
         profile = self.sample(target, "--debuginfod", env=client, wrapper=inside)
         self.assert_chain(profile, *chain("alpha"))
+
+    def test_a_signal_ends_a_download(self):
+        need("debuginfod-find")
+        target, _ = self.split("-Wl,--build-id", link=False)
+        with socket.create_server(("127.0.0.1", 0)) as silent:
+            silent.settimeout(PATIENCE)
+            client = self.client_of(silent.getsockname()[1], DEBUGINFOD_TIMEOUT="600")
+            command = [STACKSNAP, "-p", target.pid, "--debuginfod"]
+            profiler = self.spawn(*command, env=client, stderr=subprocess.PIPE)
+            with silent.accept()[0]:
+                profiler.terminate()
+                self.assertIn(b"download was interrupted", profiler.stderr.read())
+        self.assertEqual(profiler.wait(), 0)
 
     def test_debuginfod_that_is_silent_or_missing_is_reported(self):
         need("debuginfod-find")

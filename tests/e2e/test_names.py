@@ -1,11 +1,20 @@
-"""Names that come from no symbol: PLT stubs, and JIT code by its perf map."""
+"""Names that no one symbol settles: aliases, PLT stubs, and JIT code by its perf map."""
 
 import os
 import re
 from pathlib import Path
 
-from harness import NOBODY, STACKSNAP, build, need, need_root, wait_for
+from harness import NOBODY, build, need, need_root, wait_for
 from naming import NamingCase, run
+
+
+class Aliases(NamingCase):
+    def test_the_c_library_has_its_public_names_however_it_is_linked(self):
+        for flags in [(), ("-static",), ("-static-pie",)]:
+            with self.subTest(flags):
+                profile = self.sample(self.asleep(build("inlined.cpp", *flags)))
+                self.assert_chain(profile, "_start", "__libc_start_main")
+                self.assert_chain(profile, "shop::rest", "read")
 
 
 class Stubs(NamingCase):
@@ -20,7 +29,7 @@ class Stubs(NamingCase):
                 stub = re.search(r"(\w+) <getppid@plt>:", run("objdump", "-d", program))[1]
                 slot = re.search(r"^(\w+) .* getppid", run("readelf", "-rW", program), re.M)[1]
                 target = self.start(program, stub, slot)
-                self.await_chain(self.spawn(STACKSNAP, "-p", target.pid, "-q", "--flush", 0), "getppid@plt")
+                self.await_chain(self.watch(target.pid), "getppid@plt")
                 target.end()
 
 
@@ -39,7 +48,7 @@ class PerfMaps(NamingCase):
     def test_it_is_followed_as_it_appears_grows_and_is_written_anew(self):
         target = self.jit()
         path = self.map_of(target)
-        profiler = self.spawn(STACKSNAP, "-p", target.pid, "-q", "--flush", 0)
+        profiler = self.watch(target.pid)
         self.await_chain(profiler, "[unknown]")
         path.write_text(f"nonsense\n{self.code} 40 JS:*spin /app/a b.js:1:2\n")
         self.await_chain(profiler, "JS:*spin /app/a b.js:1:2_[j]")
@@ -55,7 +64,7 @@ class PerfMaps(NamingCase):
         outer = self.jit(need("unshare"), "--mount", "--pid", "--fork", "sh", "-ec", mount, "-")
         pid = Path(f"/proc/{outer.pid}/task/{outer.pid}/children").read_text().strip()
         Path(f"/proc/{pid}/root/tmp/perf-1.map").write_text(f"{self.code} 40 inside\n")
-        self.await_chain(self.spawn(STACKSNAP, "-p", pid, "-q", "--flush", 0), "inside_[j]")
+        self.await_chain(self.watch(pid), "inside_[j]")
 
     def assert_refused(self, target, complaint=""):
         def in_jit_code():

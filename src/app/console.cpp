@@ -37,7 +37,7 @@ void ProgressLine::show(std::string_view text) {
   if (ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 0) {
     line = line.substr(0, window.ws_col - 1);
   }
-  put("\r" + line + "\033[K");
+  put(line.insert(0, 1, '\r').append("\033[K"));
   shown_ = true;
 }
 

@@ -16,19 +16,19 @@ std::string percent(uint64_t part, uint64_t whole) {
 
 // Over whole slots, so that one that was cut short does not flatter it.
 double rate_reached(const Summary& summary) {
-  const Tally& tally = summary.tally;
-  const auto slots = static_cast<double>(tally.rounds + tally.missed());
-  return slots > 0 ? summary.frequency * static_cast<double>(tally.rounds) / slots : 0;
+  const Counts& counts = summary.counts;
+  const auto slots = static_cast<double>(counts.rounds + counts.missed());
+  return slots > 0 ? summary.frequency * static_cast<double>(counts.rounds) / slots : 0;
 }
 
 std::string figures(const Summary& summary) {
-  const Tally& tally = summary.tally;
+  const Counts& counts = summary.counts;
   std::string line =
-      counted(summary.samples(), "sample") + " of " + counted(tally.threads, "thread");
-  if (tally.processes > 1) line += fmt::format(" in {} processes", tally.processes);
-  line += ", " + counted(tally.rounds, "round");
-  if (tally.rounds > 1) {
-    line += fmt::format(" in {:.1f} s ({:.5g} Hz)", seconds(tally.elapsed), rate_reached(summary));
+      counted(summary.samples(), "sample") + " of " + counted(counts.threads, "thread");
+  if (counts.processes > 1) line += fmt::format(" in {} processes", counts.processes);
+  line += ", " + counted(counts.rounds, "round");
+  if (counts.rounds > 1) {
+    line += fmt::format(" in {:.1f} s ({:.5g} Hz)", seconds(counts.elapsed), rate_reached(summary));
   }
   if (summary.pauses.count() == 0) return line + "; no thread was paused";
   return line + fmt::format("; pause p50 {:.0f} µs, p99 {:.0f} µs",
@@ -37,24 +37,24 @@ std::string figures(const Summary& summary) {
 }
 
 void add_missed(const Summary& summary, std::vector<std::string>& lines) {
-  const Tally& tally = summary.tally;
-  const uint64_t slots = tally.rounds + tally.missed();
-  if (tally.missed_suspended > 0) {
-    lines.push_back(counted(tally.missed_suspended, "round") + " missed while suspended");
+  const Counts& counts = summary.counts;
+  const uint64_t slots = counts.rounds + counts.missed();
+  if (counts.missed_suspended > 0) {
+    lines.push_back(counted(counts.missed_suspended, "round") + " missed while suspended");
   }
-  const uint64_t missed = tally.missed_late + tally.missed_backlog;
+  const uint64_t missed = counts.missed_late + counts.missed_backlog;
   if (missed == 0) return;
   std::string line =
       fmt::format("{} missed ({})", counted(missed, "round"), percent(missed, slots));
-  if (tally.missed_backlog > tally.missed_late) {
+  if (counts.missed_backlog > counts.missed_late) {
     line += ", because unwinding or the reader of the output fell behind";
   } else {
     line += ", because we got to them too late";
   }
   if (missed * 100 >= slots) {
     // Two digits of a rate with some room to spare.
-    const double held = summary.frequency * 0.7 * static_cast<double>(tally.rounds + 1) /
-                        static_cast<double>(tally.rounds + missed + 1);
+    const double held = summary.frequency * 0.7 * static_cast<double>(counts.rounds + 1) /
+                        static_cast<double>(counts.rounds + missed + 1);
     const double step = std::pow(10, std::floor(std::log10(held)) - 1);
     line += fmt::format("; try -F {:.6g}", std::floor(held / step) * step);
   }
@@ -106,25 +106,25 @@ std::string counted(uint64_t count, std::string_view noun) {
 }
 
 std::string progress_text(const Summary& summary) {
-  const Tally& tally = summary.tally;
-  return fmt::format("{:.0f} s, {}, {} of {}; Ctrl-C ends", seconds(tally.elapsed),
-                     counted(tally.rounds, "round"), counted(summary.samples(), "sample"),
-                     counted(tally.threads, "thread"));
+  const Counts& counts = summary.counts;
+  return fmt::format("{:.0f} s, {}, {} of {}; Ctrl-C ends", seconds(counts.elapsed),
+                     counted(counts.rounds, "round"), counted(summary.samples(), "sample"),
+                     counted(counts.threads, "thread"));
 }
 
 std::vector<std::string> summary_lines(const Summary& summary) {
-  const Tally& tally = summary.tally;
+  const Counts& counts = summary.counts;
   std::vector<std::string> lines{figures(summary)};
   if (summary.filtered_out > 0) {
     lines[0] += fmt::format("; filters dropped {}", counted(summary.filtered_out, "sample"));
   }
-  if (tally.rounds == 0) lines.emplace_back("it ended before the first round; try a higher -F");
+  if (counts.rounds == 0) lines.emplace_back("it ended before the first round; try a higher -F");
   add_missed(summary, lines);
   add_incomplete(summary, lines);
-  if (const uint64_t lost = tally.lost_exited + tally.lost_never_stopped) {
+  if (const uint64_t lost = counts.lost_exited + counts.lost_never_stopped) {
     lines.push_back(fmt::format("{} lost: {} as their thread exited, {} as it never stopped",
-                                counted(lost, "sample"), tally.lost_exited,
-                                tally.lost_never_stopped));
+                                counted(lost, "sample"), counts.lost_exited,
+                                counts.lost_never_stopped));
   }
   if (summary.running_unseen > 0) {
     lines.push_back(counted(summary.running_unseen, "sample") +
@@ -134,16 +134,16 @@ std::vector<std::string> summary_lines(const Summary& summary) {
     lines.push_back(counted(summary.unproven, "sample") +
                     " with frames marked ?, which a search of the stack found but did not prove");
   }
-  if (tally.forbidden > 0) {
+  if (counts.forbidden > 0) {
     lines.push_back(fmt::format(
         "{} made from another CPU, because our cpuset or affinity leaves out the thread's, so "
         "system calls get too large a share; let stacksnap run on the target's CPUs",
-        counted(tally.forbidden, "stop")));
-  } else if (tally.skidded * 20 > summary.stopped) {
+        counted(counts.forbidden, "stop")));
+  } else if (counts.skidded * 20 > summary.stopped) {
     lines.push_back(fmt::format(
         "{} of threads that run seldom or briefly made from another CPU, which overstates the "
         "part of their running time that is in system calls",
-        counted(tally.skidded, "stop")));
+        counted(counts.skidded, "stop")));
   }
   add_lacking_symbols(summary, lines);
   lines.insert(lines.end(), summary.warnings.begin(), summary.warnings.end());

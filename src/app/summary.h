@@ -12,7 +12,7 @@ namespace stacksnap {
 
 struct Summary {
   double frequency = 0;
-  Tally tally;
+  Counts counts;
   Duration cpu{};
 
   uint64_t stopped = 0;

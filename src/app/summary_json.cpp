@@ -9,9 +9,9 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 // Only the causes that occurred.
-Json by_cause(const std::map<std::string_view, uint64_t>& counts) {
+Json by_cause(const std::map<std::string_view, uint64_t>& causes) {
   Json object = Json::object();
-  for (const auto& [cause, count] : counts) {
+  for (const auto& [cause, count] : causes) {
     if (count > 0) object[std::string(cause)] = count;
   }
   return object;
@@ -20,18 +20,18 @@ Json by_cause(const std::map<std::string_view, uint64_t>& counts) {
 }  // namespace
 
 std::string summary_json(const Summary& summary) {
-  const Tally& tally = summary.tally;
+  const Counts& counts = summary.counts;
   const auto microseconds = [](Duration time) { return static_cast<double>(time.count()) / 1e3; };
   Json json;
-  json["rounds"] = tally.rounds;
-  json["rounds_missed"] = tally.missed();
-  json["missed"] = by_cause({{"late", tally.missed_late},
-                             {"backlog", tally.missed_backlog},
-                             {"suspended", tally.missed_suspended}});
-  json["elapsed_seconds"] = seconds(tally.elapsed);
+  json["rounds"] = counts.rounds;
+  json["rounds_missed"] = counts.missed();
+  json["missed"] = by_cause({{"late", counts.missed_late},
+                             {"backlog", counts.missed_backlog},
+                             {"suspended", counts.missed_suspended}});
+  json["elapsed_seconds"] = seconds(counts.elapsed);
   json["cpu_seconds"] = seconds(summary.cpu);
-  json["processes"] = tally.processes;
-  json["threads"] = tally.threads;
+  json["processes"] = counts.processes;
+  json["threads"] = counts.threads;
   json["samples"] = summary.samples();
   json["samples_stopped"] = summary.stopped;
   json["samples_peeked"] = summary.peeked;
@@ -39,13 +39,13 @@ std::string summary_json(const Summary& summary) {
   json["samples_running_unseen"] = summary.running_unseen;
   json["samples_unproven"] = summary.unproven;
   json["samples_filtered"] = summary.filtered_out;
-  json["stops_skidded"] = tally.skidded;
+  json["stops_skidded"] = counts.skidded;
   json["pause_us"]["p50"] = microseconds(summary.pauses.quantile(0.5));
   json["pause_us"]["p99"] = microseconds(summary.pauses.quantile(0.99));
   json["pause_us"]["max"] = microseconds(summary.pauses.max());
   json["incomplete"] = by_cause(summary.incomplete);
   json["lost"] =
-      by_cause({{"exited", tally.lost_exited}, {"never_stopped", tally.lost_never_stopped}});
+      by_cause({{"exited", counts.lost_exited}, {"never_stopped", counts.lost_never_stopped}});
   json["lacking_symbols"] = summary.lacking_symbols;
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
 }

@@ -94,8 +94,8 @@ void Worker::count(const Sighting& sighting) {
 }
 
 RunInfo Worker::run_info() const {
-  return {subject_, options_.plan.frequency, summary_.tally.rounds, first_round_.unix_time,
-          summary_.tally.elapsed};
+  return {subject_, options_.plan.frequency, summary_.counts.rounds, first_round_.unix_time,
+          summary_.counts.elapsed};
 }
 
 // Keeps memory flat over a long run. Only the stacks that may be counted again are carried over.
@@ -133,7 +133,7 @@ void Worker::run(const std::atomic<bool>& failed) {
   for (Delivery delivery; !delivery.last;) {
     const Time wake = Clock::now() + kNap;
     channel_.take(delivery, options_.flush == 0ns ? wake : std::min(wake, flush_due));
-    summary_.tally = delivery.tally;
+    summary_.counts = delivery.counts;
     for (const std::string& note : delivery.notes) {
       progress_.hide();
       say(note);
@@ -156,8 +156,8 @@ void Worker::run(const std::atomic<bool>& failed) {
     if (progress_.enabled() && now >= wake) progress_.show(progress_text(summary_));
   }
   progress_.hide();
-  if (failed && summary_.tally.rounds == 0) return;
-  if (!options_.plan.threads.empty() && summary_.tally.chosen == 0 && summary_.tally.rounds > 0) {
+  if (failed && summary_.counts.rounds == 0) return;
+  if (!options_.plan.threads.empty() && summary_.counts.chosen == 0 && summary_.counts.rounds > 0) {
     throw Error(fmt::format("no thread matches '{}'; stacksnap PID lists their names",
                             options_.plan.threads[0].source()));
   }

@@ -21,11 +21,6 @@ bool is_alive(Pid pid, Tid tid) {
   return stat && !stat->dead();
 }
 
-bool has_ended(Pid pid) {
-  const auto stat = read_stat(pid, pid);
-  return !stat || (stat->dead() && stat->threads <= 1);
-}
-
 size_t known_threads(const Process& process) {
   return std::ranges::count_if(process.threads, [](const auto& thread) { return !thread->ended; });
 }
@@ -78,7 +73,7 @@ Attacher::Listing Attacher::list_threads(Process& process) {
   return listing;
 }
 
-Process& Attacher::attach(Pid pid) {
+Process& Attacher::attach(Pid pid, bool launching) {
   const std::vector<Tid> tids = list_ids(proc_path(pid, "task"));
   const auto live = std::ranges::find_if(tids, [&](Tid tid) { return is_alive(pid, tid); });
   const Tid first = live == tids.end() ? pid : *live;
@@ -100,8 +95,9 @@ Process& Attacher::attach(Pid pid) {
 
   Process& process = roster_.add_process(pid, attachment);
   process.started = read_stat(pid, pid).value_or(Stat()).started;
-  process.program(first).reread(first);
-  if (pid != stops_.command()) stops_.stays_with(process);
+  process.launching = launching && attachment == Attachment::Stay;
+  if (!launching) process.program(first).reread(first);
+  stops_.stays_with(process);
 
   // A thread that we hold reports those it makes, so this ends when a pass finds no other.
   process.attaching = true;

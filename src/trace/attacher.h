@@ -9,8 +9,9 @@ class Attacher {
  public:
   Attacher(const Plan& plan, Roster& roster, Recorder& recorder, Stops& stops);
 
-  // Throws Error, with the cause and the remedy.
-  Process& attach(Pid pid);
+  // Throws Error, with the cause and the remedy. If it is `launching`, it is our own child, and has
+  // yet to run exec.
+  Process& attach(Pid pid, bool launching = false);
 
   // Attaches to the descendants of the roster's processes that started at clock tick `since` or
   // later. One that cannot be had is a warning.

@@ -18,13 +18,13 @@ size_t size_of(const Sighting& sighting) {
 
 }  // namespace
 
-void Channel::send(std::vector<Sighting>& sightings, const Tally& tally, bool urgent) {
+void Channel::send(std::vector<Sighting>& sightings, const Counts& counts, bool urgent) {
   size_t bytes = 0;
   for (const Sighting& sighting : sightings) bytes += size_of(sighting);
   {
     const std::lock_guard lock(mutex_);
     std::ranges::move(sightings, std::back_inserter(queued_.sightings));
-    queued_.tally = tally;
+    queued_.counts = counts;
     queued_bytes_ += bytes;
     urgent = urgent || queued_bytes_ > kWakeBytes;
     urgent_ = urgent_ || urgent;
@@ -56,7 +56,7 @@ void Channel::take(Delivery& delivery, Time deadline) {
   wake_.wait_until(lock, deadline, [&] { return urgent_ || queued_.last; });
   delivery.sightings.swap(queued_.sightings);
   delivery.notes.swap(queued_.notes);
-  delivery.tally = queued_.tally;
+  delivery.counts = queued_.counts;
   delivery.last = queued_.last;
   taken_bytes_ = std::exchange(queued_bytes_, 0);
   urgent_ = false;

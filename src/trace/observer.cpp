@@ -19,8 +19,8 @@ bool is_chosen(const std::vector<Pattern>& patterns, const Thread& thread) {
 
 }  // namespace
 
-Observer::Observer(const Plan& plan, Roster& roster, Recorder& recorder, Stops& stops, Tally& tally)
-    : plan_(plan), roster_(roster), recorder_(recorder), stops_(stops), tally_(tally) {}
+Observer::Observer(const Plan& plan, Roster& roster, Recorder& recorder, Stops& stops, Counts& counts)
+    : plan_(plan), roster_(roster), recorder_(recorder), stops_(stops), counts_(counts) {}
 
 // Keeps its name up to date. Returns whether it is to be counted.
 bool Observer::admit(Thread& thread, const Stat* stat) {
@@ -28,7 +28,7 @@ bool Observer::admit(Thread& thread, const Stat* stat) {
   if (stat != nullptr && (stat->name != thread.name || thread.name.empty())) {
     thread.name = stat->name;
     thread.selected = is_chosen(plan_.threads, thread);
-    tally_.chosen += thread.selected ? 1 : 0;
+    counts_.chosen += thread.selected ? 1 : 0;
     thread.process->unsampled_ns.reset();
     roster_.unsettle(thread);
   }
@@ -52,13 +52,17 @@ void Observer::settle_owed(Thread& thread) {
   const auto progress = thread.read_progress();
   const auto stat = progress ? thread.read_stat() : std::nullopt;
   if (!stat) return roster_.vanished(thread);
-  if (stat->state() == State::Running || stat->letter == 't' || stat->dead()) return;
+  if (stat->state() == State::Running || stat->letter == 't' || stat->dead()) {
+    if (thread.settled) thread.state = State::Running;
+    return;
+  }
 
   const std::vector<Round> owed = thread.life.settle();
   if (progress == thread.settled) {
     for (const Round& round : owed) recorder_.reuse(thread, round);
   } else if (peek(thread, *progress, owed) != Peek::Done) {
     for (const Round& round : owed) thread.life.owe(round);
+    if (thread.ended) counts_.lost_exited += thread.life.settle().size();
   }
 }
 
@@ -92,7 +96,7 @@ Observer::Peek Observer::peek(Thread& thread, const Progress& before,
   if (!usable && (!stat || stat->dead() || position)) {
     // It has exited, or is about to. If we are attached, an event will say so.
     if (!stat || !thread.attached) roster_.vanished(thread);
-    return Peek::Done;
+    return Peek::Gone;
   }
   if (usable && stat && stat->state() == State::Running) return Peek::Moved;
   // In a stop that only we can end, it is a running thread that waits for us.
@@ -188,7 +192,7 @@ bool Observer::observe(Thread& thread, Round round, const Stat* stat) {
     }
     const Peek outcome = peek(thread, *progress, {&round, 1});
     if (outcome == Peek::Running) break;
-    if (outcome == Peek::Done || !thread.sampled() || defer(thread, round)) return false;
+    if (outcome != Peek::Moved || !thread.sampled() || defer(thread, round)) return false;
   }
   thread.state = State::Running;
   return stop(thread, round);

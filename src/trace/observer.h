@@ -8,7 +8,7 @@ namespace stacksnap {
 
 class Observer {
  public:
-  Observer(const Plan& plan, Roster& roster, Recorder& recorder, Stops& stops, Tally& tally);
+  Observer(const Plan& plan, Roster& roster, Recorder& recorder, Stops& stops, Counts& counts);
 
   // Returns true if it asked the thread to stop. `stat` is given if it was only just read.
   bool observe(Thread& thread, Round round, const Stat* stat = nullptr);
@@ -23,7 +23,7 @@ class Observer {
   void settle_owed(Thread& thread);
 
  private:
-  enum class Peek { Done, Moved, Running };
+  enum class Peek { Done, Moved, Running, Gone };
 
   bool admit(Thread& thread, const Stat* stat);
   bool defer(Thread& thread, Round round);
@@ -36,7 +36,7 @@ class Observer {
   Roster& roster_;
   Recorder& recorder_;
   Stops& stops_;
-  Tally& tally_;
+  Counts& counts_;
 };
 
 }  // namespace stacksnap

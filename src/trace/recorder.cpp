@@ -4,8 +4,8 @@
 
 namespace stacksnap {
 
-Recorder::Recorder(const Plan& plan, Roster& roster, Channel& channel, Tally& tally)
-    : plan_(plan), roster_(roster), channel_(channel), tally_(tally), waits_(plan.deadlocks) {}
+Recorder::Recorder(const Plan& plan, Roster& roster, Channel& channel, Counts& counts)
+    : plan_(plan), roster_(roster), channel_(channel), counts_(counts), waits_(plan.deadlocks) {}
 
 void Recorder::begin_round(Round round) {
   round_ = round.number;
@@ -116,7 +116,7 @@ void Recorder::record_unseen(Thread& thread, Sight why, std::span<const Round> r
 void Recorder::send() {
   // Their waits are still to be searched for deadlocks.
   if (!waiters_.empty()) return;
-  channel_.send(sightings_, tally_, std::exchange(urgent_, false));
+  channel_.send(sightings_, counts_, std::exchange(urgent_, false));
   unsent_snapshots_ = 0;
 }
 

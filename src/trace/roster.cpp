@@ -24,13 +24,13 @@ Process& Roster::add_process(Pid pid, Attachment attachment) {
 }
 
 Thread& Roster::add(Process& process, Tid tid) {
-  if (!std::exchange(process.counted, true)) ++tally_.processes;
-  ++tally_.threads;
+  if (!std::exchange(process.counted, true)) ++counts_.processes;
+  ++counts_.threads;
   Thread& thread = *process.threads.emplace_back(std::make_unique<Thread>());
   thread.process = &process;
   thread.tid = tid;
   thread.serial = ++serials_;
-  thread.active_in = tally_.rounds;
+  thread.active_in = counts_.rounds;
   if (free_slots_.empty()) free_slots_.push_back(slots_++);
   thread.slot = free_slots_.back();
   free_slots_.pop_back();
@@ -42,7 +42,7 @@ Thread& Roster::add(Process& process, Tid tid) {
 
 void Roster::remove(Thread& thread) {
   if (std::exchange(thread.ended, true)) return;
-  tally_.lost_exited += thread.life.settle().size();
+  counts_.lost_exited += thread.life.settle().size();
   if (std::exchange(thread.idle, false)) --thread.process->idle_threads;
   by_tid_.erase(thread.tid);
   bereaved_.push_back(thread.process);

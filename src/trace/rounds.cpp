@@ -18,13 +18,13 @@ constexpr Duration kLongestHold = 20ms;
 
 }  // namespace
 
-Rounds::Rounds(const Plan& plan, Roster& roster, Recorder& recorder, Stops& stops, Tally& tally)
+Rounds::Rounds(const Plan& plan, Roster& roster, Recorder& recorder, Stops& stops, Counts& counts)
     : plan_(plan),
       roster_(roster),
       recorder_(recorder),
       stops_(stops),
-      tally_(tally),
-      observer_(plan, roster, recorder, stops, tally) {}
+      counts_(counts),
+      observer_(plan, roster, recorder, stops, counts) {}
 
 // By their past alone. If only those that are running now were put off, some would be asleep by
 // the time of the visit, and none the other way round, so sleep would be counted too often.
@@ -127,7 +127,7 @@ void Rounds::visit_cpus() {
     std::erase_if(to_visit_, [&](Thread* thread) {
       if (thread->cpu != cpu) return false;
       observe_now(*thread);
-      tally_.forbidden += thread->state == State::Running ? 1 : 0;
+      counts_.forbidden += thread->state == State::Running ? 1 : 0;
       return true;
     });
   }

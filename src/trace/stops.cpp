@@ -21,8 +21,8 @@ constexpr Duration kQuickStop = 60us;
 
 }  // namespace
 
-Stops::Stops(Roster& roster, Recorder& recorder, Tally& tally, Pid command)
-    : roster_(roster), recorder_(recorder), tally_(tally), command_(command) {}
+Stops::Stops(Roster& roster, Recorder& recorder, Counts& counts, Pid command)
+    : roster_(roster), recorder_(recorder), counts_(counts), command_(command) {}
 
 bool Stops::stays_with(Process& process) {
   if (process.attachment == Attachment::Stay && process.loaded &&
@@ -187,7 +187,7 @@ void Stops::handle(const Event& event) {
       reap(event.tid);
     }
     if (thread == nullptr) return;
-    tally_.lost_exited += thread->life.react(event, true).lost.size();
+    counts_.lost_exited += thread->life.react(event, true).lost.size();
     roster_.remove(*thread);
     return;
   }
@@ -245,7 +245,7 @@ void Stops::handle_stop(Thread& thread, const Event& event) {
   if (raw && reaction.repair != Repair::None) apply_repair(thread, *raw, reaction);
   if (!wanted) return resume(thread, reaction, false);
   if (!raw) {
-    tally_.lost_exited += reaction.counted.size();
+    counts_.lost_exited += reaction.counted.size();
     return resume(thread, reaction, false);
   }
 
@@ -271,7 +271,7 @@ void Stops::handle_stop(Thread& thread, const Event& event) {
     if (thread.stop_is_local) {
       thread.skid.stopped_locally();
     } else {
-      tally_.skidded += thread.skid.prone() ? 1 : 0;
+      counts_.skidded += thread.skid.prone() ? 1 : 0;
       thread.skid.stopped_remotely(on_call);
     }
   }

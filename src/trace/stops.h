@@ -11,7 +11,7 @@ namespace stacksnap {
 class Stops {
  public:
   // `command` is our own child, or 0. Its exit is left for its parent to reap.
-  Stops(Roster& roster, Recorder& recorder, Tally& tally, Pid command);
+  Stops(Roster& roster, Recorder& recorder, Counts& counts, Pid command);
 
   // Whether we stay attached. A process that needs ptrace for itself is let go at its next stop.
   bool stays_with(Process& process);
@@ -40,7 +40,6 @@ class Stops {
   void hold() { holding_ = true; }
   void release();
 
-  Pid command() const { return command_; }
   bool command_exited() const { return command_exited_; }
 
  private:
@@ -61,7 +60,7 @@ class Stops {
 
   Roster& roster_;
   Recorder& recorder_;
-  Tally& tally_;
+  Counts& counts_;
   Pid command_;
   bool command_exited_ = false;
   std::atomic<Pid> seizing_pid_ = 0;

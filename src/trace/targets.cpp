@@ -63,6 +63,11 @@ std::set<Pid> our_pipeline(const std::map<Pid, Stat>& all) {
 
 }  // namespace
 
+bool has_ended(Pid pid) {
+  const auto stat = read_stat(pid, pid);
+  return !stat || (stat->dead() && stat->threads <= 1);
+}
+
 std::string describe_process(Pid pid) {
   const auto stat = read_stat(pid, pid);
   return stat ? fmt::format("{} ({})", pid, stat->name) : std::to_string(pid);
@@ -85,7 +90,7 @@ Pid resolve_target(Tid id) {
         "process {} is a kernel thread, with no user stack; read /proc/{}/stack", who, pid));
   }
   const std::vector<Tid> threads = list_ids(proc_path(pid, "task"));
-  if (stat->dead() && stat->threads <= 1) {
+  if (has_ended(pid)) {
     throw Error(fmt::format(
         "process {} is a zombie: it has exited, and has no stack; sample its parent, {}, which "
         "has not reaped it",

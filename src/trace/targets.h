@@ -14,6 +14,9 @@ Pid resolve_target(Tid id);
 // Every descendant of `roots`, but for us and the rest of our pipeline.
 std::vector<Pid> descendants_of(const std::vector<Pid>& roots);
 
+// Whether it is gone, or a zombie with no thread left.
+bool has_ended(Pid pid);
+
 // "4120 (redis-server)"
 std::string describe_process(Pid pid);
 

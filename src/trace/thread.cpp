@@ -23,8 +23,8 @@ std::optional<Progress> progress_from_status(Pid pid, Tid tid) {
 std::optional<Progress> Thread::read_progress() {
   const auto text = schedstat_file.read(process->pid, tid);
   if (!text && errno == ESRCH) return std::nullopt;
-  const auto counts = text ? parse_schedstat(*text) : std::nullopt;
-  return counts && counts->turns != 0 ? counts : progress_from_status(process->pid, tid);
+  const auto parsed = text ? parse_schedstat(*text) : std::nullopt;
+  return parsed && parsed->turns != 0 ? parsed : progress_from_status(process->pid, tid);
 }
 
 std::optional<Position> Thread::read_position() {

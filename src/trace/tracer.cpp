@@ -32,16 +32,14 @@ Tracer::Tracer(const Plan& plan, Channel& channel, Command* command)
     : plan_(plan),
       channel_(channel),
       command_(command),
-      roster_(tally_),
-      recorder_(plan, roster_, channel, tally_),
-      stops_(roster_, recorder_, tally_, command != nullptr ? command->pid() : 0),
+      roster_(counts_),
+      recorder_(plan, roster_, channel, counts_),
+      stops_(roster_, recorder_, counts_, command != nullptr ? command->pid() : 0),
       attacher_(plan, roster_, recorder_, stops_) {}
 
 void Tracer::attach_targets() {
   if (command_ != nullptr) {
-    Process& process = attacher_.attach(command_->pid());
-    process.launching = process.attachment == Attachment::Stay;
-    process.loaded.reset();
+    const Process& process = attacher_.attach(command_->pid(), true);
     command_->release();
     if (!process.launching) command_->start_error();
     while (process.launching && !stops_.command_exited() && !interrupted_) {
@@ -68,17 +66,17 @@ void Tracer::attach_targets() {
 }
 
 void Tracer::attach_again() {
-  const Tally before = tally_;
+  const Counts before = counts_;
   for (const auto& [pid, started] : std::exchange(left_, {})) {
-    if (read_stat(pid, pid).value_or(Stat()).started != started) continue;
+    if (has_ended(pid) || read_stat(pid, pid).value_or(Stat()).started != started) continue;
     try {
       attacher_.attach(resolve_target(pid));
     } catch (const Error& error) {
       recorder_.note(error.what());
     }
   }
-  tally_.processes = before.processes;
-  tally_.threads = before.threads;
+  counts_.processes = before.processes;
+  counts_.threads = before.threads;
   if (plan_.attachment == Attachment::Stay) attacher_.attach_descendants(left_at_);
 }
 
@@ -108,30 +106,30 @@ bool Tracer::sample(Rounds& rounds) {
   Schedule& schedule = *schedule_;
   const Time end = plan_.duration ? started_ + *plan_.duration : Time::max();
   Time rested;
-  while (tally_.rounds != plan_.rounds) {
+  while (counts_.rounds != plan_.rounds) {
     if (!wait_until(std::min(std::max(schedule.due(), rested), end))) return !interrupted_;
     const Time began = Clock::now();
-    tally_.missed_late += schedule.skip_to(std::min(began, end));
+    counts_.missed_late += schedule.skip_to(std::min(began, end));
     if (schedule.due() >= end || began >= std::max(end, schedule.due() + schedule.period())) break;
     if (schedule.due() > began) continue;
     schedule.advance();
     if (channel_.full()) {
-      ++tally_.missed_backlog;
+      ++counts_.missed_backlog;
       continue;
     }
 
     recorder_.take_hints();
-    attacher_.refresh(++tally_.rounds);
-    tally_.elapsed = began - started_;
+    attacher_.refresh(++counts_.rounds);
+    counts_.elapsed = began - started_;
     const Duration disturbed =
-        rounds.take({tally_.rounds, std::chrono::system_clock::now().time_since_epoch()});
+        rounds.take({counts_.rounds, std::chrono::system_clock::now().time_since_epoch()});
     roster_.sweep(began - kIdleAfter);
     stops_.serve();
     // Whatever the rate, the target gets most of its own time, and others some of our CPU.
     const Time now = Clock::now();
     rested = now + std::min<Duration>(2 * disturbed + (now - began) / 8, 1s);
   }
-  if (plan_.duration && tally_.rounds != plan_.rounds) wait_until(end);
+  if (plan_.duration && counts_.rounds != plan_.rounds) wait_until(end);
   return true;
 }
 
@@ -142,7 +140,7 @@ void Tracer::collect_owed(Rounds& rounds) {
     for (const Hint& hint : recorder_.take_hints()) {
       Thread* thread = roster_.find(hint.tid);
       if (thread != nullptr) rounds.retake(*thread, hint.round);
-      tally_.lost_exited += thread == nullptr || !thread->sampled() ? 1 : 0;
+      counts_.lost_exited += thread == nullptr || !thread->sampled() ? 1 : 0;
     }
     const bool owed = rounds.settle_owed();
     recorder_.send();
@@ -161,7 +159,7 @@ void Tracer::leave() {
     const auto stat = read_stat(process->pid, process->pid);
     if (stat) left_.emplace_back(process->pid, stat->started);
     for (const auto& thread : process->threads) {
-      tally_.lost_never_stopped += thread->life.settle().size();
+      counts_.lost_never_stopped += thread->life.settle().size();
     }
   }
   roster_.clear();
@@ -173,7 +171,7 @@ bool Tracer::run() {
   attaching_ = true;
   if (schedule_) {
     attach_again();
-    tally_.missed_suspended += schedule_->skip_to(Clock::now());
+    counts_.missed_suspended += schedule_->skip_to(Clock::now());
   } else {
     attach_targets();
     started_ = Clock::now();
@@ -182,9 +180,9 @@ bool Tracer::run() {
   }
   attaching_ = false;
 
-  Rounds rounds(plan_, roster_, recorder_, stops_, tally_);
+  Rounds rounds(plan_, roster_, recorder_, stops_, counts_);
   const bool over = sample(rounds);
-  tally_.elapsed = Clock::now() - started_;
+  counts_.elapsed = Clock::now() - started_;
   collect_owed(rounds);
   leave();
   interrupted_ = false;

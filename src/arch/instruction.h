@@ -15,7 +15,7 @@ enum class Role : uint8_t {
   Sp,
   Fp,
   Link,   // where a return goes; on x86-64 it exists only inside `ret`
-  Probe,  // where compilers keep the end of a large frame while they touch its pages
+  Probe,  // where compilers keep the end or the size of a large frame while they make it
   Other,
 };
 
@@ -27,6 +27,8 @@ struct Effect {
     Clobber,  // reg = something else
     Align,    // sp is rounded down to a multiple of amount
     Reach,    // sp is compared with Probe: the loop around this ends when they are equal
+    Set,      // Probe = amount
+    Shift,    // sp += amount * Probe
   };
   Kind kind = Kind::Clobber;
   Role reg = Role::Other;

@@ -36,7 +36,10 @@ std::optional<StackLevel> level_of(const FrameShape& shape, const Effect& effect
 }
 
 void assign(FrameShape& shape, Role reg, const std::optional<StackLevel>& level) {
-  if (reg == Role::Probe) shape.probe = level;
+  if (reg == Role::Probe) {
+    shape.probe = level;
+    shape.probe_constant.reset();
+  }
   if (reg == Role::Link) shape.link.changed = true;
   if (reg == Role::Sp && level) {
     shape.sp = *level;
@@ -78,13 +81,27 @@ void apply(FrameShape& shape, const Effect& effect) {
     case Effect::Kind::Clobber:
       if (effect.reg == Role::Sp) {
         shape.sp = lowered(shape.sp, 0, kUnbounded);
-        shape.sp.below_entry.most = kUnbounded;
+
       } else {
         assign(shape, effect.reg, std::nullopt);
       }
       break;
     case Effect::Kind::Align:
       shape.sp = lowered(shape.sp, 0, effect.amount - 1);
+      break;
+    case Effect::Kind::Set:
+      shape.probe.reset();
+      shape.probe_constant = effect.amount;
+      break;
+    case Effect::Kind::Shift:
+      if (shape.probe_constant) {
+        const int64_t down = -effect.amount * *shape.probe_constant;
+        shape.sp = lowered(shape.sp, down, down);
+      } else if (effect.amount < 0) {
+        shape.sp = lowered(shape.sp, 0, kUnbounded);
+      } else {
+        assign(shape, Role::Sp, std::nullopt);
+      }
       break;
     case Effect::Kind::Reach:
       if (shape.probe) shape.sp = *shape.probe;
@@ -110,6 +127,7 @@ FrameShape joined(FrameShape old, const FrameShape& other, bool hastily) {
     old.fp_below_entry = other.fp_below_entry;
   }
   if (old.probe != other.probe) old.probe.reset();
+  if (old.probe_constant != other.probe_constant) old.probe_constant.reset();
   for (Custody FrameShape::*member : {&FrameShape::fp, &FrameShape::link}) {
     Custody& custody = old.*member;
     custody.changed |= (other.*member).changed;
@@ -195,7 +213,7 @@ class Follower {
     const Flow flow = instruction->flow;
     if (flow == Flow::Call) {
       note_call(target, next, shape, first_visit);
-      shape.probe.reset();
+      assign(shape, Role::Probe, std::nullopt);
       if (!extent_ || extent_->contains(next)) reach(next, shape);
     }
     if (flow == Flow::Next || flow == Flow::Branch) reach(next, shape);

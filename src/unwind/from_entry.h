@@ -39,7 +39,8 @@ struct Custody {
 
 struct FrameShape {
   StackLevel sp;
-  std::optional<StackLevel> probe;
+  std::optional<StackLevel> probe;  // if it points into the frame
+  std::optional<int64_t> probe_constant;
   Distance fp_below_entry;  // if sp.below_fp is set
   Custody fp;
   Custody link;

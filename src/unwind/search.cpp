@@ -90,11 +90,8 @@ class Search {
     return chain.front();
   }
 
-  // Whether only a direct call can have made this frame. A .cold part, which is jumped into, sets
-  // no fp of its own.
   bool called_directly(const Position& at) {
-    return at.place.site->kind == Site::Kind::Cfi && fp_above_sp(*snapshot_.space, at.place) &&
-           !stepper_.calls().has_other_ways_in(at.place);
+    return at.place.site->kind == Site::Kind::Cfi && !stepper_.calls().has_other_ways_in(at.place);
   }
 
   struct Trials {
@@ -183,9 +180,10 @@ class Search {
       return shown ? nodes_[direct->node].verdict.value_or(failure) : failure;
     }
 
-    if (std::ranges::any_of(survivors, is_direct)) {
-      std::erase_if(survivors, [&](auto& c) { return !is_direct(c) && starts_thread(c.node); });
-    }
+const Candidate lowest = survivors.front();
+if (std::ranges::any_of(survivors, is_direct)) {
+std::erase_if(survivors, [&](auto& c) { return !is_direct(c) && starts_thread(c.node); }); }
+else if (starts_thread(lowest.node)) { survivors = {lowest}; }
     const auto direct = std::ranges::find_if(survivors, is_direct);
     const Candidate& chosen = direct != survivors.end() ? *direct : survivors.front();
     // Every stack has a call through a pointer near its entry. It survives even if the true caller

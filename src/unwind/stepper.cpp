@@ -71,10 +71,8 @@ Step Stepper::arrive(const Position& from, const Unwound& unwound, bool interrup
   // No walk can loop: sp rises at every call. It may stay where it is only in a frame that has made
   // none, as vfork's does, and may fall only where the thread changed stacks.
   const bool rose = to.sp() > from.sp() || (to.sp() == from.sp() && !from.place.address.is_return);
-  if ((interrupted ? to.sp() <= from.sp() : !rose) &&
-      (!interrupted || ++to.stack_switches > kMostStackSwitches)) {
-    return ended(Verdict::Corrupt);
-  }
+  if (interrupted && to.sp() <= from.sp()) ++to.stack_switches;
+  if (interrupted ? to.stack_switches > kMostStackSwitches : !rose) return ended(Verdict::Corrupt);
   to.place = sites_.find(space_, {to.registers.pc, !interrupted});
   if (interrupted) return step;
 
@@ -138,9 +136,7 @@ Step Stepper::by_table(const Position& at) {
   const std::optional<Distance>& distance = fp_above_sp(space_, at.place);
   if (!distance || !distance->exact()) return lost();
   Step step = with_fp(at, rule, at.sp() + distance->least);
-  if (step.caller ? link(*step.caller, at) == Link::None : step.verdict == Verdict::Corrupt) {
-    return lost();
-  }
+  step.unproven = step.caller && link(*step.caller, at) == Link::None;
   return step;
 }
 
@@ -184,7 +180,9 @@ Step Stepper::without_table(const Position& at) {
     if (step.caller || step.verdict == Verdict::CopyCut) return step;
     contradicted = !step.lost && !way->by_computed_jump && at.place.address.is_return;
   }
-  Step step = by_frame_pointer(at);
+  // A new thread that is peeked before its first instruction shows no result.
+if (at.place.site->after_clone) return ended(Verdict::Complete);
+Step step = by_frame_pointer(at);
   step.unproven |= contradicted;
   return step;
 }
@@ -235,8 +233,6 @@ Range Stepper::likely_slots(const Position& at) {
   if (rule != nullptr && needs_fp(*rule, at)) {
     distance = fp_above_sp(space_, at.place).value_or(distance);
     above_fp = slot_above_fp(*rule);
-    // An exact distance has been tried already.
-    if (distance.exact()) distance = {0, Distance::kUnbounded};
   }
   const Address base = at.sp() + above_fp;
   return {base + std::max<int64_t>(distance.least, 0), base + distance.most + kWord};
@@ -244,8 +240,9 @@ Range Stepper::likely_slots(const Position& at) {
 
 Step Stepper::step_through(const Position& at, Address slot) {
   const FrameRule* rule = rule_at(at);
-  if (rule != nullptr && needs_fp(*rule, at))
+  if (rule != nullptr && needs_fp(*rule, at)) {
     return with_fp(at, *rule, slot - slot_above_fp(*rule));
+  }
 
   Registers caller;
   caller.pc = snapshot_.word_at(slot).value_or(0);

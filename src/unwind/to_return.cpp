@@ -29,7 +29,8 @@ struct Path {
   Address pc = 0;
   std::array<Value, 3> registers{{{Role::Sp}, {Role::Fp}, {Role::Link}}};
   std::array<std::pair<Value, Value>, 4> stored{};  // slot and value, the latest first
-  std::optional<int64_t> highest_call;              // sp at the calls passed, from the start's
+  std::optional<int64_t> probe_constant;
+  std::optional<int64_t> highest_call;  // sp at the calls passed, from the start's
 
   Value get(Role reg) const {
     return reg <= Role::Link ? registers.at(static_cast<size_t>(reg)) : Value{};
@@ -48,7 +49,12 @@ struct Path {
 
   void apply(const Effect& effect) {
     const Value sum = get(effect.base).plus(effect.amount);
-    if (effect.kind != Effect::Kind::Store) {
+    if (effect.reg == Role::Probe && effect.kind != Effect::Kind::Store) {
+      probe_constant =
+          effect.kind == Effect::Kind::Set ? std::optional(effect.amount) : std::nullopt;
+    } else if (effect.kind == Effect::Kind::Shift && probe_constant) {
+      set(Role::Sp, get(Role::Sp).plus(effect.amount * *probe_constant));
+    } else if (effect.kind != Effect::Kind::Store) {
       const bool is_load = effect.kind == Effect::Kind::Load;
       set(effect.reg, is_load ? load(sum) : effect.kind == Effect::Kind::Add ? sum : Value{});
     } else if (sum.is_address() && (effect.reg == Role::Fp || effect.reg == Role::Link)) {
@@ -63,6 +69,7 @@ struct Path {
       highest_call = std::max(sp.offset, highest_call.value_or(sp.offset));
     }
     set(Role::Link, {});
+    probe_constant.reset();
   }
 };
 
@@ -71,7 +78,7 @@ unsigned number_of(Role reg) {
 }
 
 // For a path that has come to the caller's sp, its fp, and the address to go on at.
-std::optional<FrameRule> make_rule(const Path& path, Value sp, Value fp, Value pc) {
+std::optional<FrameRule> rule_for(Value sp, Value fp, Value pc) {
   if (!sp.is_address()) return std::nullopt;
   const auto find = [&](const Value& value, Role reg) -> Saved {
     const auto number = static_cast<uint8_t>(number_of(reg));
@@ -81,11 +88,6 @@ std::optional<FrameRule> make_rule(const Path& path, Value sp, Value fp, Value p
   };
   FrameRule rule{number_of(sp.base), sp.offset, find(pc, Role::Link), {find(fp, Role::Fp)}};
   if (rule.return_address.kind == Saved::Kind::Lost) return std::nullopt;
-  // A function that makes a call has a frame. If the return address lies right where sp was at
-  // one, that call never returns, and the path has fallen into the next function.
-  if (pc.loaded && pc.base == Role::Sp && pc.offset <= path.highest_call.value_or(-1)) {
-    return std::nullopt;
-  }
   return rule;
 }
 
@@ -108,6 +110,14 @@ class Explorer {
   }
 
  private:
+  std::optional<FrameRule> make_rule(const Path& path, Value sp, Value fp, Value pc) const {
+    // A function that makes a call has a frame. If a pushed return address lies right where sp was
+    // at one, that call never returns, and the path has fallen into the next function.
+    const bool fell_through = code_.set().pushed_by_call != 0 && pc.base == Role::Sp &&
+                              pc.offset <= path.highest_call.value_or(-1);
+    return fell_through ? std::nullopt : rule_for(sp, fp, pc);
+  }
+
   // Loading fp from where it points takes down a frame. Code that goes on to drop its arguments
   // moves the return address about in other registers, so this is the last sure sign of it.
   void note_frame_record(const Path& path, const Effect& effect) {

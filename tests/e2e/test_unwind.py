@@ -132,6 +132,12 @@ class Places(StackCase):
         (stack,) = self.profile("-p", target.pid, "-n", 2, "--by", "none").stacks
         self.assertEqual((stack[0], *stack[-4:]), ("_start", "main", "outer", "stay", "vfork"))
 
+    def test_sleeper_in_a_cold_part(self):
+        target = self.start(build("sleeps_in_catch.cpp", FRAME_POINTERS))
+        target.wait_asleep()
+        (stack,) = self.profile("-p", target.pid, "-n", 2, "--by", "none").stacks
+        self.assertEqual((stack[0], *stack[-3:]), ("_start", "main", "recovers", "pause"))
+
     def test_fiber_ends_at_its_entry(self):
         for mode in ("run", "sleep"):
             for stack in self.stacks(build("awkward_stack.c", FRAME_POINTERS), "fiber", mode):
@@ -139,7 +145,8 @@ class Places(StackCase):
                 self.assertRegex(stack[0], "context|libc")
 
     def test_corrupt_stack_is_incomplete_and_shows_no_junk(self):
-        program = build("awkward_stack.c", FRAME_POINTERS)
+        # Exported, so that the C library's call through a pointer could be taken for its caller.
+        program = build("awkward_stack.c", FRAME_POINTERS, "-rdynamic")
         for shape in ("null", "junk", "data", "function", "loop"):
             for mode in ("run", "sleep"):
                 with self.subTest(shape=shape, mode=mode):

@@ -198,6 +198,10 @@ TEST_CASE("AArch64 code is followed both ways") {
   // sub sp, sp, 64; stp x29, x30, [sp, 48]; add x29, sp, 48; sub sp, sp, x0; bl
   CHECK(function({0xd10103ff, 0xa9037bfd, 0x9100c3fd, 0xcb2063ff, 0x94001000}).level().below_fp ==
         Distance{48, Distance::kUnbounded});
+  // mov x12, 5000; sub sp, sp, x12; bl
+  CHECK(function({0xd282710c, 0xcb2c63ff, 0x94001000}).level().below_entry == exactly(5000));
+  // mov x12, 5000; ldr x30, [sp]; add sp, sp, x12; ret
+  CHECK(function({0xd282710c, 0xf94003fe, 0x8b2c63ff, 0xd65f03c0}).way_out(arch::kSp) == 5000);
   // ldp x29, x30, [sp], 32; ret
   CHECK(function({0xa8c27bfd, 0xd65f03c0}).way_out(arch::kSp) == 32);
   // mov sp, x29; ldp x29, x30, [sp], 32; retaa

@@ -27,7 +27,10 @@ int64_t signed_field(uint32_t word, unsigned low, unsigned count) {
 // Number 31 is sp in some fields, and zero in the others.
 Role data_role(uint32_t word, unsigned low) {
   const uint32_t number = field(word, low, 5);
-  return number == 29 ? Role::Fp : number == 30 ? Role::Link : Role::Other;
+  return number == 29   ? Role::Fp
+         : number == 30 ? Role::Link
+         : number == 12 ? Role::Probe
+                        : Role::Other;
 }
 Role address_role(uint32_t word, unsigned low) {
   return field(word, low, 5) == 31 ? Role::Sp : data_role(word, low);
@@ -113,6 +116,10 @@ void describe_arithmetic(uint32_t word, Instruction& out) {
   if ((word & 0xbf800000) == 0x91000000) {  // add or sub of a constant
     const int64_t amount = int64_t{field(word, 10, 12)} << 12 * field(word, 22, 1);
     out.add(Add, to, from, field(word, 30, 1) != 0 ? -amount : amount);
+  } else if ((word & 0xffe0001f) == 0xd280000c) {  // mov x12, a constant
+    out.add(Set, Role::Probe, Role::Other, field(word, 5, 16));
+  } else if ((word & 0xbfffffff) == 0x8b2c63ff) {  // add or sub sp, sp, x12
+    out.add(Shift, Role::Sp, Role::Probe, field(word, 30, 1) != 0 ? -1 : 1);
   } else if ((word & 0xffe00000) == 0xcb200000 && from == Role::Sp) {  // sub of a register
     out.add(Clobber, to);
   } else if ((word & 0xbfe00000) == 0x8b200000 || (word & 0xff800000) == 0x92000000) {

@@ -29,9 +29,9 @@ bool holds_word(std::span<const uint8_t> bytes, Address start, uint64_t wanted) 
 
 // It is jumped into, anywhere. Its table has a frame made already at its first byte.
 bool is_cold_part(Module& module, Address start) {
-std::optional<FrameRule> rule = rule_from_cfi(module.eh_frame(), FileAddress{start});
-if (!rule) rule = rule_from_cfi(module.debug_frame(), FileAddress{start});
-return !rule || rule->base != arch::kSp || rule->offset != arch::kInstructionSet.pushed_by_call;
+  std::optional<FrameRule> rule = rule_from_cfi(module.eh_frame(), FileAddress{start});
+  if (!rule) rule = rule_from_cfi(module.debug_frame(), FileAddress{start});
+  return !rule || rule->base != arch::kSp || rule->offset != arch::kInstructionSet.pushed_by_call;
 }
 
 // A pointer, a relocation and an exported symbol all hold the address as it is in the file. So may
@@ -86,9 +86,11 @@ const Calls::Reach& Calls::reach_of(const AddressSpace& space, const Location& s
 Calls::Entered Calls::entered_by(const AddressSpace& space, const Target& target, uint64_t bias,
                                  std::optional<Address> sought) {
   constexpr size_t kMostHops = 24;
-// A slot may have pointed elsewhere when the call was made, if it is a program's own variable.
-const Mapping* slot = target.kind == Target::Kind::Slot ? space.find(target.address + bias) : nullptr;
-Entered entered{.open_ended = target.kind == Target::Kind::Slot && (slot == nullptr || slot->writable)};
+  // A slot may have pointed elsewhere when the call was made, if it is a program's own variable.
+  const Mapping* slot =
+      target.kind == Target::Kind::Slot ? space.find(target.address + bias) : nullptr;
+  Entered entered{.open_ended =
+                      target.kind == Target::Kind::Slot && (slot == nullptr || slot->writable)};
   std::vector<Address> starts;
   const auto add = [&](std::optional<Address> start) {
     if (!start || starts.size() == kMostHops) {
@@ -143,7 +145,10 @@ bool Calls::has_other_ways_in(const Place& place) {
   if (!function) return true;
   auto [entry, is_new] =
       modules_seen_[place.module->serial()].other_ways_in.try_emplace(function->start);
-  if (is_new) { entry->second = is_cold_part(*place.module, function->start) || is_mentioned(*place.module, function->start); }
+  if (is_new) {
+    entry->second = is_cold_part(*place.module, function->start) ||
+                    is_mentioned(*place.module, function->start);
+  }
   return entry->second;
 }
 

@@ -180,10 +180,12 @@ class Search {
       return shown ? nodes_[direct->node].verdict.value_or(failure) : failure;
     }
 
-const Candidate lowest = survivors.front();
-if (std::ranges::any_of(survivors, is_direct)) {
-std::erase_if(survivors, [&](auto& c) { return !is_direct(c) && starts_thread(c.node); }); }
-else if (starts_thread(lowest.node)) { survivors = {lowest}; }
+    const Candidate lowest = survivors.front();
+    if (std::ranges::any_of(survivors, is_direct)) {
+      std::erase_if(survivors, [&](auto& c) { return !is_direct(c) && starts_thread(c.node); });
+    } else if (starts_thread(lowest.node)) {
+      survivors = {lowest};
+    }
     const auto direct = std::ranges::find_if(survivors, is_direct);
     const Candidate& chosen = direct != survivors.end() ? *direct : survivors.front();
     // Every stack has a call through a pointer near its entry. It survives even if the true caller

@@ -181,8 +181,8 @@ Step Stepper::without_table(const Position& at) {
     contradicted = !step.lost && !way->by_computed_jump && at.place.address.is_return;
   }
   // A new thread that is peeked before its first instruction shows no result.
-if (at.place.site->after_clone) return ended(Verdict::Complete);
-Step step = by_frame_pointer(at);
+  if (at.place.site->after_clone) return ended(Verdict::Complete);
+  Step step = by_frame_pointer(at);
   step.unproven |= contradicted;
   return step;
 }

@@ -41,37 +41,39 @@ std::optional<WayOut> find_way_out(const AddressSpace& space, const Place& place
   if (extent) shape = shape_from(code, extent->start, extent, here.inside());
   if (place.module == nullptr) shape = shape_from_nearest_prologue(code, here.inside());
   const std::optional<FrameRule> rule = shape ? rule_from_shape(*shape, code.set()) : std::nullopt;
-  return rule ? std::optional(WayOut{*rule}) : ahead; }
+  return rule ? std::optional(WayOut{*rule}) : ahead;
+}
 
 // A .cold part, such as a catch block, works in the frame of the function that it jumps back to.
-std::optional<Distance> fixed_frame_behind(Module& module, CodeReader& code, const FunctionFlow& cold) {
-for (const arch::Target& exit : cold.exits) {
-  if (exit.kind != arch::Target::Kind::Direct) continue;
-  const std::optional<Range> parent = module.function_at(FileAddress{exit.address});
-  if (!parent || parent->start == exit.address) continue;
-  const FunctionFlow flow = follow_function(code, parent->start, parent);
-  const FrameShape* shape = flow.shape_at(exit.address);
-  const bool grows = std::ranges::any_of(flow.visits, [](const auto& visit) {
-    return visit.second.before.sp.below_entry.most == Distance::kUnbounded; });
-  return shape != nullptr && !grows ? shape->sp.below_fp : std::nullopt;
-}
-return std::nullopt;
+std::optional<Distance> fixed_frame_behind(Module& module, CodeReader& code,
+                                           const FunctionFlow& cold) {
+  for (const arch::Target& exit : cold.exits) {
+    if (exit.kind != arch::Target::Kind::Direct) continue;
+    const std::optional<Range> parent = module.function_at(FileAddress{exit.address});
+    if (!parent || parent->start == exit.address) continue;
+    const FunctionFlow flow = follow_function(code, parent->start, parent);
+    const FrameShape* shape = flow.shape_at(exit.address);
+    const bool grows = std::ranges::any_of(flow.visits, [](const auto& visit) {
+      return visit.second.before.sp.below_entry.most == Distance::kUnbounded;
+    });
+    return shape != nullptr && !grows ? shape->sp.below_fp : std::nullopt;
+  }
+  return std::nullopt;
 }
 
 std::optional<Distance> find_fp_above_sp(const AddressSpace& space, const Place& place) {
-const std::optional<Range> extent = extent_of(place);
-if (!extent) return std::nullopt;
-CodeReader code = read_code(space, place.module);
-const FunctionFlow flow = follow_function(code, extent->start, extent);
-const FrameShape* shape = flow.shape_at(place.address.inside() - place.bias);
-if (shape == nullptr) return std::nullopt;
-if (shape->sp.below_fp) return shape->sp.below_fp;
+  const std::optional<Range> extent = extent_of(place);
+  if (!extent) return std::nullopt;
+  CodeReader code = read_code(space, place.module);
+  const FunctionFlow flow = follow_function(code, extent->start, extent);
+  const FrameShape* shape = flow.shape_at(place.address.inside() - place.bias);
+  if (shape == nullptr) return std::nullopt;
+  if (shape->sp.below_fp) return shape->sp.below_fp;
 
-// It may be entered with arguments pushed, so the distance is never exact.
-constexpr int64_t kSlack = 64;
-const std::optional<Distance> frame = fixed_frame_behind(*place.module, code, flow);
-if (!frame) return std::nullopt;
-return Distance{frame->least - kSlack, frame->most + shape->sp.below_entry.most + kSlack};
+  const std::optional<Distance> frame = fixed_frame_behind(*place.module, code, flow);
+  if (!frame) return std::nullopt;
+  const Distance& own = shape->sp.below_entry;
+  return Distance{frame->least + own.least, frame->most + own.most};
 }
 
 }  // namespace
@@ -83,9 +85,9 @@ const std::optional<WayOut>& way_out(const AddressSpace& space, const Place& pla
 }
 
 const std::optional<Distance>& fp_above_sp(const AddressSpace& space, const Place& place) {
-auto& answer = place.site->fp_above_sp;
-if (!answer) answer.emplace(find_fp_above_sp(space, place));
-return *answer;
+  auto& answer = place.site->fp_above_sp;
+  if (!answer) answer.emplace(find_fp_above_sp(space, place));
+  return *answer;
 }
 
 }  // namespace stacksnap

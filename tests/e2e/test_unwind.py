@@ -138,6 +138,16 @@ class Places(StackCase):
         (stack,) = self.profile("-p", target.pid, "-n", 2, "--by", "none").stacks
         self.assertEqual((stack[0], *stack[-3:]), ("_start", "main", "recovers", "pause"))
 
+    def test_programs_caught_while_they_are_loaded(self):
+        script = "i=0; while [ $i -lt 100 ]; do /bin/true; i=$((i + 1)); done"
+
+        def seen():
+            profile = self.profile("-F", 2000, "--", "sh", "-c", script)
+            self.assertNotIn("no_unwind_info", profile.stats["incomplete"], profile.stdout)
+            return any(re.match("_dl_|ld-", frame) for stack in profile.stacks for frame in stack)
+
+        harness.wait_for(seen, "a sample in the dynamic loader")
+
     def test_fiber_ends_at_its_entry(self):
         for mode in ("run", "sleep"):
             for stack in self.stacks(build("awkward_stack.c", FRAME_POINTERS), "fiber", mode):

@@ -30,7 +30,7 @@ bool was_never_loaded(const AddressSpace& space, const Mapping& mapping, const E
   const auto bias = load_bias(space, mapping, image.segments());
   if (!data || !(data->p_flags & PF_W) || !bias || image.header().e_type != ET_DYN) return false;
   std::vector<uint8_t> bytes(std::min<uint64_t>(data->p_filesz, 16 << 10));
-  image.read(data->p_offset, bytes);
+  if (image.read(data->p_offset, bytes) < bytes.size()) return true;  // it has been cut short
   const Duration modified(mapping.file->version().modified_ns);
   const auto same = memory_has(space, *bias + data->p_vaddr, bytes);
   // A process that is just starting has not relocated its program and its loader yet.

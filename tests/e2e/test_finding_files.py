@@ -1,6 +1,8 @@
 """A module is found by what it is, whatever became of its path."""
 
+import os
 import resource
+import signal
 import subprocess
 import unittest
 
@@ -136,13 +138,19 @@ class Changes(NamingCase):
         self.assertIn("was written to", profile.stderr)
 
     def test_a_library_that_is_overwritten_lends_no_names_to_the_old_one(self):
-        for contents in [b"", plugin("omega", "-g").read_bytes()]:
+        other = plugin("omega", "-g").read_bytes()
+        for contents in [b"", other[:5000], other]:
             with self.subTest(len(contents)):
                 library = self.copy(plugin("alpha", "-g"), "libx.so")
                 target = self.asleep(host(), library)
                 profiler = self.watch(target.pid, "--stop-all", "--inline", "-n", 30)
                 self.await_chain(profiler, "alpha_entry")
+                # A sample from the middle of the write would rightly get no names at all.
+                profiler.send_signal(signal.SIGSTOP)
+                if profiler.returncode is None:
+                    os.waitid(os.P_PID, profiler.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
                 library.write_bytes(contents)
+                profiler.send_signal(signal.SIGCONT)
                 rest = profiler.stdout.read().decode()
                 self.assertEqual(profiler.wait(), 0)
                 self.assertNotIn("omega", rest)

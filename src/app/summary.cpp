@@ -16,13 +16,13 @@ std::string percent(uint64_t part, uint64_t whole) {
 
 // Over whole slots, so that one that was cut short does not flatter it.
 double rate_reached(const Summary& summary) {
-  const Counts& counts = summary.counts;
+  const TraceCounts& counts = summary.counts;
   const auto slots = static_cast<double>(counts.rounds + counts.missed());
   return slots > 0 ? summary.frequency * static_cast<double>(counts.rounds) / slots : 0;
 }
 
 std::string figures(const Summary& summary) {
-  const Counts& counts = summary.counts;
+  const TraceCounts& counts = summary.counts;
   std::string line =
       counted(summary.samples(), "sample") + " of " + counted(counts.threads, "thread");
   if (counts.processes > 1) line += fmt::format(" in {} processes", counts.processes);
@@ -37,7 +37,7 @@ std::string figures(const Summary& summary) {
 }
 
 void add_missed(const Summary& summary, std::vector<std::string>& lines) {
-  const Counts& counts = summary.counts;
+  const TraceCounts& counts = summary.counts;
   const uint64_t slots = counts.rounds + counts.missed();
   if (counts.missed_suspended > 0) {
     lines.push_back(counted(counts.missed_suspended, "round") + " missed while suspended");
@@ -106,14 +106,14 @@ std::string counted(uint64_t count, std::string_view noun) {
 }
 
 std::string progress_text(const Summary& summary) {
-  const Counts& counts = summary.counts;
+  const TraceCounts& counts = summary.counts;
   return fmt::format("{:.0f} s, {}, {} of {}; Ctrl-C ends", seconds(counts.elapsed),
                      counted(counts.rounds, "round"), counted(summary.samples(), "sample"),
                      counted(counts.threads, "thread"));
 }
 
 std::vector<std::string> summary_lines(const Summary& summary) {
-  const Counts& counts = summary.counts;
+  const TraceCounts& counts = summary.counts;
   std::vector<std::string> lines{figures(summary)};
   if (summary.filtered_out > 0) {
     lines[0] += fmt::format("; filters dropped {}", counted(summary.filtered_out, "sample"));

@@ -12,7 +12,7 @@ namespace stacksnap {
 
 struct Summary {
   double frequency = 0;
-  Counts counts;
+  TraceCounts counts;
   Duration cpu{};
 
   uint64_t stopped = 0;

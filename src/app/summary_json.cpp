@@ -20,7 +20,7 @@ Json by_cause(const std::map<std::string_view, uint64_t>& causes) {
 }  // namespace
 
 std::string summary_json(const Summary& summary) {
-  const Counts& counts = summary.counts;
+  const TraceCounts& counts = summary.counts;
   const auto microseconds = [](Duration time) { return static_cast<double>(time.count()) / 1e3; };
   Json json;
   json["rounds"] = counts.rounds;

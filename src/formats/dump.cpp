@@ -21,7 +21,7 @@ constexpr size_t kMostDetails = 4;
 // In the order in which they are shown.
 enum class Interest : uint8_t { Deadlocked, Running, Uninterruptible, Blocked, Idle };
 
-Interest interest_of(const Origin& origin) {
+Interest interest_of(const SampleOrigin& origin) {
   const Held held = origin.wait ? origin.wait->held : Held::Nothing;
   if (origin.wait && origin.wait->deadlock) return Interest::Deadlocked;
   if (origin.state == State::Running) return Interest::Running;
@@ -90,7 +90,7 @@ class DumpWriter final : public Writer {
 
   void add(const Sample& sample) override {
     if (sample.origin == nullptr) return;
-    const Origin& origin = *sample.origin;
+    const SampleOrigin& origin = *sample.origin;
     const Identity& who = origin.identity;
     rounds_ = std::max(rounds_, sample.round.number);
     Process& process = processes_[who.pid];

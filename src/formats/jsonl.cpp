@@ -50,7 +50,7 @@ class JsonlWriter final : public Writer {
 
   void add(const Sample& sample) override {
     if (sample.origin == nullptr) return;
-    const Origin& origin = *sample.origin;
+    const SampleOrigin& origin = *sample.origin;
     const Identity& who = origin.identity;
     const auto micros =
         std::chrono::floor<std::chrono::microseconds>(sample.round.unix_time).count();

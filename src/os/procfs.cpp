@@ -81,9 +81,9 @@ std::optional<Progress> parse_schedstat(std::string_view text) {
   return Progress{*ran, *queued, *turns};
 }
 
-std::optional<Position> parse_syscall(std::string_view text) {
+std::optional<Whereabouts> parse_syscall(std::string_view text) {
   const std::string_view first = take_word(text);
-  if (first == "running") return Position{.running = true};
+  if (first == "running") return Whereabouts{.running = true};
   const auto number = parse_number<long>(first);
   if (!number) return std::nullopt;
 
@@ -93,14 +93,14 @@ std::optional<Position> parse_syscall(std::string_view text) {
     whole = whole && value;
     return value.value_or(0);
   };
-  Position position;
+  Whereabouts where;
   if (*number >= 0) {
-    position.call = Call{.number = *number};
-    for (uint64_t& arg : position.call->args) arg = next();
+    where.call = Call{.number = *number};
+    for (uint64_t& arg : where.call->args) arg = next();
   }
-  position.sp = next();
-  position.pc = next();
-  return whole ? std::optional(position) : std::nullopt;
+  where.sp = next();
+  where.pc = next();
+  return whole ? std::optional(where) : std::nullopt;
 }
 
 std::string_view status_field(std::string_view text, std::string_view key) {

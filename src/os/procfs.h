@@ -48,13 +48,13 @@ struct Progress {
 std::optional<Progress> parse_schedstat(std::string_view text);
 
 // From `syscall`.
-struct Position {
+struct Whereabouts {
   bool running = false;
   std::optional<Call> call;  // none in a page fault, or in a stop outside a call
   Address sp = 0;            // 0 for a zombie
   Address pc = 0;
 };
-std::optional<Position> parse_syscall(std::string_view text);
+std::optional<Whereabouts> parse_syscall(std::string_view text);
 
 // The value of "Key:" in `status` and its like, trimmed; empty if there is none.
 std::string_view status_field(std::string_view text, std::string_view key);

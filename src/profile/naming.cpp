@@ -12,7 +12,7 @@ constexpr size_t kMostKnown = 20'000;
 
 Frame mark(std::string name) { return {.name = std::move(name), .kind = FrameKind::Mark}; }
 
-std::string root_name(Root root, const Origin& origin) {
+std::string root_name(Root root, const SampleOrigin& origin) {
   const Identity& who = origin.identity;
   switch (root) {
     case Root::Process:

@@ -21,7 +21,7 @@ struct NamingOptions {
 
 // A snapshot with names: all that is needed to count it again.
 struct Named {
-  Origin origin;
+  SampleOrigin origin;
   std::vector<FrameId> frames;  // outermost first, without the roots
   size_t asleep_frames = 0;     // how many of the last hold only while it sleeps
   StackId stack = kEmptyStack;

@@ -7,7 +7,7 @@
 namespace stacksnap {
 
 // What a live sample knows beside its stack. Its texts are clean (core/text.h).
-struct Origin {
+struct SampleOrigin {
   Identity identity;
   State state = State::Running;
   std::optional<Wait> wait;  // `on` has the lock's name by now
@@ -21,7 +21,7 @@ struct Sample {
 
   // Live samples only: one for each thread in each round, with a count of 1. A thread's samples
   // come in order, but a thread that is slow to stop lags behind the others.
-  const Origin* origin = nullptr;
+  const SampleOrigin* origin = nullptr;
   Round round;
 };
 

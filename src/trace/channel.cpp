@@ -18,7 +18,7 @@ size_t size_of(const Sighting& sighting) {
 
 }  // namespace
 
-void Channel::send(std::vector<Sighting>& sightings, const Counts& counts, bool urgent) {
+void Channel::send(std::vector<Sighting>& sightings, const TraceCounts& counts, bool urgent) {
   size_t bytes = 0;
   for (const Sighting& sighting : sightings) bytes += size_of(sighting);
   {

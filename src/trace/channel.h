@@ -31,7 +31,7 @@ struct Hint {
 };
 
 // The tracer's own counts.
-struct Counts {
+struct TraceCounts {
   uint64_t rounds = 0;
   uint64_t missed_late = 0;
   uint64_t missed_backlog = 0;
@@ -51,7 +51,7 @@ struct Counts {
 struct Delivery {
   std::vector<Sighting> sightings;
   std::vector<std::string> notes;  // warnings for the user, as raw text
-  Counts counts;
+  TraceCounts counts;
   bool last = false;
 };
 
@@ -60,7 +60,7 @@ class Channel {
  public:
   // The tracer's side. Sightings are moved out. Unless it is `urgent`, or much has piled up, the
   // worker is left asleep: it does better with many rounds at a time.
-  void send(std::vector<Sighting>& sightings, const Counts& counts, bool urgent);
+  void send(std::vector<Sighting>& sightings, const TraceCounts& counts, bool urgent);
   void note(std::string text);
   bool full() const;
   std::vector<Hint> take_hints();

@@ -10,8 +10,8 @@ constexpr size_t kLeastIdle = 32;
 constexpr size_t kIdlePerRunner = 16;
 
 bool is_running(Thread& thread) {
-  const auto position = thread.read_position();
-  return position && position->running;
+  const auto where = thread.read_whereabouts();
+  return where && where->running;
 }
 
 // The CPU time of the sampled threads. With `fresh`, that of every active one is read again;

@@ -19,7 +19,8 @@ bool is_chosen(const std::vector<Pattern>& patterns, const Thread& thread) {
 
 }  // namespace
 
-Observer::Observer(const Plan& plan, Roster& roster, Recorder& recorder, Stops& stops, Counts& counts)
+Observer::Observer(const Plan& plan, Roster& roster, Recorder& recorder, Stops& stops,
+                   TraceCounts& counts)
     : plan_(plan), roster_(roster), recorder_(recorder), stops_(stops), counts_(counts) {}
 
 // Keeps its name up to date. Returns whether it is to be counted.
@@ -84,16 +85,16 @@ bool Observer::reuse_if_idle(Thread& thread, Round round) {
   return progress && reuse(thread, round, *progress, stat ? &*stat : nullptr);
 }
 
-// The order matters: progress, position, copy, and progress again. A thread that was not running
+// The order matters: progress, whereabouts, copy, and progress again. A thread that was not running
 // in between, and whose progress is the same, cannot have touched its stack.
 Observer::Peek Observer::peek(Thread& thread, const Progress& before,
                               std::span<const Round> rounds) {
-  const auto position = thread.read_position();
-  if (position && position->running) return Peek::Running;
+  const auto where = thread.read_whereabouts();
+  if (where && where->running) return Peek::Running;
 
-  const bool usable = position && position->sp != 0;
+  const bool usable = where && where->sp != 0;
   const auto stat = plan_.states || !usable ? thread.read_stat() : std::nullopt;
-  if (!usable && (!stat || stat->dead() || position)) {
+  if (!usable && (!stat || stat->dead() || where)) {
     // It has exited, or is about to. If we are attached, an event will say so.
     if (!stat || !thread.attached) roster_.vanished(thread);
     return Peek::Gone;
@@ -109,27 +110,27 @@ Observer::Peek Observer::peek(Thread& thread, const Progress& before,
     recorder_.record_unseen(thread, Sight::Unreadable, rounds);
     return Peek::Done;
   }
-  thread.asleep_in = position->call;
-  thread.spared = thread.spared || (position->call && is_fragile(*position->call));
+  thread.asleep_in = where->call;
+  thread.spared = thread.spared || (where->call && is_fragile(*where->call));
   if (!recorder_.wanted(thread.state)) {
     thread.settled = before;
     return Peek::Done;
   }
 
-  const Registers registers = arch::registers_at_peek(position->sp, position->pc, position->call);
+  const Registers registers = arch::registers_at_peek(where->sp, where->pc, where->call);
   const Sight sight = recorder_.copy(thread, registers) ? Sight::Peeked : Sight::Unreadable;
   // Few sleeps are long enough for more than the copy to fit, so the rest usually comes after.
   const bool whole = plan_.waits || plan_.kernel || thread.process->program(thread.tid).restless();
   std::unique_ptr<Snapshot> snapshot;
   if (whole && !thread.woke_during_peek) {
     snapshot = recorder_.develop(thread, sight, true);
-    recorder_.add_wait(thread, position->call, *snapshot);
+    recorder_.add_wait(thread, where->call, *snapshot);
   }
   thread.woke_during_peek = thread.read_progress() != before;
   if (thread.woke_during_peek) return Peek::Moved;
   if (!snapshot) {
     snapshot = recorder_.develop(thread, sight, false);
-    recorder_.add_wait(thread, position->call, *snapshot);
+    recorder_.add_wait(thread, where->call, *snapshot);
   }
   thread.settled = before;
   recorder_.record(thread, std::move(snapshot), rounds);
@@ -201,16 +202,16 @@ bool Observer::observe(Thread& thread, Round round, const Stat* stat) {
 bool Observer::observe_by_stop(Thread& thread, Round round) {
   if (!thread.sampled() || thread.process->launching) return false;
   const auto stat = thread.read_stat();
-  const auto position = thread.read_position();
-  if (position && position->call) thread.spared = thread.spared || is_fragile(*position->call);
+  const auto where = thread.read_whereabouts();
+  if (where && where->call) thread.spared = thread.spared || is_fragile(*where->call);
   // One in D state would not stop, and one that is stopped need not.
-  if (!stat || stat->letter != 'S' || !position || position->running ||
-      !thread.life.may_interrupt() || !may_stop(thread)) {
+  if (!stat || stat->letter != 'S' || !where || where->running || !thread.life.may_interrupt() ||
+      !may_stop(thread)) {
     return observe(thread, round, stat ? &*stat : nullptr);
   }
   if (!admit(thread, &*stat)) return false;
   thread.state = State::Sleeping;
-  thread.asleep_in = position->call;
+  thread.asleep_in = where->call;
   return stop(thread, round);
 }
 

@@ -8,7 +8,7 @@ namespace stacksnap {
 
 class Observer {
  public:
-  Observer(const Plan& plan, Roster& roster, Recorder& recorder, Stops& stops, Counts& counts);
+  Observer(const Plan& plan, Roster& roster, Recorder& recorder, Stops& stops, TraceCounts& counts);
 
   // Returns true if it asked the thread to stop. `stat` is given if it was only just read.
   bool observe(Thread& thread, Round round, const Stat* stat = nullptr);
@@ -36,7 +36,7 @@ class Observer {
   Roster& roster_;
   Recorder& recorder_;
   Stops& stops_;
-  Counts& counts_;
+  TraceCounts& counts_;
 };
 
 }  // namespace stacksnap

@@ -4,7 +4,7 @@
 
 namespace stacksnap {
 
-Recorder::Recorder(const Plan& plan, Roster& roster, Channel& channel, Counts& counts)
+Recorder::Recorder(const Plan& plan, Roster& roster, Channel& channel, TraceCounts& counts)
     : plan_(plan), roster_(roster), channel_(channel), counts_(counts), waits_(plan.deadlocks) {}
 
 void Recorder::begin_round(Round round) {

@@ -12,7 +12,7 @@ namespace stacksnap {
 
 class Recorder {
  public:
-  Recorder(const Plan& plan, Roster& roster, Channel& channel, Counts& counts);
+  Recorder(const Plan& plan, Roster& roster, Channel& channel, TraceCounts& counts);
 
   void begin_round(Round round);
   void end_round();
@@ -54,7 +54,7 @@ class Recorder {
   const Plan& plan_;
   Roster& roster_;
   Channel& channel_;
-  Counts& counts_;
+  TraceCounts& counts_;
 
   StackCopier copier_;
   Registers copied_;

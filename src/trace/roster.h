@@ -12,7 +12,7 @@ namespace stacksnap {
 // A reference to a thread or a process holds until the next sweep().
 class Roster {
  public:
-  explicit Roster(Counts& counts) : counts_(counts) {}
+  explicit Roster(TraceCounts& counts) : counts_(counts) {}
 
   Thread* find(Tid tid) const;
   Process* find_process(Pid pid) const;
@@ -45,7 +45,7 @@ class Roster {
   const std::vector<Thread*>& active() const { return active_; }
 
  private:
-  Counts& counts_;
+  TraceCounts& counts_;
   std::vector<std::unique_ptr<Process>> processes_;
   std::unordered_map<Pid, Process*> by_pid_;
   std::unordered_map<Tid, Thread*> by_tid_;

@@ -18,7 +18,8 @@ constexpr Duration kLongestHold = 20ms;
 
 }  // namespace
 
-Rounds::Rounds(const Plan& plan, Roster& roster, Recorder& recorder, Stops& stops, Counts& counts)
+Rounds::Rounds(const Plan& plan, Roster& roster, Recorder& recorder, Stops& stops,
+               TraceCounts& counts)
     : plan_(plan),
       roster_(roster),
       recorder_(recorder),

@@ -12,7 +12,7 @@ namespace stacksnap {
 // Belongs to the thread that made it, whose CPU it changes.
 class Rounds {
  public:
-  Rounds(const Plan& plan, Roster& roster, Recorder& recorder, Stops& stops, Counts& counts);
+  Rounds(const Plan& plan, Roster& roster, Recorder& recorder, Stops& stops, TraceCounts& counts);
 
   // Counts every thread once. Returns how long it kept running threads from running.
   Duration take(Round round);
@@ -36,7 +36,7 @@ class Rounds {
   Roster& roster_;
   Recorder& recorder_;
   Stops& stops_;
-  Counts& counts_;
+  TraceCounts& counts_;
   Observer observer_;
   IdleProof proof_;
   CpuPin pin_;

@@ -21,7 +21,7 @@ constexpr Duration kQuickStop = 60us;
 
 }  // namespace
 
-Stops::Stops(Roster& roster, Recorder& recorder, Counts& counts, Pid command)
+Stops::Stops(Roster& roster, Recorder& recorder, TraceCounts& counts, Pid command)
     : roster_(roster), recorder_(recorder), counts_(counts), command_(command) {}
 
 bool Stops::stays_with(Process& process) {

@@ -11,7 +11,7 @@ namespace stacksnap {
 class Stops {
  public:
   // `command` is our own child, or 0. Its exit is left for its parent to reap.
-  Stops(Roster& roster, Recorder& recorder, Counts& counts, Pid command);
+  Stops(Roster& roster, Recorder& recorder, TraceCounts& counts, Pid command);
 
   // Whether we stay attached. A process that needs ptrace for itself is let go at its next stop.
   bool stays_with(Process& process);
@@ -60,7 +60,7 @@ class Stops {
 
   Roster& roster_;
   Recorder& recorder_;
-  Counts& counts_;
+  TraceCounts& counts_;
   Pid command_;
   bool command_exited_ = false;
   std::atomic<Pid> seizing_pid_ = 0;

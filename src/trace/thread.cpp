@@ -27,7 +27,7 @@ std::optional<Progress> Thread::read_progress() {
   return parsed && parsed->turns != 0 ? parsed : progress_from_status(process->pid, tid);
 }
 
-std::optional<Position> Thread::read_position() {
+std::optional<Whereabouts> Thread::read_whereabouts() {
   const auto text = syscall_file.read(process->pid, tid);
   return text ? parse_syscall(*text) : std::nullopt;
 }

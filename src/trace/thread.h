@@ -59,9 +59,9 @@ struct Thread {
 
   bool sampled() const { return !ended && !life.exiting(); }
 
-  // Each is none if the thread has gone; read_position() also if we may not look.
+  // Each is none if the thread has gone; read_whereabouts() also if we may not look.
   std::optional<Progress> read_progress();
-  std::optional<Position> read_position();
+  std::optional<Whereabouts> read_whereabouts();
   std::optional<Stat> read_stat();
 
   void note_progress(const Progress& now, Time time);

@@ -66,7 +66,7 @@ void Tracer::attach_targets() {
 }
 
 void Tracer::attach_again() {
-  const Counts before = counts_;
+  const TraceCounts before = counts_;
   for (const auto& [pid, started] : std::exchange(left_, {})) {
     if (has_ended(pid) || read_stat(pid, pid).value_or(Stat()).started != started) continue;
     try {

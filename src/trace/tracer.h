@@ -41,7 +41,7 @@ class Tracer {
   const Plan& plan_;
   Channel& channel_;
   Command* command_;
-  Counts counts_;
+  TraceCounts counts_;
   Roster roster_;
   Recorder recorder_;
   Stops stops_;

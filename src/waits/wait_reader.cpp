@@ -88,7 +88,7 @@ std::optional<uint64_t> count_switches(const Sleeper& sleeper) {
   return willing && forced ? std::optional(*willing + *forced) : std::nullopt;
 }
 
-std::optional<Position> position_of(const Sleeper& sleeper) {
+std::optional<Whereabouts> position_of(const Sleeper& sleeper) {
   return parse_syscall(read_file(task_path(sleeper.pid, sleeper.tid, "syscall")).value_or(""));
 }
 
@@ -100,7 +100,7 @@ bool still_in_call(const Sleeper& sleeper) {
 
 // A stop or a signal wakes even a deadlocked thread, which needs a CPU to go back to sleep.
 void let_settle(const Sleeper& sleeper, Time deadline) {
-  while (position_of(sleeper).value_or(Position{}).running && Clock::now() < deadline) {
+  while (position_of(sleeper).value_or(Whereabouts{}).running && Clock::now() < deadline) {
     std::this_thread::sleep_for(kWatchStep);
   }
 }

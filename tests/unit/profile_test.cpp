@@ -62,7 +62,7 @@ struct Capture {
   explicit Capture(Format format, FilterOptions filters = {})
       : outputs({{{path, format}}, std::move(filters)}) {}
 
-  void add(std::string_view stack, uint64_t offset = 0, const Origin* origin = nullptr) {
+  void add(std::string_view stack, uint64_t offset = 0, const SampleOrigin* origin = nullptr) {
     outputs.add({stack_of(outputs.stacks(), stack, offset), 1, origin});
   }
   std::string flush() {
@@ -187,8 +187,8 @@ TEST_CASE("folded: no line looks like a comment, a message or a difference") {
 }
 
 TEST_CASE("top: one table at the end, with no root frames and with running beside waiting") {
-  const Origin running{.state = State::Running};
-  const Origin waiting{.state = State::Sleeping};
+  const SampleOrigin running{.state = State::Running};
+  const SampleOrigin waiting{.state = State::Sleeping};
   Capture capture(Format::Top);
   capture.add("p|main;f;f", 0, &running);
   CHECK(capture.flush().empty());
@@ -203,7 +203,7 @@ TEST_CASE("top: one table at the end, with no root frames and with running besid
 }
 
 TEST_CASE("speedscope: samples stay in order, and a run of equal ones is stored once") {
-  const Origin origin{{.pid = 1, .tid = 1, .serial = 1}};
+  const SampleOrigin origin{{.pid = 1, .tid = 1, .serial = 1}};
   Capture capture(Format::Speedscope);
   for (int i = 0; i < 1000; ++i) capture.add("a;b", i % 2, &origin);
   capture.add("a", 0, &origin);

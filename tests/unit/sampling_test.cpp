@@ -82,10 +82,11 @@ TEST_CASE("a thread's name cannot shift the fields of stat") {
 }
 
 TEST_CASE("the three forms of syscall") {
-  CHECK(parse_syscall("running\n").value_or(Position()).running);
-  const Position fault = parse_syscall("-1 0x7ff0 0x401000\n").value_or(Position());
+  CHECK(parse_syscall("running\n").value_or(Whereabouts()).running);
+  const Whereabouts fault = parse_syscall("-1 0x7ff0 0x401000\n").value_or(Whereabouts());
   CHECK((!fault.call && fault.sp == 0x7ff0 && fault.pc == 0x401000));
-  const Position call = parse_syscall("7 0x1 0x2 0x3 0x4 0x5 0x6 0x70 0x80\n").value_or(Position());
+  const Whereabouts call =
+      parse_syscall("7 0x1 0x2 0x3 0x4 0x5 0x6 0x70 0x80\n").value_or(Whereabouts());
   CHECK((call.call == Call{7, {1, 2, 3, 4, 5, 6}} && call.sp == 0x70 && call.pc == 0x80));
   CHECK(!parse_syscall("7 0x1 0x2"));
 }

@@ -107,9 +107,12 @@ Site describe(const AddressSpace& space, const Place& place) {
   if (is_return && is_fiber_exit(*module, code, around, address, site)) {
     return {.kind = Site::Kind::Entry, .planted = true};
   }
-  if (site.kind == Site::Kind::Bare &&
-      (in_startup_code(code, static_cast<Address>(module->entry()), static_cast<Address>(inside)) ||
-       (site.call && arch::exits_thread(around)))) {
+  // Where startup code has a table, it may say so only from the second instruction on.
+  const auto entry = static_cast<Address>(module->entry());
+  const bool bare = site.kind == Site::Kind::Bare;
+  if (((bare || (address == entry && !is_return)) &&
+       in_startup_code(code, entry, static_cast<Address>(inside))) ||
+      (bare && site.call && arch::exits_thread(around))) {
     site.kind = Site::Kind::Entry;
   }
   return site;

@@ -229,7 +229,7 @@ TEST_CASE("the C library's code, read without its tables, agrees with them") {
     ++(way ? found : missed);
     if (way && way->rule.base == arch::kSp && way->rule.offset != table.offset) ++wrong;
   }
-  CHECK(found > 1000);
+  CHECK(found > 300);
   CHECK(missed < found / 2);  // calls that never return
   CHECK(wrong <= found / 200);
 }

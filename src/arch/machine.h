@@ -11,18 +11,23 @@
 namespace stacksnap::arch {
 
 // DWARF register numbers, the ELF machine, and the bytes below sp that a function may use.
+//
+// kStopHidesCall: before it stops a thread, the kernel decides whether its call is made again,
+// forgets that it was in one, and leaves the result in place of the first argument.
 #if defined(__x86_64__)
 constexpr unsigned kFp = 6;
 constexpr unsigned kSp = 7;
 constexpr unsigned kReturnAddress = 16;
 constexpr unsigned kElfMachine = 62;
 constexpr uint64_t kRedZone = 128;
+constexpr bool kStopHidesCall = false;
 #elif defined(__aarch64__)
 constexpr unsigned kFp = 29;
 constexpr unsigned kSp = 31;
 constexpr unsigned kReturnAddress = 30;
 constexpr unsigned kElfMachine = 183;
 constexpr uint64_t kRedZone = 0;
+constexpr bool kStopHidesCall = true;
 #else
 #error "stacksnap runs on x86-64 and AArch64"
 #endif
@@ -40,14 +45,23 @@ struct FinishedCall {
   Call call;
   int64_t result = 0;
 };
-std::optional<FinishedCall> call_at_stop(const RawRegisters& raw);
+// The instructions on either side of pc. Needed only with kStopHidesCall.
+struct CodeAtPc {
+  uint32_t before = 0;
+  uint32_t at = 0;
+};
+std::optional<FinishedCall> call_at_stop(const RawRegisters& raw, const CodeAtPc& code);
+
+// Results that the kernel keeps to itself: it makes the call again.
+constexpr int64_t kRestartNoIntr = -513;
+constexpr int64_t kRestartNoHand = -514;
 
 enum class Restart {
   UnlessHandled,  // a signal handler that runs first still makes the call fail with EINTR
   Always,
 };
-// Changes `raw` so that the finished call is made again.
-void restart_call(RawRegisters& raw, Restart how);
+// Changes `raw` so that the finished call is made again. With kStopHidesCall, always.
+void restart_call(RawRegisters& raw, const Call& call, Restart how);
 
 // Where a ucontext_t holds sp.
 extern const size_t kContextSpOffset;

@@ -7,6 +7,7 @@
 
 #include "os/inspect.h"
 #include "os/scheduler.h"
+#include "os/stopped_call.h"
 #include "trace/repair.h"
 #include "trace/targets.h"
 
@@ -161,6 +162,7 @@ Thread* Stops::after_exec(const Event& event) {
   if (thread->tid != event.tid) roster_.renumber(*thread, event.tid);
   thread->extent = {};
   thread->skid = {};
+  thread->rewinder = {};
   thread->spared = false;
   thread->reports_exit = false;
   process.launching = false;
@@ -200,18 +202,14 @@ void Stops::handle(const Event& event) {
   if (event.kind == Kind::Birth && roster_.find(event.other) == nullptr) adopt(event.other);
 }
 
-void Stops::apply_repair(Thread& thread, arch::RawRegisters& raw, Reaction& reaction) {
-  const auto finished = arch::call_at_stop(raw);
-  if (!finished) return;
-  thread.spared = thread.spared || is_fragile(finished->call);
-  const ProcessMemory& memory = thread.process->program(thread.tid).memory();
-  const Remedy remedy = remedy_for(thread.tid, *finished, reaction.repair, memory);
-  if (remedy == Remedy::None) return;
-  arch::restart_call(
-      raw, remedy == Remedy::Replay ? arch::Restart::Always : arch::Restart::UnlessHandled);
-  if (ptrace::set_registers(thread.tid, raw) && remedy == Remedy::Replay) {
-    thread.life.replay(reaction);
-  }
+void Stops::apply_repair(Thread& thread, const arch::RawRegisters& raw,
+                         const arch::FinishedCall& finished, Reaction& reaction) {
+  thread.spared = thread.spared || is_fragile(finished.call);
+  Process& process = *thread.process;
+  const Remedy remedy = thread.rewinder.repair(thread.tid, raw, finished, reaction.repair,
+                                               process.program(thread.tid).memory(),
+                                               process.attachment == Attachment::Stay);
+  if (remedy == Remedy::Replay) thread.life.replay(reaction);
 }
 
 void Stops::resume(Thread& thread, const Reaction& reaction, bool requested) {
@@ -238,11 +236,12 @@ void Stops::handle_stop(Thread& thread, const Event& event) {
   const bool wanted = !reaction.counted.empty();
   roster_.unsettle(thread);
 
+  if (event.kind == Kind::Signal) thread.rewinder.before_signal(thread.tid, event.signal);
   std::optional<arch::RawRegisters> raw;
   if (wanted || reaction.repair != Repair::None) raw = ptrace::registers(thread.tid);
   const Registers registers = raw ? arch::registers_at_stop(*raw) : Registers();
-  const bool on_call = raw && arch::call_at_stop(*raw);
-  if (raw && reaction.repair != Repair::None) apply_repair(thread, *raw, reaction);
+  const auto finished = raw ? call_at_stop(thread.tid, *raw) : std::nullopt;
+  if (finished && reaction.repair != Repair::None) apply_repair(thread, *raw, *finished, reaction);
   if (!wanted) return resume(thread, reaction, false);
   if (!raw) {
     counts_.lost_exited += reaction.counted.size();
@@ -272,7 +271,7 @@ void Stops::handle_stop(Thread& thread, const Event& event) {
       thread.skid.stopped_locally();
     } else {
       counts_.skidded += thread.skid.prone() ? 1 : 0;
-      thread.skid.stopped_remotely(on_call);
+      thread.skid.stopped_remotely(finished.has_value());
     }
   }
   if (!snapshot) snapshot = recorder_.develop(thread, sight, false);

@@ -55,7 +55,8 @@ class Stops {
   void handle_stop(Thread& thread, const Event& event);
   Thread* adopt(Tid tid);
   Thread* after_exec(const Event& event);
-  void apply_repair(Thread& thread, arch::RawRegisters& raw, Reaction& reaction);
+  void apply_repair(Thread& thread, const arch::RawRegisters& raw,
+                    const arch::FinishedCall& finished, Reaction& reaction);
   void resume(Thread& thread, const Reaction& reaction, bool requested);
 
   Roster& roster_;

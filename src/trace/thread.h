@@ -10,6 +10,7 @@
 #include "trace/life.h"
 #include "trace/plan.h"
 #include "trace/program.h"
+#include "trace/rewinder.h"
 #include "trace/skid.h"
 #include "trace/stack_copier.h"
 
@@ -38,6 +39,7 @@ struct Thread {
   bool spared = false;  // it was seen in a call that a stop would break
   bool woke_during_peek = false;
   Life life;
+  Rewinder rewinder;
   StackExtent extent;
 
   // Its progress at the last look, and what that says of the time since the one before.

@@ -32,7 +32,7 @@ Registers registers_at_peek(Address sp, Address pc, const std::optional<Call>& c
   return registers;
 }
 
-std::optional<FinishedCall> call_at_stop(const RawRegisters& raw) {
+std::optional<FinishedCall> call_at_stop(const RawRegisters& raw, const CodeAtPc& /*code*/) {
   const auto number = static_cast<long>(raw.orig_rax);
   if (number < 0) return std::nullopt;
   return FinishedCall{{number, {raw.rdi, raw.rsi, raw.rdx, raw.r10, raw.r8, raw.r9}},
@@ -40,9 +40,7 @@ std::optional<FinishedCall> call_at_stop(const RawRegisters& raw) {
 }
 
 // The kernel acts on these results of its own once the thread goes on, with or without us.
-void restart_call(RawRegisters& raw, Restart how) {
-  constexpr int64_t kRestartNoIntr = -513;
-  constexpr int64_t kRestartNoHand = -514;
+void restart_call(RawRegisters& raw, const Call& /*call*/, Restart how) {
   raw.rax = how == Restart::Always ? kRestartNoIntr : kRestartNoHand;
 }
 

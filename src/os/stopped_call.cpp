@@ -1,0 +1,42 @@
+#include "os/stopped_call.h"
+
+#include <elf.h>
+#include <sys/ptrace.h>
+#include <sys/uio.h>
+
+#include "os/fd.h"
+#include "os/procfs.h"
+
+namespace stacksnap {
+namespace {
+
+bool set_call_number(Tid tid, int number) {
+  iovec buffer{&number, sizeof number};
+  return ::ptrace(PTRACE_SETREGSET, tid, long{NT_ARM_SYSTEM_CALL}, &buffer) == 0;
+}
+
+}  // namespace
+
+std::optional<arch::FinishedCall> call_at_stop(Tid tid, const arch::RawRegisters& raw) {
+  arch::CodeAtPc code;
+  if constexpr (arch::kStopHidesCall) {
+    const Address from = arch::registers_at_stop(raw).pc - sizeof code.before;
+    const auto word = static_cast<uint64_t>(::ptrace(PTRACE_PEEKTEXT, tid, from, nullptr));
+    code = {static_cast<uint32_t>(word), static_cast<uint32_t>(word >> 32)};
+  }
+  return arch::call_at_stop(raw, code);
+}
+
+// The kernel still has it, and /proc shows it for a thread that has a call number. If we are killed
+// while the number is set, nothing follows: the kernel clears it at the next entry, and before that
+// acts on it only if the result is one of its own restart codes.
+std::optional<uint64_t> hidden_first_argument(Tid tid, long number) {
+  if (!set_call_number(tid, static_cast<int>(number))) return std::nullopt;
+  const auto text = read_file(proc_path(tid, "syscall"));
+  set_call_number(tid, -1);
+  const auto position = text ? parse_syscall(*text) : std::nullopt;
+  if (!position || !position->call) return std::nullopt;
+  return position->call->args[0];
+}
+
+}  // namespace stacksnap

@@ -1,0 +1,64 @@
+# Completion of stacksnap for fish.
+
+function __stacksnap_pids
+    for entry in (string match -r '^/proc/[0-9]+$' /proc/*)
+        set -l name
+        test -r $entry/comm; and read name <$entry/comm
+        and printf '%s\t%s\n' (string replace /proc/ '' $entry) $name
+    end
+end
+
+# Offers what a command prints as the last item of a list with commas.
+function __stacksnap_list
+    set -l before (commandline -ct | string replace -r -- '^(--[^=]*=|-p)' '' | string match -r '.*,')
+    printf '%s\n' "$before"($argv)
+end
+
+function __stacksnap_after
+    contains -- $argv (commandline -opc)
+end
+
+function __stacksnap_command
+    set -l words (commandline -opc) (commandline -ct)
+    set -e words[1..(contains -i -- -- $words)]
+    complete -C (string join ' ' -- (string escape -- $words[1..-2]) $words[-1])
+end
+
+complete -c stacksnap -f
+complete -c stacksnap -n '__stacksnap_after --' -a '(__stacksnap_command)'
+
+set -l option complete -c stacksnap -n 'not __stacksnap_after --'
+$option -n '__stacksnap_after --read' -F
+$option -n 'not __stacksnap_after --read' -a '(__stacksnap_pids)'
+$option -s p -l pid -x -a '(__stacksnap_list __stacksnap_pids)' -d 'Processes to sample'
+$option -l tree -d 'Also the descendants that exist already'
+$option -s t -l thread -x -d 'Only threads with a matching name, or this id'
+$option -s n -l rounds -x -d 'End after this many rounds'
+$option -s d -l duration -x -d 'End after this time, such as 10, 500ms or 2m'
+$option -s F -l frequency -x -d 'Rounds a second'
+$option -l stop-all -d 'Stop sleepers too, for one instant'
+$option -l no-follow -d 'Attach only for each stop'
+$option -l no-stop -d 'Never attach'
+$option -l by -x -d 'Roots of each stack' \
+    -a '(__stacksnap_list string split " " "process command pid thread tid state none")'
+$option -l on-cpu -d 'Only threads that are running or runnable'
+$option -l off-cpu -d 'Only threads that wait'
+$option -l why -d 'End each sleeping stack with what it waits for'
+$option -s k -l kernel -d 'Kernel frames of sleeping threads'
+$option -l inline -d 'Inlined functions as frames'
+$option -l lines -d 'Frames with their file and line'
+$option -l unwinder -x -a 'dwfl libunwind' -d 'The unwinding engine'
+$option -l debug-dir -x -a '(__fish_complete_directories)' -d 'Look for debug files here too'
+$option -l debuginfod -d 'Fetch debug files from debuginfod servers'
+$option -l focus -x -d 'Keep only the samples with a matching frame'
+$option -l ignore -x -d 'Drop the samples with a matching frame'
+$option -l skip-after -x -d 'Cut the callers of a match'
+$option -l collapse-recursion -d 'Fold recursion into one turn of the cycle'
+$option -l read -d 'Merge folded profiles instead of sampling'
+$option -l format -x -a 'folded dump top jsonl svg pprof speedscope' -d 'The format to write'
+$option -s o -l output -r -F -d 'Write to this file'
+$option -l flush -x -a '0 1s end' -d 'Write counts this often'
+$option -l stats -r -F -d 'Write the summary as JSON'
+$option -s q -l quiet -d 'No progress or summary on stderr'
+$option -s h -l help -d 'Show the help'
+$option -s V -l version -d 'Show the version'

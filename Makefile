@@ -1,38 +1,79 @@
-# Everything that is built goes under $(BUILD).
+# make             build/stacksnap            make lint       formatting, lint and layering
+# make deps        install what is missing    make fuzz       fuzz each parser
+# make demo        profile a busy program     make test-asan  the tests, under ASan and UBSan
+# make test        TESTS=name picks some      make test-tsan  the tests, under TSan
+# make bench       BENCH=name picks some      make cross      build for AArch64
+# make install     PREFIX, DESTDIR            make test-vm    the tests, on other kernels
+# make uninstall                              make static     one file, which needs no library
+# make clean                                  make deb        a Debian package
+
 BUILD ?= build
 CXXFLAGS ?= -O2 -g
 PYTHON ?= python3
+PREFIX ?= /usr/local
 
 WARNINGS := -Wall -Wextra -Wshadow -Wno-missing-field-initializers
-ALL_CXXFLAGS = -std=c++20 -pthread -Isrc $(WARNINGS) $(CPPFLAGS) $(CXXFLAGS)
+BASE_FLAGS := -std=c++20 -pthread -Isrc $(WARNINGS)
+# Where deps unpacks a library whose package cannot be installed, perhaps in this very run.
+UNPACKED := build/unpacked
+if_unpacked = $(if $(realpath $(UNPACKED)),$1)
+INCLUDES = $(call if_unpacked,-isystem $(UNPACKED)/include) $(CPPFLAGS)
+COMPILE = $(CXX) $(BASE_FLAGS) $(INCLUDES) $(CXXFLAGS)
+LINK = $(CXX) $(CXXFLAGS) $(LDFLAGS) $(call if_unpacked,-L$(UNPACKED)/lib)
 # Not -lunwind: it would take over C++ exceptions.
 LIBS := -ldw -lelf -lunwind-ptrace -lunwind-generic -liberty -lfmt -lz -llzma -pthread
 
 SOURCES := $(sort $(wildcard src/*/*.cpp src/*/*/*.cpp))
 OBJECTS := $(SOURCES:%.cpp=$(BUILD)/%.o)
-MAIN := $(BUILD)/src/app/main.o
 UNIT_OBJECTS := $(patsubst %.cpp,$(BUILD)/%.o,$(sort $(wildcard tests/unit/*.cpp)))
 
-.PHONY: all test clean
+.PHONY: all programs deps demo test bench clean
+.DELETE_ON_ERROR:
+
 all: $(BUILD)/stacksnap
+programs: $(BUILD)/stacksnap $(BUILD)/unit-tests
 
 $(BUILD)/stacksnap: $(OBJECTS)
-	$(CXX) $(CXXFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+	$(LINK) -o $@ $^ $(LIBS)
 
-$(BUILD)/unit-tests: $(UNIT_OBJECTS) $(filter-out $(MAIN),$(OBJECTS))
-	$(CXX) $(CXXFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+$(BUILD)/unit-tests: $(UNIT_OBJECTS) $(filter-out %/app/main.o,$(OBJECTS))
+	$(LINK) -o $@ $^ $(LIBS)
+
+$(BUILD)/%.o: %.cpp | $(BUILD)/libraries-found
+	@mkdir -p $(@D)
+	$(COMPILE) $(OBJECT_FLAGS) -MMD -MP -c -o $@ $<
 
 # Optimising the tests themselves would take longer than running them.
-$(UNIT_OBJECTS): ALL_CXXFLAGS += -O0
+$(UNIT_OBJECTS): private OBJECT_FLAGS += -O0
+$(UNIT_OBJECTS): | $(BUILD)/doctest-found
 
-$(BUILD)/%.o: %.cpp
+deps:
+	@UNPACKED=$(UNPACKED) src/packaging/deps.sh install
+
+# Whatever else is asked for waits for deps, under -j too.
+AFTER_DEPS := $(filter deps,$(MAKECMDGOALS))
+
+$(BUILD)/%-found: | $(AFTER_DEPS)
+	@src/packaging/deps.sh check-$* $(LINK) $(INCLUDES)
+	@mkdir -p $(@D) && touch $@
+.PRECIOUS: $(BUILD)/%-found
+
+$(BUILD)/demo: tests/targets/demo.c tests/targets/target.h | $(AFTER_DEPS)
 	@mkdir -p $(@D)
-	$(CXX) $(ALL_CXXFLAGS) -MMD -MP -c -o $@ $<
+	$(CC) -O2 -pthread -o $@ $<
 
-test: $(BUILD)/stacksnap $(BUILD)/unit-tests
+demo: $(BUILD)/stacksnap $(BUILD)/demo
+	$(BUILD)/stacksnap --flush end -o - -o $(BUILD)/demo.svg -- $(BUILD)/demo
+	@echo "Open $(BUILD)/demo.svg in a browser for the flame graph."
+
+test: programs
 	$(PYTHON) tests/run.py --build $(BUILD) $(TESTS)
+
+bench: $(BUILD)/stacksnap
+	$(PYTHON) tests/bench/run.py --build $(BUILD) $(BENCH)
 
 clean:
 	rm -rf $(BUILD)
 
+include src/packaging/packaging.mk tests/checks.mk tests/vm/vm.mk
 -include $(OBJECTS:.o=.d) $(UNIT_OBJECTS:.o=.d)

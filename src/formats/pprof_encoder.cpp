@@ -1,8 +1,8 @@
 #include "formats/pprof_encoder.h"
 
 #include <cmath>
-#include <utility>
 #include <protozero/pbf_writer.hpp>
+#include <utility>
 
 #include "profile/frame_text.h"
 

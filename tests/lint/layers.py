@@ -1,4 +1,4 @@
-"""Checks that includes run one way through src/, and that each library stays in its layer."""
+"""Checks that includes run one way, each library stays in its layer, and each type has one home."""
 
 import re
 import sys
@@ -15,6 +15,7 @@ SOLE_USERS = {
     r"#\s*include <sys/ptrace": ("os",),
     r"#\s*(if|elif).*__(x86_64|aarch64)__": ("arch",),
 }
+TYPE = re.compile(r"^(?:struct|class|enum class|enum) (\w+)(?: final)?(?: : [^;{]*)? \{", re.MULTILINE)
 
 
 def faults_in(layer, line):
@@ -30,11 +31,16 @@ def faults_in(layer, line):
 
 
 def faults():
+    homes = {}
     for path in sorted([*ROOT.glob("src/**/*.cpp"), *ROOT.glob("src/**/*.h")]):
         name = path.relative_to(ROOT)
         if name.parts[1] not in LAYERS:
             yield f"{name}: its folder is not among the layers in {Path(__file__).name}"
             continue
+        # The linker would silently mix up the members of two types with one name.
+        for kind in TYPE.findall(path.read_text()) if path.suffix == ".h" else ():
+            if homes.setdefault(kind, name) != name:
+                yield f"{name}: {kind} is defined in {homes[kind]} too"
         for number, line in enumerate(path.read_text().splitlines(), 1):
             yield from (f"{name}:{number}: {f}" for f in faults_in(name.parts[1], line.strip()))
 

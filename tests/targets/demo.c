@@ -3,9 +3,17 @@
 
 #include "target.h"
 
-FRAME static void parse(void) { burn(100000); }
+FRAME static void compute(long turns) { burn(turns); }
 
-FRAME static void compress(void) { burn(300000); }
+FRAME static void parse(void) {
+  compute(100000);
+  KEEP_FRAME();
+}
+
+FRAME static void compress(void) {
+  compute(300000);
+  KEEP_FRAME();
+}
 
 FRAME static void serve_request(void) {
   parse();

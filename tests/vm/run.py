@@ -113,8 +113,8 @@ def lay_out(early, build, compilers, script):
     shutil.copy(VM / "init.sh", early / "init")
     project = early / "overlay/project"
     for folder in ("tests", "man", "completions"):
-        if (ROOT / folder).exists():
-            shutil.copytree(ROOT / folder, project / folder)
+        shutil.copytree(ROOT / folder, project / folder)
+    shutil.copy(VM / "test_yama.py", project / "tests/e2e")
     (project / "build").mkdir()
     for program in ("stacksnap", "unit-tests"):
         if (build / program).exists():

@@ -2,13 +2,28 @@
 # Runs the tests inside the guest: suite.sh root|user|yama [ARGUMENT OF tests/run.py...]
 set -eu
 
+[ -e /project/script ] || { echo "suite.sh is for the guest of run.py alone" >&2 && exit 1; }
 user=$1
 shift
 echo "== as $user"
-[ -d /shared ] || { echo "suite.sh is for the guest of run.py alone" >&2 && exit 1; }
 scope=0
 [ "$user" != yama ] || scope=1
 echo $scope >/proc/sys/kernel/yama/ptrace_scope
+
+# Emulation is slow, so by default only what rests on the kernel or the processor is run.
+basics='each_thread_is_counted_once busy_epoll no_follow_holds children_to_any_depth'
+if [ $# = 0 ]; then
+  # shellcheck disable=SC2086
+  case $user in
+    root)
+      set -- $basics unit test_harmless.Harmless test_restarts test_unwind.Places \
+        Builds.test_gcc Builds.test_static Builds.test_clang test_waits.Calls three_way \
+        every_kind_of_lock sleeping_bash a_vfork_parent exec_from_another --exclude leak_check
+      ;;
+    user) set -- $basics exit_statuses not_dumpable another_tracer the_holder_of_each_kind ;;
+    yama) set -- $basics test_yama ;;
+  esac
+fi
 
 export STACKSNAP_TARGETS="/var/tmp/targets-$user" STACKSNAP_PATIENCE=120
 chmod 1777 /var/tmp

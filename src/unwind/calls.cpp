@@ -37,14 +37,15 @@ bool is_cold_part(Module& module, Address start) {
 // A pointer, a relocation and an exported symbol all hold the address as it is in the file. So may
 // an instruction, in a program that is not loaded at random.
 bool is_mentioned(Module& module, Address function) {
-  constexpr uint64_t kLargestWorthReading = uint64_t{128} << 20;
+  constexpr uint64_t kLargestWorthReading = uint64_t{16} << 20;  // more would hold up the worker
   constexpr size_t kChunk = size_t{64} << 10;
   constexpr size_t kOverlap = 256;
   const auto low_half = static_cast<uint32_t>(function);
   const bool fixed = !module.segments().empty() && module.segments().front().p_vaddr != 0;
+  const auto too_large = [](const Elf64_Phdr& s) { return s.p_filesz > kLargestWorthReading; };
+  if (std::ranges::any_of(module.segments(), too_large)) return true;
   std::vector<uint8_t> buffer(kChunk + kOverlap);
   for (const Elf64_Phdr& segment : module.segments()) {
-    if (segment.p_filesz > kLargestWorthReading) return true;
     for (uint64_t offset = 0; offset < segment.p_filesz; offset += kChunk) {
       const Address start = segment.p_vaddr + offset;
       const std::span bytes(buffer.data(), std::min(buffer.size(), segment.p_filesz - offset));

@@ -7,10 +7,7 @@
 namespace stacksnap {
 namespace {
 
-using arch::Effect;
-using arch::Flow;
-using arch::Role;
-using arch::Target;
+using namespace arch;
 
 // In terms of the registers at the start: base + offset, or the word that lies there.
 struct Value {

@@ -19,7 +19,7 @@ constexpr Duration kNap = 100ms;
 constexpr size_t kKeptStacks = 50'000;
 
 // A learned top must save this much of each copy to be worth the risk of cutting one short.
-constexpr uint64_t kWorthSaving = 8 << 10;
+constexpr uint64_t kWorthSaving = 2 << 10;
 
 // It would be in the way of a command's own output, and of ours if that comes at any moment.
 bool wants_progress(const Options& options) {

@@ -25,25 +25,39 @@ std::optional<uint64_t> read_clock(clockid_t clock) {
   return time.tv_sec * uint64_t{1'000'000'000} + time.tv_nsec;
 }
 
-}  // namespace
-
-void become_prompt() {
-  prctl(PR_SET_TIMERSLACK, 1, 0, 0, 0);
-  // Whoever set a policy or a niceness for us meant it.
-  if (sched_getscheduler(0) != SCHED_OTHER || getpriority(PRIO_PROCESS, 0) != 0) return;
-
+bool set_policy(uint32_t policy) {
   // The kernel's sched_attr, which older C libraries do not declare. From Linux 6.12 a short
   // `runtime` lets a thread that wakes go ahead of the one on the CPU; before, it is ignored.
   struct {
-    uint32_t size = 48, policy = SCHED_OTHER;
+    uint32_t size = 48, policy = 0;
     uint64_t flags = 0;
-    int32_t nice = -20;
+    int32_t nice = 0;
     uint32_t priority = 0;
     uint64_t runtime = 100'000, deadline = 0, period = 0;
-  } attributes;
-  if (syscall(SYS_sched_setattr, 0, &attributes, 0) == 0) return;
-  attributes.nice = 0;
-  syscall(SYS_sched_setattr, 0, &attributes, 0);
+  } attributes{.policy = policy, .priority = policy == SCHED_FIFO ? 1U : 0U};
+  return syscall(SYS_sched_setattr, 0, &attributes, 0) == 0;
+}
+
+}  // namespace
+
+Promptness::Promptness() {
+  prctl(PR_SET_TIMERSLACK, 1, 0, 0, 0);
+  // Whoever set a policy or a niceness for us meant it.
+  may_hurry_ = sched_getscheduler(0) == SCHED_OTHER && getpriority(PRIO_PROCESS, 0) == 0;
+  if (may_hurry_) set_policy(SCHED_OTHER);
+}
+
+void Promptness::note_delay(Duration delay) {
+  constexpr Duration kTooLate = std::chrono::microseconds(400);
+  if (!may_hurry_) return;
+  if (!hurry_until_ && delay > kTooLate) {
+    may_hurry_ = set_policy(SCHED_FIFO);
+    hurry_until_ = Clock::now() + span_;
+    span_ = std::min<Duration>(2 * span_, std::chrono::minutes(1));
+  } else if (hurry_until_ && Clock::now() > *hurry_until_) {
+    set_policy(SCHED_OTHER);
+    hurry_until_.reset();
+  }
 }
 
 void nap(Duration length) {

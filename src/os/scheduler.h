@@ -10,8 +10,21 @@
 
 namespace stacksnap {
 
-// Asks for exact timers and a quick turn on a CPU, as far as the kernel and our rights allow.
-void become_prompt();
+// Gets the thread that made it exact timers, and a quick turn on a CPU.
+class Promptness {
+ public:
+  Promptness();
+
+  // Tells it how long the thread had to wait for a CPU. On a full machine that is milliseconds,
+  // whatever its niceness, so it then takes the lowest real-time priority for a while, if it may.
+  // Not always: a real-time thread takes a busy CPU even when another is idle.
+  void note_delay(Duration delay);
+
+ private:
+  bool may_hurry_ = false;
+  std::optional<Time> hurry_until_;
+  Duration span_ = std::chrono::seconds(1);
+};
 
 void nap(Duration length);
 

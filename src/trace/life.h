@@ -40,6 +40,12 @@ class Life {
   // For when its stack was seen without the stop, or never will be.
   std::vector<Round> settle() { return std::exchange(owed_, {}); }
 
+  Round take_last() {
+    const Round last = owed_.back();
+    owed_.pop_back();
+    return last;
+  }
+
   // `stay` is whether we remain attached to it.
   Reaction react(const Event& event, bool stay);
 

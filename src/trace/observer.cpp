@@ -189,9 +189,16 @@ bool Observer::observe(Thread& thread, Round round, const Stat* stat) {
     }
     if (attempt == 0) {
       thread.note_progress(*progress, Clock::now());
-      if (reuse(thread, round, *progress, stat)) return false;
+      if (progress == thread.jostled) {
+        thread.life.owe(round);
+        return false;
+      }
+      if (thread.life.owed() == 0 && reuse(thread, round, *progress, stat)) return false;
     }
     const Peek outcome = peek(thread, *progress, {&round, 1});
+    if (outcome == Peek::Done) {
+      for (const Round& owed : thread.life.settle()) recorder_.reuse(thread, owed);
+    }
     if (outcome == Peek::Running) break;
     if (outcome != Peek::Moved || !thread.sampled() || defer(thread, round)) return false;
   }

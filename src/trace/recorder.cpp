@@ -93,7 +93,7 @@ void Recorder::record(Thread& thread, std::unique_ptr<Snapshot> snapshot,
   }
   // A short copy needs its hint soon, and a new module may have to be read from the live process.
   const uint64_t space = snapshot->space ? snapshot->space->serial : 0;
-  urgent_ = urgent_ || snapshot->partial || space > newest_space_;
+  urgent_ = urgent_ || (snapshot->partial && thread.extent.top == 0) || space > newest_space_;
   newest_space_ = std::max(newest_space_, space);
 
   const bool provisional =

@@ -13,8 +13,20 @@ constexpr double kWorthAVisit = 0.05;
 // How long a thread on our CPU is given to stop before the round goes on without it.
 constexpr Duration kLocalStop = 200us;
 
+// About what our arrival and the end of the nap take from the thread that is there.
+constexpr Duration kVisitCost = 30us;
+
 // How long --stop-all keeps the others waiting for a thread that is slow to stop.
 constexpr Duration kLongestHold = 20ms;
+
+// Our arrival on a CPU skids as an interrupt does. If the thread that it took off got no turn
+// during the nap, it now waits where we put it, most likely at a call.
+void note_if_jostled(Thread& thread) {
+  const auto now = thread.read_progress();
+  if (now && now->turns == thread.before_visit.turns && now->ran_ns != thread.before_visit.ran_ns) {
+    thread.jostled = now;
+  }
+}
 
 }  // namespace
 
@@ -55,6 +67,7 @@ void Rounds::observe_here(bool first) {
     if (!first && thread->cpu != here) return false;
     const auto stat = thread->sampled() ? thread->read_stat() : std::nullopt;
     if (stat && stat->cpu != here) return false;
+    if (!first && stat && stat->state() == State::Running) note_if_jostled(*thread);
     if (observer_.observe(*thread, round_, stat ? &*stat : nullptr)) {
       thread->stop_is_local = true;
       displaced_.push_back(thread);
@@ -81,7 +94,7 @@ void Rounds::await_displaced() {
   if (displaced_.empty()) return;
   const Time started = Clock::now();
   stops_.wait_for(displaced_, started + kLocalStop);
-  disturbed_ += Clock::now() - started;
+  disturbed_ += std::min(Clock::now() - started, kLocalStop);
   displaced_.clear();
 }
 
@@ -117,11 +130,15 @@ void Rounds::visit_cpus() {
     stops_.serve();
     const int cpu = to_visit_.front()->cpu;
     const Time started = Clock::now();
+    for (Thread* thread : to_visit_) {
+      if (thread->cpu == cpu) thread->before_visit = thread->read_progress().value_or(Progress());
+    }
     if (pin_.move_to(cpu)) {
+      promptness_.note_delay(Clock::now() - started);
       // Our arrival may have been at a call. The nap is what makes the moment fair.
       nap(Duration(std::uniform_int_distribution(30'000, 90'000)(random_)));
       observe_here(false);
-      disturbed_ += (Clock::now() - started) / 2;
+      disturbed_ += kVisitCost;
       await_displaced();
       continue;
     }
@@ -153,7 +170,7 @@ void Rounds::stop_all() {
   disturbed_ = Clock::now() - started;
 }
 
-Duration Rounds::take(Round round) {
+Duration Rounds::take(Round round, Duration late) {
   round_ = round;
   disturbed_ = {};
   recorder_.begin_round(round);
@@ -175,6 +192,7 @@ Duration Rounds::take(Round round) {
     visit_cpus();
   }
   recorder_.end_round();
+  promptness_.note_delay(late);
   return disturbed_;
 }
 
@@ -184,11 +202,22 @@ void Rounds::retake(Thread& thread, Round round) {
   await_displaced();
 }
 
+bool Rounds::awaits_prone_thread() const {
+  return std::ranges::any_of(roster_.active(), [](const Thread* thread) {
+    return thread->life.owed() > 0 && thread->life.awaited() && thread->skid.prone() &&
+           thread->crowded && !thread->ended;
+  });
+}
+
 bool Rounds::settle_owed() {
   bool owed = false;
   for (size_t i = 0; i < roster_.active().size(); ++i) {
     Thread& thread = *roster_.active()[i];
-    if (thread.life.owed() > 0) observer_.settle_owed(thread);
+    if (thread.life.owed() > 0 && thread.life.awaited()) observer_.settle_owed(thread);
+    if (thread.life.owed() > 0 && !thread.life.awaited()) {
+      thread.jostled.reset();
+      retake(thread, thread.life.take_last());
+    }
     owed = owed || thread.life.owed() > 0;
   }
   return owed;

@@ -14,11 +14,15 @@ class Rounds {
  public:
   Rounds(const Plan& plan, Roster& roster, Recorder& recorder, Stops& stops, TraceCounts& counts);
 
-  // Counts every thread once. Returns how long it kept running threads from running.
-  Duration take(Round round);
+  // Counts every thread once, `late` after we meant to. Returns how long it kept running threads
+  // from running.
+  Duration take(Round round, Duration late);
 
   // Counts one thread in a round that is over.
   void retake(Thread& thread, Round round);
+
+  // Whether a thread that skids is still to stop, and waits for a CPU to do so.
+  bool awaits_prone_thread() const;
 
   // Returns whether any round is still owed to a thread.
   bool settle_owed();
@@ -39,6 +43,7 @@ class Rounds {
   TraceCounts& counts_;
   Observer observer_;
   IdleProof proof_;
+  Promptness promptness_;
   CpuPin pin_;
   std::minstd_rand random_;
 

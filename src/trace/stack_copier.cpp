@@ -12,6 +12,8 @@ constexpr uint64_t kNear = 64 << 10;
 constexpr uint64_t kLargestCopy = 128 << 20;
 // The main thread's anchor is the sp that it started with.
 constexpr uint64_t kAboveAnchor = 64;
+// A walk may end a frame or two below the true top, as Go's do at a switch of stacks.
+constexpr uint64_t kAboveTop = 512;
 
 }  // namespace
 
@@ -22,7 +24,7 @@ void StackExtent::learn(const Hint& hint) {
   } else if (hint.cut) {
     modest = std::min(modest * 8, kLargestCopy);
   } else if (!top_misled && hint.top < anchor && anchor - hint.top < kLargestCopy) {
-    top = std::max(top, hint.top);
+    top = std::min(std::max(top, hint.top + kAboveTop), anchor);
   }
 }
 

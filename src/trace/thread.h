@@ -50,6 +50,9 @@ struct Thread {
   bool crowded = false;  // it has had to wait for a CPU
   int cpu = -1;
   Skid skid;
+  // Its progress as we set out for its CPU; and once our arrival has left it waiting for that CPU.
+  Progress before_visit;
+  std::optional<Progress> jostled;
 
   // Of the stop that is awaited.
   Time interrupted_at;

@@ -87,14 +87,19 @@ bool Tracer::targets_gone() {
 }
 
 // Returns false if the run is to end first.
-bool Tracer::wait_until(Time deadline) {
+bool Tracer::wait_until(Time deadline, Rounds* rounds) {
   while (!interrupted_ && !targets_gone()) {
     const Time now = Clock::now();
     if (now >= deadline) return true;
     if (roster_.needs_sweep()) roster_.sweep(Time());
     // No event tells of the end of a process that we do not hold.
     const Time next = std::min(deadline, now + 250ms);
-    stops_.wait(next);
+    if (rounds != nullptr && rounds->awaits_prone_thread()) {
+      nap(std::min<Duration>(next - now, 700us));
+      stops_.serve();
+    } else {
+      stops_.wait(next);
+    }
     if (next < deadline && Clock::now() >= next) attacher_.drop_dead();
     recorder_.send();
   }
@@ -106,9 +111,12 @@ bool Tracer::sample(Rounds& rounds) {
   Schedule& schedule = *schedule_;
   const Time end = plan_.duration ? started_ + *plan_.duration : Time::max();
   Time rested;
+  Duration late{};
   while (counts_.rounds != plan_.rounds) {
-    if (!wait_until(std::min(std::max(schedule.due(), rested), end))) return !interrupted_;
+    const Time meant = std::min(std::max(schedule.due(), rested), end);
+    if (!wait_until(meant, &rounds)) return !interrupted_;
     const Time began = Clock::now();
+    late = std::max(late, began - meant);
     counts_.missed_late += schedule.skip_to(std::min(began, end));
     if (schedule.due() >= end || began >= std::max(end, schedule.due() + schedule.period())) break;
     if (schedule.due() > began) continue;
@@ -122,14 +130,15 @@ bool Tracer::sample(Rounds& rounds) {
     attacher_.refresh(++counts_.rounds);
     counts_.elapsed = began - started_;
     const Duration disturbed =
-        rounds.take({counts_.rounds, std::chrono::system_clock::now().time_since_epoch()});
+        rounds.take({counts_.rounds, std::chrono::system_clock::now().time_since_epoch()},
+                    std::exchange(late, {}));
     roster_.sweep(began - kIdleAfter);
     stops_.serve();
     // Whatever the rate, the target gets most of its own time, and others some of our CPU.
     const Time now = Clock::now();
-    rested = now + std::min<Duration>(2 * disturbed + (now - began) / 8, 1s);
+    rested = now + std::min<Duration>(2 * disturbed + (now - began) / 2, 1s);
   }
-  if (plan_.duration && counts_.rounds != plan_.rounds) wait_until(end);
+  if (plan_.duration && counts_.rounds != plan_.rounds) wait_until(end, &rounds);
   return true;
 }
 
@@ -167,7 +176,6 @@ void Tracer::leave() {
 }
 
 bool Tracer::run() {
-  become_prompt();
   attaching_ = true;
   if (schedule_) {
     attach_again();

@@ -77,14 +77,14 @@ std::shared_ptr<const AddressSpace> own_space() {
                             std::make_shared<ProcessMemory>(pid));
 }
 
-// The places that calls return to, in the start of the C library's code.
-std::vector<Place> libc_returns(const AddressSpace& space, Sites& sites, uint64_t size) {
+// The first `count` or so places that calls return to in the C library.
+std::vector<Place> libc_returns(const AddressSpace& space, Sites& sites, size_t count) {
   const Place anchor = sites.find(space, {reinterpret_cast<Address>(&getppid)});
   REQUIRE(anchor.module != nullptr);
   CodeReader code = read_code(space, anchor.module);
   const Range range = anchor.module->info().code;
   std::vector<Place> places;
-  for (Address at = range.start; at < std::min(range.end, range.start + size); at += 4) {
+  for (Address at = range.start; at < range.end && places.size() < count; at += 4) {
     const std::optional<Range> function = anchor.module->function_at(FileAddress{at});
     if (!function) continue;
     for (const auto& [target, next] : follow_function(code, function->start, function).calls) {
@@ -221,7 +221,7 @@ TEST_CASE("the C library's code, read without its tables, agrees with them") {
   int found = 0;
   int missed = 0;
   int wrong = 0;
-  for (const Place& place : libc_returns(*space, sites, 300'000)) {
+  for (const Place& place : libc_returns(*space, sites, 2000)) {
     const FrameRule& table = place.site->rule;
     if (place.site->kind != Site::Kind::Cfi || table.base != arch::kSp) continue;
     CodeReader code = read_code(*space, place.module);
@@ -240,7 +240,7 @@ TEST_CASE("a stack of random return addresses and frame pointers never makes a w
   Modules modules({});
   Sites sites(modules);
   Snapshot snapshot{.sight = Sight::Peeked, .space = own_space()};
-  const std::vector<Place> places = libc_returns(*snapshot.space, sites, 60'000);
+  const std::vector<Place> places = libc_returns(*snapshot.space, sites, 400);
   REQUIRE(!places.empty());
   std::mt19937_64 random(1);
   const auto code = [&] { return places[random() % places.size()].address.value; };

@@ -53,7 +53,7 @@ Fd open_for_reading(const Fd& handle) {
 // The kernel prints a newline as \012, and those four characters as themselves.
 std::string with_newlines(std::string path) {
   for (size_t at = 0; (at = path.find("\\012", at)) != std::string::npos;)
-    path.replace(at, 4, "\n");
+    path.erase(at + 1, 3)[at] = '\n';
   return path;
 }
 

@@ -4,11 +4,16 @@
 #include <sys/ptrace.h>
 #include <sys/uio.h>
 
+#include <algorithm>
+
 #include "os/fd.h"
+#include "os/inspect.h"
 #include "os/procfs.h"
 
 namespace stacksnap {
 namespace {
+
+constexpr size_t kMostDescriptors = 128;
 
 bool set_call_number(Tid tid, int number) {
   iovec buffer{&number, sizeof number};
@@ -30,13 +35,30 @@ std::optional<arch::FinishedCall> call_at_stop(Tid tid, const arch::RawRegisters
 // The kernel still has it, and /proc shows it for a thread that has a call number. If we are killed
 // while the number is set, nothing follows: the kernel clears it at the next entry, and before that
 // acts on it only if the result is one of its own restart codes.
-std::optional<uint64_t> hidden_first_argument(Tid tid, long number) {
-  if (!set_call_number(tid, static_cast<int>(number))) return std::nullopt;
+std::optional<uint64_t> hidden_first_argument(Tid tid, const arch::FinishedCall& finished) {
+  if (!set_call_number(tid, static_cast<int>(finished.call.number))) return std::nullopt;
   const auto text = read_file(proc_path(tid, "syscall"));
   set_call_number(tid, -1);
   const auto position = text ? parse_syscall(*text) : std::nullopt;
   if (!position || !position->call) return std::nullopt;
-  return position->call->args[0];
+  // Since mid-2026, in stable kernels too, setting the number replaces the argument by the result.
+  const uint64_t first = position->call->args[0];
+  return first != static_cast<uint64_t>(finished.result) ? std::optional(first) : std::nullopt;
+}
+
+std::optional<uint64_t> only_epoll_descriptor(Tid tid) {
+  std::vector<int> open = list_ids(proc_path(tid, "fd"));
+  if (open.size() > kMostDescriptors) return std::nullopt;
+  std::erase_if(open, [&](int fd) {
+    return read_link(proc_path(tid, "fd/" + std::to_string(fd))) != "anon_inode:[eventpoll]";
+  });
+  return open.size() == 1 ? std::optional<uint64_t>(open[0]) : std::nullopt;
+}
+
+bool may_read_endless_device(Tid tid) {
+  const std::vector<int> open = list_ids(proc_path(tid, "fd"));
+  return open.size() <= kMostDescriptors &&
+         std::ranges::any_of(open, [&](int fd) { return is_endless_device(tid, fd); });
 }
 
 }  // namespace stacksnap

@@ -11,7 +11,13 @@ namespace stacksnap {
 // With arch::kStopHidesCall, the first argument is not yet true.
 std::optional<arch::FinishedCall> call_at_stop(Tid tid, const arch::RawRegisters& raw);
 
-// For arch::kStopHidesCall: the first argument of the thread's last call, which was `number`.
-std::optional<uint64_t> hidden_first_argument(Tid tid, long number);
+// For arch::kStopHidesCall: the first argument of the thread's last call, if the kernel tells it.
+std::optional<uint64_t> hidden_first_argument(Tid tid, const arch::FinishedCall& finished);
+
+// The process's epoll descriptor, if it has just one, and few enough to look through in a stop.
+std::optional<uint64_t> only_epoll_descriptor(Tid tid);
+
+// Whether the process has a device such as /dev/zero open, among as few.
+bool may_read_endless_device(Tid tid);
 
 }  // namespace stacksnap

@@ -140,6 +140,13 @@ Observer::Peek Observer::peek(Thread& thread, const Progress& before,
 bool Observer::may_stop(Thread& thread) {
   Process& process = *thread.process;
   if (process.attachment == Attachment::Never) return false;
+  if (thread.rewinder.cut_a_read()) {
+    recorder_.note(fmt::format(
+        "a stop may have cut a read of {} short, which this kernel gives no way to undo, so that "
+        "thread is stopped no more: while it runs it counts as [running]",
+        process.name));
+    return false;
+  }
   if (thread.spared) {
     recorder_.note(fmt::format(
         "a thread of {} receives with MSG_WAITALL, which a stop would cut short, so it is not "

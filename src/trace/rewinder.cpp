@@ -25,7 +25,28 @@ Address sp_of(const arch::RawRegisters& raw) {
   return arch::registers_at_stop(raw).get(arch::kSp).value_or(0);
 }
 
+// Whether it is a short read of an endless source, as far as that shows without the first argument.
+// Such a read gives way only between pages.
+bool looks_cut(Tid tid, const arch::FinishedCall& finished) {
+  constexpr uint64_t kPage = 4096;
+  const auto got = static_cast<uint64_t>(finished.result);
+  const auto& args = finished.call.args;
+  if (finished.call.number == SYS_getrandom) return got < args[1];
+  return finished.call.number == SYS_read && got < args[2] && got % kPage == 0 &&
+         may_read_endless_device(tid);
+}
+
 }  // namespace
+
+std::optional<uint64_t> Rewinder::first_argument(Tid tid, const arch::FinishedCall& finished) {
+  if (const auto first = hidden_first_argument(tid, finished)) return first;
+  if (finished.call.number != SYS_epoll_pwait || finished.result != -EINTR || epoll_unclear_) {
+    return std::nullopt;
+  }
+  const auto only = only_epoll_descriptor(tid);
+  epoll_unclear_ = !only;
+  return only;
+}
 
 void Rewinder::before_signal(Tid tid, int signal) {
   if constexpr (!arch::kStopHidesCall) return;
@@ -62,9 +83,12 @@ Remedy Rewinder::repair(Tid tid, arch::RawRegisters raw, arch::FinishedCall fini
     // A short read is repaired only on an endless device, which vouches for the first argument.
     const bool vouched = finished.result > 0 && finished.call.number != SYS_getrandom;
     const bool may_be_cut = finished.result > 0 || finished.result == -EINTR;
-    if (!may_be_cut || (doubtful && !vouched)) return Remedy::None;
-    const auto first = hidden_first_argument(tid, finished.call.number);
-    if (!first) return Remedy::None;
+    if (!may_be_cut) return Remedy::None;
+    const auto first = doubtful && !vouched ? std::nullopt : first_argument(tid, finished);
+    if (!first) {
+      cut_a_read_ = cut_a_read_ || (repair == Repair::Any && looks_cut(tid, finished));
+      return Remedy::None;
+    }
     finished.call.args[0] = *first;
   }
 

@@ -11,8 +11,9 @@
 namespace stacksnap {
 
 // On x86-64 the kernel does it all. With arch::kStopHidesCall we step the thread back ourselves,
-// in one write, and two things take care:
+// in one write, and three things take care:
 //
+// - The first argument must be found. Where it cannot be, the call is left as the stop left it.
 // - A thread that returns from a signal handler to a call looks as if it had just left that call.
 //   But its result is then real, and the first argument is lost. So nothing is repaired where a
 //   handler may be due back. Such a program has met EINTR without us.
@@ -26,6 +27,9 @@ class Rewinder {
   Remedy repair(Tid tid, arch::RawRegisters raw, arch::FinishedCall finished, Repair repair,
                 const ProcessMemory& memory, bool watched);
 
+  // Whether a stop has cut a read short that could not be made again. More stops would cut more.
+  bool cut_a_read() const { return cut_a_read_; }
+
  private:
   // A call that a handler has interrupted.
   struct Interrupted {
@@ -37,10 +41,13 @@ class Rewinder {
     arch::RawRegisters to;
   };
 
+  std::optional<uint64_t> first_argument(Tid tid, const arch::FinishedCall& finished);
   bool handler_may_be_back(Tid tid, Address sp, int64_t result, bool watched);
 
   std::vector<Interrupted> interrupted_;
   bool lost_track_ = false;
+  bool epoll_unclear_ = false;
+  bool cut_a_read_ = false;
   std::unique_ptr<Rewind> last_;
 };
 

@@ -6,13 +6,14 @@ again file by file, and that verdict stands.
 """
 
 import concurrent.futures
+import functools
 import os
 import re
 import subprocess
 import sys
 from pathlib import Path
 
-LARGEST_GROUP = 24
+LARGEST_GROUP = 16
 # What a line at the margin defines: a type, or whatever stands before its first ( = { or [.
 DEFINITION = re.compile(
     r"^(?:struct|class|enum class|enum|using) (\w+)[^;\n]*[{=]|^[a-zA-Z\[][^=(\n]*?(?<![:\w])(\w+) ?[(={\[]",
@@ -20,24 +21,42 @@ DEFINITION = re.compile(
 )
 
 
-def names_in(source):
-    found = {kind or other for kind, other in DEFINITION.findall(source.read_text())}
+@functools.cache
+def names_in(path):
+    found = {kind or other for kind, other in DEFINITION.findall(path.read_text())}
     return found - {"namespace", "stacksnap", "arch", "TEST_CASE", "static_assert"}
 
 
+@functools.cache
+def headers_of(path):
+    """Our own headers that it includes, at any depth."""
+    names = re.findall(r'^#include "(.*)"', path.read_text(), re.MULTILINE)
+    direct = {at / name for name in names for at in (Path("src"), path.parent)}
+    direct = set(filter(Path.exists, direct))
+    return direct.union(*map(headers_of, direct))
+
+
+def clash(first, second):
+    """Whether one defines a name that would change the meaning of the other."""
+
+    def spoils(one, other):
+        unseen = {other, *headers_of(other)} - headers_of(one)
+        return any(names_in(one) & names_in(path) for path in unseen)
+
+    return spoils(first, second) or spoils(second, first)
+
+
 def groups_of(sources):
-    """Two sources that define one name never share a group."""
     groups = []
     for source in sources:
-        names, top = names_in(source), source.parts[0]
-        for members, taken in groups:
-            if len(members) < LARGEST_GROUP and members[0].parts[0] == top and not taken & names:
+        for members in groups:
+            alike = members[0].parts[0] == source.parts[0] and len(members) < LARGEST_GROUP
+            if alike and not any(clash(source, member) for member in members):
                 members.append(source)
-                taken |= names
                 break
         else:
-            groups.append(([source], names))
-    return [members for members, _ in groups]
+            groups.append([source])
+    return groups
 
 
 def tidy(source, flags):
@@ -47,15 +66,26 @@ def tidy(source, flags):
     return "" if result.returncode == 0 else result.stdout or result.stderr or f"{source}: crash\n"
 
 
+def suspects(found, text, joined):
+    """The sources that the findings are in. None if any is elsewhere, or it did not compile."""
+    places = re.findall(r"^(\S+):(\d+):\d+: error:", found, re.MULTILINE)
+    if "clang-diagnostic-error" in found or any(Path(at).name != joined.name for at, _ in places):
+        return []
+    above = ("\n".join(text.split("\n")[: int(line)]) for _, line in places)
+    return sorted({Path(re.findall(r'#line 1 "(.*)"', part)[-1]) for part in above})
+
+
 def check(joined, members, flags):
     if len(members) > 1:
         # Pasted, not included: some checks look only at the main file.
         text = "".join(f'#line 1 "{member}"\n{member.read_text()}' for member in members)
         joined.write_text(text)
         folders = {f"-iquote{member.parent}" for member in members}
-        if not tidy(joined, [*flags, *folders, "-Wno-shadow"]):
+        found = tidy(joined, [*flags, *folders, "-Wno-shadow"])
+        if not found:
             return ""
-        print(f"{joined} does not pass: checking its files one by one", flush=True)
+        members = suspects(found, text, joined) or members
+        print(f"{joined} does not pass: checking {len(members)} of its files alone", flush=True)
     return "".join(tidy(member, flags) for member in members)
 
 

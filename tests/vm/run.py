@@ -43,14 +43,14 @@ def pack(folder, archive):
                    shell=True, cwd=folder, check=True)  # fmt: skip
 
 
-def guest_system(architecture):
+def guest_system(architecture, kernel):
     """A folder with the kernel, the first RAM disk and the disk. It is made once."""
-    packages = [f"linux-image-{architecture}", *PACKAGES]
+    packages = [kernel or f"linux-image-{architecture}", *PACKAGES]
     recipe = hashlib.sha256(repr([packages, DRIVERS]).encode()).hexdigest()[:8]
     system = SYSROOTS / f"{architecture}-guest-{recipe}"
     if (system / "disk").exists():
         return system
-    root = sysroot(f"{architecture}-guest", architecture, packages)
+    root = sysroot(f"{system.name}-root", architecture, packages)
     shutil.rmtree(system, ignore_errors=True)
     early = system / "early"
     (early / "bin").mkdir(parents=True)
@@ -126,11 +126,12 @@ def lay_out(early, build, compilers, script):
         (programs / name).symlink_to("/project/tests/vm/compile.sh")
 
 
-def boot(architecture, build, script):
+def boot(args, script):
     """Runs `script` in the guest as root, and returns what it printed."""
+    architecture, build = args.architecture, args.build
     machine, console, options = MACHINES[architecture]
     qemu = shutil.which(f"qemu-system-{machine}") or sys.exit(f"qemu-system-{machine} is missing")
-    system, compilers = guest_system(architecture), compilers_for(architecture)
+    system, compilers = guest_system(architecture, args.kernel), compilers_for(architecture)
     with tempfile.TemporaryDirectory(prefix="stacksnap-vm-") as name:
         scratch = Path(name)
         lay_out(shutil.copytree(system / "early", scratch / "early"), build, compilers, script)
@@ -164,15 +165,16 @@ def main():
     parser.add_argument("--build", type=Path, required=True, help="holds the guest's programs")
     parser.add_argument("--as", dest="users", action="append", choices=("root", "user", "yama"),
                         help="yama is an ordinary user under ptrace_scope 1")  # fmt: skip
+    parser.add_argument("--kernel", help="the package of another kernel than Debian's current one")
     parser.add_argument("--shell", help="run this in /project instead of the tests")
     args, rest = parser.parse_known_args()
     if args.shell:
-        boot(args.architecture, args.build, args.shell)
+        boot(args, args.shell)
         return 0
 
     users = args.users or ["root", "user", "yama"]
     script = "".join(shlex.join(["tests/vm/suite.sh", user, *rest]) + "\n" for user in users)
-    output = boot(args.architecture, args.build, script)
+    output = boot(args, script)
     counts = re.findall(r"^(\d+) passed, (\d+) failed(?:, (\d+) skipped)?$", output, re.MULTILINE)
     passed, failed, skipped = (sum(int(row[i] or 0) for row in counts) for i in range(3))
     failed += len(users) - len(counts)

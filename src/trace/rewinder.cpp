@@ -27,7 +27,7 @@ Address sp_of(const arch::RawRegisters& raw) {
 
 // Whether it is a short read of an endless source, as far as that shows without the first argument.
 // Such a read gives way only between pages.
-bool looks_cut(Tid tid, const arch::FinishedCall& finished) {
+[[maybe_unused]] bool looks_cut(Tid tid, const arch::FinishedCall& finished) {
   constexpr uint64_t kPage = 4096;
   const auto got = static_cast<uint64_t>(finished.result);
   const auto& args = finished.call.args;

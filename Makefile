@@ -23,6 +23,9 @@ LINK = $(CXX) $(CXXFLAGS) $(LDFLAGS) $(call if_unpacked,-L$(UNPACKED)/lib)
 # Not -lunwind: it would take over C++ exceptions.
 LIBS := -ldw -lelf -lunwind-ptrace -lunwind-generic -liberty -lfmt -lz -llzma -pthread
 
+# Some tests run a make or a rustc of their own, which must not get our flags.
+RUN_TESTS = MAKEFLAGS= $(PYTHON) tests/run.py
+
 SOURCES := $(sort $(wildcard src/*/*.cpp src/*/*/*.cpp))
 OBJECTS := $(SOURCES:%.cpp=$(BUILD)/%.o)
 UNIT_OBJECTS := $(patsubst %.cpp,$(BUILD)/%.o,$(sort $(wildcard tests/unit/*.cpp)))
@@ -67,7 +70,7 @@ demo: $(BUILD)/stacksnap $(BUILD)/demo
 	@echo "Open $(BUILD)/demo.svg in a browser for the flame graph."
 
 test: programs
-	$(PYTHON) tests/run.py --build $(BUILD) $(TESTS)
+	$(RUN_TESTS) --build $(BUILD) $(TESTS)
 
 bench: $(BUILD)/stacksnap
 	$(PYTHON) tests/bench/run.py --build $(BUILD) $(BENCH)

@@ -48,7 +48,7 @@ tsan:
 	+$(call with_clang,tsan,-fsanitize=thread) programs
 
 test-asan test-tsan: test-%: %
-	$(PYTHON) tests/run.py --build $(BUILD)/$* $(TESTS)
+	$(RUN_TESTS) --build $(BUILD)/$* $(TESTS)
 
 # ---- Fuzzing: tests/fuzz/NAME.cpp names the sources that it needs in its first line.
 

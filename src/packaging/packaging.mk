@@ -40,7 +40,7 @@ $(BUILD)/stacksnap-static: $(OBJECTS) $(BUILD)/src/packaging/fmt.o
 static: $(BUILD)/stacksnap-static
 
 test-static: $(BUILD)/stacksnap-static
-	STACKSNAP=$(abspath $<) $(PYTHON) tests/run.py --build $(BUILD) --exclude unit $(TESTS)
+	STACKSNAP=$(abspath $<) $(RUN_TESTS) --build $(BUILD) --exclude unit $(TESTS)
 
 deb: $(BUILD)/stacksnap
 	rm -rf $(BUILD)/deb

@@ -19,13 +19,15 @@ constexpr Duration kVisitCost = 30us;
 // How long --stop-all keeps the others waiting for a thread that is slow to stop.
 constexpr Duration kLongestHold = 20ms;
 
-// Our arrival on a CPU skids as an interrupt does. If the thread that it took off got no turn
-// during the nap, it now waits where we put it, most likely at a call.
-void note_if_jostled(Thread& thread) {
+// Only a thread that is nearly always runnable will be in the same state at a later look.
+constexpr double kAlwaysBusy = 0.9;
+
+// Our arrival on a CPU skids as an interrupt does. If the thread that it took off has had no turn
+// since, it waits where we put it, most likely at a call.
+bool is_jostled(Thread& thread) {
   const auto now = thread.read_progress();
-  if (now && now->turns == thread.before_visit.turns && now->ran_ns != thread.before_visit.ran_ns) {
-    thread.jostled = now;
-  }
+  const Progress& before = thread.before_visit;
+  return now && now->turns == before.turns && now->ran_ns != before.ran_ns;
 }
 
 }  // namespace
@@ -60,20 +62,49 @@ void Rounds::choose_visits() {
   }
 }
 
+void Rounds::nap_here() {
+  nap(Duration(std::uniform_int_distribution(30'000, 90'000)(random_)));
+  disturbed_ += kVisitCost;
+}
+
+void Rounds::observe_local(Thread& thread, const Stat* stat) {
+  if (!observer_.observe(thread, round_, stat)) return;
+  thread.stop_is_local = true;
+  displaced_.push_back(&thread);
+}
+
 // Our own timer has just taken this CPU, at a moment that no thread on it had a say in.
-void Rounds::observe_here(bool first) {
+void Rounds::observe_here(bool arrived) {
   const int here = sched_getcpu();
+  Thread* jostled = nullptr;
   std::erase_if(to_visit_, [&](Thread* thread) {
-    if (!first && thread->cpu != here) return false;
+    if (arrived && thread->cpu != here) return false;
     const auto stat = thread->sampled() ? thread->read_stat() : std::nullopt;
     if (stat && stat->cpu != here) return false;
-    if (!first && stat && stat->state() == State::Running) note_if_jostled(*thread);
-    if (observer_.observe(*thread, round_, stat ? &*stat : nullptr)) {
-      thread->stop_is_local = true;
-      displaced_.push_back(thread);
+    const bool running = stat && stat->state() == State::Running;
+    if (arrived && running && jostled == nullptr && is_jostled(*thread)) {
+      jostled = thread;
+      return true;
     }
+    // One that was reused could take the CPU, and the others would stop only after we had left.
+    // Their stops would then wake us from afar, which skids too.
+    if (running && thread->state == State::Running) thread->settled.reset();
+    observe_local(*thread, stat ? &*stat : nullptr);
     return true;
   });
+
+  if (displaced_.size() > 1 || jostled != nullptr) stops_.hold();
+  await_displaced();
+  if (jostled != nullptr) {
+    // With the others held, the turn is its own, unless another program takes it.
+    nap_here();
+    if (is_jostled(*jostled) && jostled->busy > kAlwaysBusy) {
+      jostled->jostled = jostled->read_progress();
+    }
+    observe_local(*jostled, nullptr);
+    await_displaced();
+  }
+  stops_.release();
 }
 
 void Rounds::observe_now(Thread& thread) {
@@ -93,7 +124,7 @@ void Rounds::observe_now(Thread& thread) {
 void Rounds::await_displaced() {
   if (displaced_.empty()) return;
   const Time started = Clock::now();
-  stops_.wait_for(displaced_, started + kLocalStop);
+  stops_.wait_for(displaced_, started + kLocalStop * (displaced_.size() + 1) / 2);
   disturbed_ += std::min(Clock::now() - started, kLocalStop);
   displaced_.clear();
 }
@@ -136,10 +167,8 @@ void Rounds::visit_cpus() {
     if (pin_.move_to(cpu)) {
       promptness_.note_delay(Clock::now() - started);
       // Our arrival may have been at a call. The nap is what makes the moment fair.
-      nap(Duration(std::uniform_int_distribution(30'000, 90'000)(random_)));
-      observe_here(false);
-      disturbed_ += kVisitCost;
-      await_displaced();
+      nap_here();
+      observe_here(true);
       continue;
     }
     std::erase_if(to_visit_, [&](Thread* thread) {
@@ -182,7 +211,7 @@ Duration Rounds::take(Round round, Duration late) {
     for (Thread* thread : roster_.active()) thread->active_in = round.number;
     const size_t processes = roster_.processes().size();
     proof_.begin_round(roster_);
-    observe_here(true);
+    observe_here(false);
     for (size_t i = 0; i < plain_.size(); ++i) {
       if (i % 8 == 7) stops_.serve();
       observe_now(*plain_[i]);
@@ -200,13 +229,6 @@ void Rounds::retake(Thread& thread, Round round) {
   round_ = round;
   observe_now(thread);
   await_displaced();
-}
-
-bool Rounds::awaits_prone_thread() const {
-  return std::ranges::any_of(roster_.active(), [](const Thread* thread) {
-    return thread->life.owed() > 0 && thread->life.awaited() && thread->skid.prone() &&
-           thread->crowded && !thread->ended;
-  });
 }
 
 bool Rounds::settle_owed() {

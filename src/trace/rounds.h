@@ -21,15 +21,14 @@ class Rounds {
   // Counts one thread in a round that is over.
   void retake(Thread& thread, Round round);
 
-  // Whether a thread that skids is still to stop, and waits for a CPU to do so.
-  bool awaits_prone_thread() const;
-
   // Returns whether any round is still owed to a thread.
   bool settle_owed();
 
  private:
   void choose_visits();
-  void observe_here(bool first);
+  void nap_here();
+  void observe_here(bool arrived);
+  void observe_local(Thread& thread, const Stat* stat);
   void observe_now(Thread& thread);
   void await_displaced();
   void observe_idle(Process& process);

@@ -87,19 +87,14 @@ bool Tracer::targets_gone() {
 }
 
 // Returns false if the run is to end first.
-bool Tracer::wait_until(Time deadline, Rounds* rounds) {
+bool Tracer::wait_until(Time deadline) {
   while (!interrupted_ && !targets_gone()) {
     const Time now = Clock::now();
     if (now >= deadline) return true;
     if (roster_.needs_sweep()) roster_.sweep(Time());
     // No event tells of the end of a process that we do not hold.
     const Time next = std::min(deadline, now + 250ms);
-    if (rounds != nullptr && rounds->awaits_prone_thread()) {
-      nap(std::min<Duration>(next - now, 700us));
-      stops_.serve();
-    } else {
-      stops_.wait(next);
-    }
+    stops_.wait(next);
     if (next < deadline && Clock::now() >= next) attacher_.drop_dead();
     recorder_.send();
   }
@@ -114,7 +109,7 @@ bool Tracer::sample(Rounds& rounds) {
   Duration late{};
   while (counts_.rounds != plan_.rounds) {
     const Time meant = std::min(std::max(schedule.due(), rested), end);
-    if (!wait_until(meant, &rounds)) return !interrupted_;
+    if (!wait_until(meant)) return !interrupted_;
     const Time began = Clock::now();
     late = std::max(late, began - meant);
     counts_.missed_late += schedule.skip_to(std::min(began, end));
@@ -138,7 +133,7 @@ bool Tracer::sample(Rounds& rounds) {
     const Time now = Clock::now();
     rested = now + std::min<Duration>(2 * disturbed + (now - began) / 2, 1s);
   }
-  if (plan_.duration && counts_.rounds != plan_.rounds) wait_until(end, &rounds);
+  if (plan_.duration && counts_.rounds != plan_.rounds) wait_until(end);
   return true;
 }
 

@@ -33,7 +33,7 @@ class Tracer {
   void attach_targets();
   void attach_again();
   bool sample(Rounds& rounds);
-  bool wait_until(Time deadline, Rounds* rounds);
+  bool wait_until(Time deadline);
   bool targets_gone();
   void collect_owed(Rounds& rounds);
   void leave();

@@ -1,8 +1,13 @@
 #include "app/console.h"
 
+#include <poll.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <string>
@@ -15,7 +20,23 @@ namespace {
 
 constexpr std::string_view kPrefix = "stacksnap: ";
 
-void put(const std::string& text) { std::fwrite(text.data(), 1, text.size(), stderr); }
+std::atomic<bool> impatient = false;
+
+bool told_to_end() {
+  sigset_t pending;
+  sigpending(&pending);
+  return impatient || std::ranges::any_of(std::array{SIGINT, SIGTERM, SIGHUP}, [&](int signal) {
+           return sigismember(&pending, signal) == 1;
+         });
+}
+
+// Our signals are blocked, so a write to a full pipe could keep us from ever ending.
+void put(const std::string& text) {
+  for (pollfd room{STDERR_FILENO, POLLOUT, 0}; poll(&room, 1, 50) == 0;) {
+    if (told_to_end()) return;
+  }
+  std::fwrite(text.data(), 1, text.size(), stderr);
+}
 
 bool can_redraw() {
   const char* term = std::getenv("TERM");
@@ -25,6 +46,8 @@ bool can_redraw() {
 }  // namespace
 
 void say(std::string_view text) { put(std::string(kPrefix) + clean_text(text) + '\n'); }
+
+void stop_waiting_for_stderr() { impatient = true; }
 
 ProgressLine::ProgressLine(bool wanted) : enabled_(wanted && can_redraw()) {}
 

@@ -8,6 +8,9 @@ namespace stacksnap {
 // One line, after "stacksnap: ". The text may hold a target's bytes.
 void say(std::string_view text);
 
+// From now on, a line for which stderr has no room is dropped.
+void stop_waiting_for_stderr();
+
 // A line that is drawn over and over, while we are in a terminal's foreground.
 class ProgressLine {
  public:

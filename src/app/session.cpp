@@ -114,6 +114,7 @@ void Session::take_signal(int signal) {
     }
     signalled_ = true;
     worker_.hurry();
+    stop_waiting_for_stderr();
     end_tracer();
     if (command_) command_->pass_on(signal);
   }

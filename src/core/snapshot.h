@@ -45,6 +45,7 @@ enum class Sight : uint8_t {
   Stopped,     // every register
   Peeked,      // sp, pc and the arguments of its call
   Running,     // nothing: it was running, and may not be stopped
+  InKernel,    // nothing: it works for the process inside the kernel, and has no user stack
   Unreadable,  // nothing: the kernel refused
 };
 

@@ -96,7 +96,7 @@ int Command::start_error() {
 
 void Command::pass_on(int signal) {
   put(witness_line_.get(), signal);
-  if (get(witness_line_.get()) != 1) kill(pid_, signal);
+  if (get(witness_line_.get()) != 1 || getpgid(pid_) != getpgrp()) kill(pid_, signal);
 }
 
 std::optional<int> Command::try_reap() const {

@@ -28,7 +28,7 @@ class Command {
   // Waits until it has run exec, and returns errno if that failed, or 0.
   int start_error();
 
-  // Passes on a signal that we got, unless our whole process group got it, as with Ctrl-C.
+  // Passes on a signal that we got, unless it got that too, as a member of our process group.
   void pass_on(int signal);
 
   // Once it has ended: its status as a shell would give it.

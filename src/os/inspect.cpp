@@ -82,10 +82,19 @@ bool checks_for_leaks(const ProcessMemory& memory, std::string_view auxv) {
       [&](const char* name) { return names.find(name) != std::string_view::npos; });
 }
 
+bool is_checking_for_leaks(Pid pid, Tid tid) {
+  const std::string children = read_file(task_path(pid, tid, "children")).value_or("");
+  for (std::string_view rest = children; const auto child = parse_number<Pid>(take_word(rest));) {
+    const auto stat = read_stat(*child, *child);
+    if (stat && stat->exit_signal == 0) return true;
+  }
+  return false;
+}
+
 bool lost_privilege(Pid pid) {
   const auto file = cached_stat(proc_path(pid, "exe"));
   if (!file || (file->stx_mode & (S_ISUID | S_ISGID)) == 0) return false;
-  const std::string status = read_file(proc_path(pid, "status")).value_or("");
+  const std::string status = read_status(pid);
   return ((file->stx_mode & S_ISUID) != 0 && effective_id(status, "Uid") != file->stx_uid) ||
          ((file->stx_mode & S_ISGID) != 0 && effective_id(status, "Gid") != file->stx_gid);
 }
@@ -96,8 +105,16 @@ bool is_endless_device(Tid tid, int fd) {
   return file->stx_rdev_minor == 5 || (file->stx_rdev_minor >= 7 && file->stx_rdev_minor <= 9);
 }
 
+uint64_t caught_signals(Tid tid) {
+  return status_number(read_status(tid), "SigCgt", 16).value_or(~uint64_t{0});
+}
+
+bool is_init(Pid pid) {
+  return pid == 1 || status_field(read_status(pid), "NSpid").ends_with("\t1");
+}
+
 Tid tracer_of(Tid tid) {
-  const std::string status = read_file(proc_path(tid, "status")).value_or("");
+  const std::string status = read_status(tid);
   return static_cast<Tid>(status_number(status, "TracerPid").value_or(0));
 }
 

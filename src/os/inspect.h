@@ -15,11 +15,22 @@ bool is_32_bit(std::string_view auxv);
 // program's first instruction.
 bool checks_for_leaks(const ProcessMemory& memory, std::string_view auxv);
 
+// Whether the thread has started such a check. That is done by a child which, unlike a forked
+// one, sends no signal when it exits.
+bool is_checking_for_leaks(Pid pid, Tid tid);
+
 // Whether the executable is set-user-ID or set-group-ID, to ids that the process did not get.
 bool lost_privilege(Pid pid);
 
 // Whether descriptor `fd` is /dev/zero, /dev/full, /dev/random or /dev/urandom.
 bool is_endless_device(Tid tid, int fd);
+
+// The signals that have a handler, with signal 1 in the lowest bit.
+uint64_t caught_signals(Tid tid);
+inline bool catches(Tid tid, int signal) { return (caught_signals(tid) >> (signal - 1) & 1) != 0; }
+
+// Whether it is PID 1 of its namespace, as a container's first process is.
+bool is_init(Pid pid);
 
 // The thread that traces `tid`, or 0.
 Tid tracer_of(Tid tid);

@@ -63,7 +63,7 @@ std::optional<Stat> parse_stat(std::string_view text) {
   stat.threads = parse_number<int>(fields[20]).value_or(0);
   stat.started = parse_number<uint64_t>(fields[22]).value_or(0);
   stat.stack_top = parse_number<Address>(fields[28]).value_or(0);
-  stat.blocked_signals = parse_number<uint64_t>(fields[32]).value_or(0);
+  stat.exit_signal = parse_number<int>(fields[38]).value_or(0);
   stat.cpu = parse_number<int>(fields[39]).value_or(0);
   return stat;
 }
@@ -102,6 +102,8 @@ std::optional<Whereabouts> parse_syscall(std::string_view text) {
   where.pc = next();
   return whole ? std::optional(where) : std::nullopt;
 }
+
+std::string read_status(Tid tid) { return read_file(proc_path(tid, "status")).value_or(""); }
 
 std::string_view status_field(std::string_view text, std::string_view key) {
   while (!text.empty()) {

@@ -28,7 +28,7 @@ struct Stat {
   int threads = 0;
   uint64_t started = 0;   // in clock ticks since boot
   Address stack_top = 0;  // of the main thread
-  uint64_t blocked_signals = 0;
+  int exit_signal = 0;
   int cpu = 0;
 
   bool dead() const { return letter == 'Z' || letter == 'X'; }
@@ -56,6 +56,8 @@ struct Whereabouts {
 };
 std::optional<Whereabouts> parse_syscall(std::string_view text);
 
+// /proc/TID/status; empty if it cannot be read.
+std::string read_status(Tid tid);
 // The value of "Key:" in `status` and its like, trimmed; empty if there is none.
 std::string_view status_field(std::string_view text, std::string_view key);
 // The number that the value starts with.

@@ -69,6 +69,8 @@ void Namer::name(Stacks& stacks, const Snapshot& snapshot, const Walk& walk, Sta
   frames.clear();
   if (snapshot.sight == Sight::Running) {
     frames.push_back(stacks.intern(mark("[running]")));
+  } else if (snapshot.sight == Sight::InKernel) {
+    frames.push_back(stacks.intern(mark("[kernel]")));
   } else if (!named.origin.complete) {
     frames.push_back(stacks.intern(mark("[incomplete]")));
     if (!seen) frames.push_back(stacks.intern({.name = "[unknown]"}));

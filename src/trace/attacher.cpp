@@ -39,18 +39,21 @@ Attacher::Attacher(const Plan& plan, Roster& roster, Recorder& recorder, Stops& 
 
 // Returns errno if a live thread is refused.
 int Attacher::take_in(Process& process, Tid tid, Listing& listing) {
-  const bool stay = process.attachment == Attachment::Stay;
-  if (stay) {
+  if (tid == process.pid && !is_alive(tid, tid)) return 0;
+  bool held = process.attachment == Attachment::Stay;
+  if (held) {
     // A thread that the kernel attached for us comes in by its first stop.
     if (!process.attaching && tracer_of(tid) == gettid()) return 0;
-    const int error = stops_.seize(process.pid, tid, ptrace::Reports::Births);
-    if (error != 0) return tracer_of(tid) == gettid() || !is_alive(process.pid, tid) ? 0 : error;
-  } else if (tid == process.pid && !is_alive(tid, tid)) {
-    return 0;
+    const int error = stops_.seize(process, tid, ptrace::Reports::Births);
+    // Such a latecomer can still be peeked.
+    held = error != EDEADLK;
+    if (error != 0 && held) {
+      return tracer_of(tid) == gettid() || !is_alive(process.pid, tid) ? 0 : error;
+    }
   }
   Thread* thread = roster_.find(tid);
   if (thread == nullptr) thread = &roster_.add(process, tid);
-  thread->attached = stay;
+  thread->attached = held;
   listing.grew = true;
   return 0;
 }

@@ -22,6 +22,10 @@ Reaction Life::react(const Event& event, bool stay) {
   overtaken_ = event.kind == Trap ? Repair::None : interrupt_;
   interrupt_ = Repair::None;
 
+  // The signal that cuts a read short is reported just after the read's return.
+  if (before == Phase::Live && !std::exchange(just_replayed_, false)) replays_ = 0;
+  just_replayed_ = before == Phase::Replaying;
+
   Reaction reaction;
   if (event.kind == Gone) {
     phase_ = Phase::Exiting;
@@ -66,6 +70,7 @@ Reaction Life::react(const Event& event, bool stay) {
 
 void Life::replay(Reaction& reaction) {
   phase_ = Phase::ReplayDue;
+  ++replays_;
   reaction.resume = ptrace::Resume::UntilCall;
 }
 

@@ -52,6 +52,8 @@ class Life {
   // Amends the reaction to a stop that cut a read short. The read is made again, and the thread
   // is left alone until it returns, or a long one would never finish.
   void replay(Reaction& reaction);
+  // Signals that come faster than the read can finish must not keep it from returning at all.
+  bool may_replay() const { return replays_ < 16; }
   bool replaying() const { return phase_ == Phase::ReplayDue || phase_ == Phase::Replaying; }
 
   bool group_stopped() const { return phase_ == Phase::GroupStopped; }
@@ -63,6 +65,8 @@ class Life {
   Phase phase_ = Phase::Live;
   Repair interrupt_ = Repair::None;  // of the interrupt that is under way
   Repair overtaken_ = Repair::None;  // of one that another stop answered: its trap may yet come
+  int replays_ = 0;                  // of one read
+  bool just_replayed_ = false;
   std::vector<Round> owed_;
 };
 

@@ -3,9 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <bit>
-#include <cerrno>
 
+#include "os/inspect.h"
 #include "trace/repair.h"
 
 namespace stacksnap {
@@ -26,7 +25,8 @@ Observer::Observer(const Plan& plan, Roster& roster, Recorder& recorder, Stops& 
 // Keeps its name up to date. Returns whether it is to be counted.
 bool Observer::admit(Thread& thread, const Stat* stat) {
   if (!plan_.names) return true;
-  if (stat != nullptr && (stat->name != thread.name || thread.name.empty())) {
+  if (stat != nullptr && (stat->name != thread.name || !thread.judged)) {
+    thread.judged = true;
     thread.name = stat->name;
     thread.selected = is_chosen(plan_.threads, thread);
     counts_.chosen += thread.selected ? 1 : 0;
@@ -94,7 +94,7 @@ Observer::Peek Observer::peek(Thread& thread, const Progress& before,
 
   const bool usable = where && where->sp != 0;
   const auto stat = plan_.states || !usable ? thread.read_stat() : std::nullopt;
-  if (!usable && (!stat || stat->dead() || where)) {
+  if (!usable && (!stat || stat->dead() || (where && !thread.in_kernel))) {
     // It has exited, or is about to. If we are attached, an event will say so.
     if (!stat || !thread.attached) roster_.vanished(thread);
     return Peek::Gone;
@@ -139,7 +139,8 @@ Observer::Peek Observer::peek(Thread& thread, const Progress& before,
 
 bool Observer::may_stop(Thread& thread) {
   Process& process = *thread.process;
-  if (process.attachment == Attachment::Never) return false;
+  if (thread.cpu < 0) thread.read_stat();
+  if (process.attachment == Attachment::Never || thread.in_kernel) return false;
   if (thread.rewinder.cut_a_read()) {
     recorder_.note(fmt::format(
         "a stop may have cut a read of {} short, which this kernel gives no way to undo, so that "
@@ -157,9 +158,8 @@ bool Observer::may_stop(Thread& thread) {
   const Program& program = process.program(thread.tid);
   if (program.is_32_bit()) return false;
   if (!program.checks_for_leaks()) return true;
-  // The leak check blocks most signals just before it attaches to its own threads.
-  const auto stat = thread.read_stat();
-  return stat && std::popcount(stat->blocked_signals) < 16;
+  return !is_checking_for_leaks(process.pid, process.pid) &&
+         (thread.tid == process.pid || !is_checking_for_leaks(process.pid, thread.tid));
 }
 
 bool Observer::stop(Thread& thread, Round round) {
@@ -184,6 +184,10 @@ bool Observer::observe(Thread& thread, Round round, const Stat* stat) {
   std::optional<Stat> read;
   if (stat == nullptr && (plan_.names || plan_.states)) read = thread.read_stat();
   if (read) stat = &*read;
+  if (plan_.names && !thread.attached && (stat == nullptr || stat->dead())) {
+    roster_.vanished(thread);
+    return false;
+  }
   if (!admit(thread, stat) || defer(thread, round)) return false;
 
   // A thread that wakes during each of these has no long timeout for a stop to disturb.

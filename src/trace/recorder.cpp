@@ -110,7 +110,7 @@ void Recorder::record(Thread& thread, std::unique_ptr<Snapshot> snapshot,
 
 void Recorder::record_unseen(Thread& thread, Sight why, std::span<const Round> rounds) {
   thread.settled.reset();
-  record(thread, develop(thread, why, true), rounds);
+  record(thread, develop(thread, thread.in_kernel ? Sight::InKernel : why, true), rounds);
 }
 
 void Recorder::send() {
@@ -128,7 +128,7 @@ std::vector<Hint> Recorder::take_hints() {
     Thread* thread = roster_.find(hint.tid);
     if (thread == nullptr) continue;
     thread->extent.learn(hint);
-    if (hint.cut && thread->extent.can_grow()) roster_.unsettle(*thread);
+    if (hint.cut && (hint.provisional || thread->extent.can_grow())) roster_.unsettle(*thread);
   }
   return again;
 }

@@ -70,6 +70,8 @@ uint64_t vector_size(const ProcessMemory& memory, Address vector, uint64_t count
   return size;
 }
 
+}  // namespace
+
 bool is_short_endless_read(Tid tid, const arch::FinishedCall& finished,
                            const ProcessMemory& memory) {
   if (finished.result <= 0) return false;
@@ -94,8 +96,6 @@ bool is_short_endless_read(Tid tid, const arch::FinishedCall& finished,
       return false;
   }
 }
-
-}  // namespace
 
 Remedy remedy_for(Tid tid, const arch::FinishedCall& finished, Repair repair,
                   const ProcessMemory& memory) {

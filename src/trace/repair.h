@@ -13,6 +13,9 @@ enum class Remedy {
   Replay,   // it read less than was asked from a source that has no end
 };
 
+bool is_short_endless_read(Tid tid, const arch::FinishedCall& finished,
+                           const ProcessMemory& memory);
+
 Remedy remedy_for(Tid tid, const arch::FinishedCall& finished, Repair repair,
                   const ProcessMemory& memory);
 

@@ -6,8 +6,7 @@
 #include <cerrno>
 #include <cstring>
 
-#include "os/fd.h"
-#include "os/procfs.h"
+#include "os/inspect.h"
 #include "os/ptrace.h"
 #include "os/stopped_call.h"
 
@@ -15,11 +14,6 @@ namespace stacksnap {
 namespace {
 
 constexpr uint64_t bit_of(int signal) { return uint64_t{1} << (signal - 1); }
-
-uint64_t caught_signals(Tid tid) {
-  const std::string status = read_file(proc_path(tid, "status")).value_or("");
-  return status_number(status, "SigCgt", 16).value_or(~uint64_t{0});
-}
 
 Address sp_of(const arch::RawRegisters& raw) {
   return arch::registers_at_stop(raw).get(arch::kSp).value_or(0);
@@ -52,7 +46,7 @@ void Rewinder::before_signal(Tid tid, int signal) {
   if constexpr (!arch::kStopHidesCall) return;
   auto raw = ptrace::registers(tid);
   auto finished = raw ? call_at_stop(tid, *raw) : std::nullopt;
-  if (!finished || (caught_signals(tid) & bit_of(signal)) == 0) return;
+  if (!finished || !catches(tid, signal)) return;
 
   if (const auto last = std::move(last_); last && std::memcmp(&last->to, &*raw, sizeof *raw) == 0) {
     ptrace::set_registers(tid, last->from);

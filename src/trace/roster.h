@@ -39,6 +39,8 @@ class Roster {
 
   void clear();
 
+  bool has_threads() const { return !by_tid_.empty(); }
+  // With no process either that may yet turn out to have some.
   bool empty() const;
   // Both may grow while they are walked, so walk them by index.
   const std::vector<std::unique_ptr<Process>>& processes() const { return processes_; }

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 
 #include "os/inspect.h"
 #include "os/scheduler.h"
@@ -19,6 +20,22 @@ using Kind = Event::Kind;
 
 // A thread on a CPU stops well within this.
 constexpr Duration kQuickStop = 60us;
+
+// While it is traced, a namespace's init is immune even to its own crash, and would fault for ever.
+bool must_die_untraced(Process& process, const Event& event) {
+  constexpr int kFaults[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP};
+  if (std::ranges::count(kFaults, event.signal) == 0) return false;
+  if (!process.is_init) process.is_init = is_init(process.pid);
+  return process.is_init == true && !catches(event.tid, event.signal);
+}
+
+// An exec waits for its siblings to die, and a seize waits for the exec. If the siblings then
+// stopped to report their exit, nobody could resume them.
+bool seize_could_deadlock(const Process& process, Tid tid) {
+  return process.exits_reported && std::ranges::any_of(process.threads, [&](const auto& thread) {
+           return thread->tid != tid && thread->reports_exit && thread->attached && !thread->ended;
+         });
+}
 
 }  // namespace
 
@@ -36,8 +53,9 @@ bool Stops::stays_with(Process& process) {
   return process.attachment == Attachment::Stay;
 }
 
-int Stops::seize(Pid pid, Tid tid, ptrace::Reports reports) {
-  seizing_pid_ = pid;
+int Stops::seize(const Process& process, Tid tid, ptrace::Reports reports) {
+  if (seize_could_deadlock(process, tid)) return EDEADLK;
+  seizing_pid_ = process.pid;
   seizing_tid_ = tid;
   const int error = ptrace::seize(tid, reports);
   seizing_tid_ = 0;
@@ -46,7 +64,8 @@ int Stops::seize(Pid pid, Tid tid, ptrace::Reports reports) {
 
 bool Stops::request(Thread& thread, Round round) {
   const Pid pid = thread.process->pid;
-  if (const int error = thread.attached ? 0 : seize(pid, thread.tid, ptrace::Reports::Exec)) {
+  if (const int error =
+          thread.attached ? 0 : seize(*thread.process, thread.tid, ptrace::Reports::Exec)) {
     const auto stat = thread.read_stat();
     if (error == EPERM && stat && !stat->dead() && !std::exchange(thread.process->refused, true)) {
       recorder_.note(explain_refusal(pid, thread.tid, error));
@@ -134,7 +153,7 @@ void Stops::release() {
 
 // A new thread's first stop and its parent's report of it come in either order.
 Thread* Stops::adopt(Tid tid) {
-  const std::string status = read_file(proc_path(tid, "status")).value_or("");
+  const std::string status = read_status(tid);
   const auto pid = static_cast<Pid>(status_number(status, "Tgid").value_or(0));
   if (pid == 0 || status_number(status, "TracerPid") != static_cast<uint64_t>(gettid())) {
     return nullptr;
@@ -152,7 +171,9 @@ Thread* Stops::adopt(Tid tid) {
 Thread* Stops::after_exec(const Event& event) {
   Thread* thread = roster_.find(event.other);
   if (thread == nullptr) thread = roster_.find(event.tid);
-  if (thread == nullptr) thread = adopt(event.tid);
+  Process* known = roster_.find_process(event.tid);
+  if (thread == nullptr)
+    thread = known != nullptr ? &roster_.add(*known, event.tid) : adopt(event.tid);
   if (thread == nullptr) return nullptr;
 
   Process& process = *thread->process;
@@ -168,9 +189,11 @@ Thread* Stops::after_exec(const Event& event) {
   process.launching = false;
   process.named_round = 0;
   process.loaded = std::make_unique<Program>(process.pid, event.tid);
+  process.exits_reported = false;
   if (const auto stat = thread->name.empty() ? std::nullopt : thread->read_stat()) {
     thread->name = stat->name;
   }
+  thread->judged = false;
   if (geteuid() != 0 && lost_privilege(process.pid)) {
     recorder_.note(fmt::format(
         "{} is set-user-ID or set-group-ID, and under a tracer it runs without that privilege; "
@@ -206,8 +229,14 @@ void Stops::apply_repair(Thread& thread, const arch::RawRegisters& raw,
                          const arch::FinishedCall& finished, Reaction& reaction) {
   thread.spared = thread.spared || is_fragile(finished.call);
   Process& process = *thread.process;
-  const Remedy remedy = thread.rewinder.repair(thread.tid, raw, finished, reaction.repair,
-                                               process.program(thread.tid).memory(),
+  const ProcessMemory& memory = process.program(thread.tid).memory();
+  // Such a read has no timeout, and without us only a signal with a handler would cut it short.
+  if (reaction.repair == Repair::Untimed && thread.life.may_replay() &&
+      is_short_endless_read(thread.tid, finished, memory) &&
+      (reaction.signal == 0 || !catches(thread.tid, reaction.signal))) {
+    reaction.repair = Repair::Any;
+  }
+  const Remedy remedy = thread.rewinder.repair(thread.tid, raw, finished, reaction.repair, memory,
                                                process.attachment == Attachment::Stay);
   if (remedy == Remedy::Replay) thread.life.replay(reaction);
 }
@@ -215,11 +244,11 @@ void Stops::apply_repair(Thread& thread, const arch::RawRegisters& raw,
 void Stops::resume(Thread& thread, const Reaction& reaction, bool requested) {
   const ptrace::Resume how = reaction.resume.value_or(ptrace::Resume::Continue);
   thread.attached = how != ptrace::Resume::Detach;
-  // Not while we attach: an exec then waits for its siblings to die, and our seize for the exec,
-  // so nobody could resume them from their last stop.
+  // Not while there are threads still to be seized.
   if (!thread.reports_exit && thread.process->attachment == Attachment::Stay &&
       !thread.process->attaching) {
     thread.reports_exit = ptrace::set_reports(thread.tid, ptrace::Reports::Exits);
+    thread.process->exits_reported = true;
   }
   if (holding_ && requested) {
     held_.push_back({thread.tid, how, reaction.signal});
@@ -232,6 +261,7 @@ void Stops::handle_stop(Thread& thread, const Event& event) {
   const Time noticed = Clock::now();
   Process& process = *thread.process;
   const bool requested = thread.life.awaited() && thread.interrupted_at != Time();
+  if (must_die_untraced(process, event)) process.attachment = Attachment::Briefly;
   Reaction reaction = thread.life.react(event, stays_with(process));
   const bool wanted = !reaction.counted.empty();
   roster_.unsettle(thread);

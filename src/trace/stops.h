@@ -16,8 +16,8 @@ class Stops {
   // Whether we stay attached. A process that needs ptrace for itself is let go at its next stop.
   bool stays_with(Process& process);
 
-  // Returns 0 or errno.
-  int seize(Pid pid, Tid tid, ptrace::Reports reports);
+  // Returns 0 or errno, which is EDEADLK if it is too late to seize in this process.
+  int seize(const Process& process, Tid tid, ptrace::Reports reports);
   // Any thread: the process and the thread that seize() is at, or zeros.
   std::pair<Pid, Tid> seizing() const { return {seizing_pid_, seizing_tid_}; }
 

@@ -20,8 +20,6 @@ namespace {
 
 constexpr uint64_t kKernelThread = 0x200000;
 
-std::string status_of(Tid tid) { return read_file(proc_path(tid, "status")).value_or(""); }
-
 // Whether the real, effective and saved ids on a line of `status` are all `id`.
 bool has_only(std::string_view ids, unsigned id) {
   for (int i = 0; i < 3; ++i) {
@@ -74,7 +72,7 @@ std::string describe_process(Pid pid) {
 }
 
 Pid resolve_target(Tid id) {
-  const auto pid = static_cast<Pid>(status_number(status_of(id), "Tgid").value_or(0));
+  const auto pid = static_cast<Pid>(status_number(read_status(id), "Tgid").value_or(0));
   const auto stat = read_stat(pid, pid);
   if (!stat && access("/proc/self/stat", F_OK) != 0) {
     throw Error("/proc is not mounted here; mount it with: mount -t proc proc /proc");
@@ -131,8 +129,8 @@ std::string explain_refusal(Pid pid, Tid tid, int error) {
   };
   if (error == ESRCH || error == ENOENT) return because("it has just exited");
 
-  const std::string status = status_of(tid);
-  const std::string ours = status_of(getpid());
+  const std::string status = read_status(tid);
+  const std::string ours = read_status(getpid());
   const uint64_t our_rights = status_number(ours, "CapEff", 16).value_or(0);
   const bool privileged = (our_rights >> CAP_SYS_PTRACE & 1) != 0;
   const bool same_user = has_only(status_field(status, "Uid"), getuid()) &&
@@ -141,7 +139,8 @@ std::string explain_refusal(Pid pid, Tid tid, int error) {
       parse_number<int>(trim(read_file("/proc/sys/kernel/yama/ptrace_scope").value_or("0")));
 
   if (const Tid tracer = tracer_of(tid); tracer != 0 && (privileged || same_user)) {
-    const auto holder = static_cast<Pid>(status_number(status_of(tracer), "Tgid").value_or(tracer));
+    const auto holder =
+        static_cast<Pid>(status_number(read_status(tracer), "Tgid").value_or(tracer));
     return because(fmt::format("it is already traced by {}; end that tracer, or use --no-stop",
                                describe_process(holder)));
   }

@@ -35,7 +35,9 @@ std::optional<Whereabouts> Thread::read_whereabouts() {
 std::optional<Stat> Thread::read_stat() {
   const auto text = stat_file.read(process->pid, tid);
   auto stat = text ? parse_stat(*text) : std::nullopt;
+  constexpr uint64_t kIoWorker = 0x10;
   if (stat) cpu = stat->cpu;
+  if (stat) in_kernel = (stat->flags & kIoWorker) != 0;
   return stat;
 }
 

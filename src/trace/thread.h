@@ -34,6 +34,8 @@ struct Thread {
   uint64_t serial = 0;
   std::string name;
   std::optional<Call> asleep_in;  // at the last look
+  bool judged = false;            // `selected` goes with its name
+  bool in_kernel = false;         // it is one of io_uring's workers, which have no user stack
   bool attached = false;
   bool reports_exit = false;
   bool spared = false;  // it was seen in a call that a stop would break
@@ -79,8 +81,10 @@ struct Process {
   bool counted = false;
   bool refused = false;  // a stop was, and the user has been told
   bool attaching = false;
-  bool launching = false;  // our own child, which is not sampled before its exec
-  bool relist = false;     // its threads may not be those that we know
+  bool launching = false;       // our own child, which is not sampled before its exec
+  bool exits_reported = false;  // by some thread
+  std::optional<bool> is_init;
+  bool relist = false;  // its threads may not be those that we know
   std::vector<std::unique_ptr<Thread>> threads;
   size_t idle_threads = 0;
 

@@ -82,7 +82,7 @@ void Tracer::attach_again() {
 
 bool Tracer::targets_gone() {
   if (command_ != nullptr) return stops_.command_exited();
-  if (roster_.empty()) attacher_.refresh(0);
+  if (!roster_.has_threads()) attacher_.refresh(0);
   return roster_.empty();
 }
 

@@ -1,5 +1,6 @@
 """However a run ends, everything is written and the target runs on."""
 
+import fcntl
 import os
 import random
 import signal
@@ -39,10 +40,21 @@ class Ending(Case):
         run.wait()
         self.assert_free(target)
 
+    def test_a_signal_while_stderr_is_a_full_pipe(self):
+        target = self.start(build("crowd.c"), 1, 0)
+        ends = os.pipe()
+        for end in ends:
+            self.addCleanup(os.close, end)
+        os.write(ends[1], bytes(fcntl.fcntl(ends[1], fcntl.F_GETPIPE_SZ)))
+        run = Run(self, "-p", target.pid, stderr=ends[1])
+        run.see("doze")
+        self.assertGreater(run.end(signal.SIGTERM).count("doze"), 0)
+
     def test_the_target_exits(self):
-        for mode in [], ["--no-follow"], ["--no-stop"], ["--no-stop", "-F", 0.001]:
+        for mode in [], ["--no-follow"], ["--no-stop"], ["--no-stop", "-F", 0.001], ["--no-follow", "-t"]:
             target = self.start(build("crowd.c"), 2, 0)
-            run = Run(self, "-p", target.pid, *mode)
+            chosen = threads(target.pid)[-1:] if "-t" in mode else []
+            run = Run(self, "-p", target.pid, *mode, *chosen)
             run.see("doze")
             target.send()
             profile = run.wait()

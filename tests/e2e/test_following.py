@@ -6,8 +6,8 @@ import subprocess
 from pathlib import Path
 
 from harness import PATIENCE, STACKSNAP, Case, build, need_attach, parse_folded, state, status
-from harness import wait_for
-from live import FEW_FILES, Run, is_traced
+from harness import threads, wait_for
+from live import FEW_FILES, Run, is_traced, switches
 
 
 class Following(Case):
@@ -45,6 +45,15 @@ class Following(Case):
         roots = {stack[0] for stack in run.wait().stacks if "doze" in stack}
         self.assertEqual(roots, {"crowd"})
         self.assertTrue(any(stack[0] == "sh" and stack[-1] == "read" for stack in run.stacks()))
+
+    def test_a_thread_is_chosen_again_after_an_exec(self):
+        script = 'read -r line; exec "$0" 0 0'
+        run = Run(self, "-t", "^crowd$", "--", "sh", "-c", script, build("crowd.c"))
+        wait_for(lambda: switches(threads(run.process.pid)[-1])[0] > 20, "some rounds")
+        run.process.send()
+        run.see("main", times=3)
+        run.process.send()
+        self.assertEqual({stack[0] for stack in run.wait().stacks}, {"crowd"})
 
     def test_children_to_any_depth_and_orphans(self):
         script = """(sh -c '("$0" 1 0 <&3 &) ' "$0") 3<&0; exec sleep 1000"""
@@ -139,6 +148,13 @@ class Commands(Case):
                 run.process.send()
                 run.wait(9)
                 self.assertEqual(run.process.stdout.read(), b"")
+
+    def test_ctrl_c_reaches_a_command_that_left_our_group(self):
+        run = Run(self, "-o", self.dir / "out", "--", "setsid", "cat", stdout=subprocess.PIPE)
+        run.process.send("there")
+        run.process.expect("there")
+        os.killpg(run.process.pid, signal.SIGINT)
+        run.wait(128 + signal.SIGINT)
 
     def test_a_daemon_is_left_behind(self):
         note = self.dir / "pid"

@@ -1,10 +1,11 @@
 """The target's calls, signals and job control behave as they do alone."""
 
+import ctypes
 import os
 import signal
 from pathlib import Path
 
-from harness import PATIENCE, STACKSNAP, Case, build, need_root, state, threads, wait_for
+from harness import PATIENCE, STACKSNAP, Case, build, need, need_root, state, threads, wait_for
 from live import Run, ask, is_traced
 
 
@@ -60,6 +61,16 @@ class Harmless(Case):
             profile = self.profile("-F", 1000, "--", *command, env={**os.environ, "LC_ALL": "C"})
             self.assertIn(f"{count}+0 records in", profile.stderr)
             self.assertGreater(profile.count("read"), 0)
+
+    def test_an_ignored_signal_does_not_cut_a_read_short(self):
+        target, run = self.busy("getrandom", "-F", 20, rounds=1)
+        reader = threads(target.pid)[-1]
+        for _ in range(10):
+            calls, _ = ask(target)
+            ctypes.CDLL(None).tgkill(target.pid, reader, signal.SIGWINCH)
+            wait_for(lambda: ask(target)[0] > calls + 1, "progress")
+        run.end()
+        self.assertEqual(ask(target)[1], 0)
 
     def test_programs_with_a_leak_check_pass(self):
         for flags in ["address"], ["address", "-static-libasan"], ["leak"]:
@@ -181,6 +192,19 @@ class OddStates(Case):
             wait_for(lambda: len({stack[0] for stack in run.stacks()}) > 50, "further lives")
             run.end()
         self.assertIsNone(target.poll())
+
+    def test_a_namespaces_init_dies_of_its_crash(self):
+        need_root()
+        command = [need("unshare"), "-pf", build("odd_state.c"), "crash"]
+        self.stacksnap("--", *command, status=128 + signal.SIGSEGV, cwd=self.dir)
+
+    def test_a_worker_of_io_uring(self):
+        target = self.spawn(build("odd_state.c"), "uring")
+        if target.line() != "ready" or len(threads(target.pid)) != 3:
+            self.skipTest("this kernel gives io_uring no thread in the process")
+        for mode in [], ["--no-follow"]:
+            profile = self.profile("-p", target.pid, "-n", 10, *mode)
+            self.assertEqual((profile.count("[kernel]"), profile.stats["threads"]), (10, 3))
 
     def test_thread_churn(self):
         target = self.odd("churn")

@@ -1,7 +1,9 @@
 // odd_state KIND [PROGRAM ARG...]: a spinning thread, beside a thread that is in an odd state.
+#include <linux/io_uring.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 
 #include "target.h"
 
@@ -66,6 +68,13 @@ static void start(void* (*body)(void*), int count) {
   for (pthread_t thread; count > 0; --count) pthread_create(&thread, NULL, body, NULL);
 }
 
+// The kernel adds a thread of its own, to poll the ring.
+static void start_ring(void) {
+  struct io_uring_params settings = {.flags = IORING_SETUP_SQPOLL, .sq_thread_idle = 50};
+  say(syscall(SYS_io_uring_setup, 4, &settings) >= 0 ? "ready" : "no io_uring");
+  for (;;) pause();
+}
+
 static int is(const char* kind) { return strcmp(arguments[1], kind) == 0; }
 
 int main(int argc, char** argv) {
@@ -80,6 +89,8 @@ int main(int argc, char** argv) {
   start(is("relay") ? relay : spinner, 1);
   if (is("vfork")) vfork_parent();
   if (is("thread-exec")) start(exec_at_word, 1);
+  if (is("uring")) start_ring();
+  if (is("crash")) *(volatile int*)(intptr_t)argc = 0;
   if (is("churn")) start(churner, 2);
   if (!is("thread-exec")) ready();
   if (is("main-exits")) pthread_exit(NULL);

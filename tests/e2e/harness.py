@@ -24,6 +24,11 @@ CACHE = Path(os.environ.get("STACKSNAP_TARGETS", ROOT / "build" / "targets")).re
 PATIENCE = float(os.environ.get("STACKSNAP_PATIENCE", "60"))
 NOBODY = 65534
 
+# A shell's `&` and nohup leave these ignored, and every target would inherit that.
+for _number in signal.SIGINT, signal.SIGQUIT, signal.SIGHUP:
+    if signal.getsignal(_number) == signal.SIG_IGN:
+        signal.signal(_number, signal.SIG_DFL)
+
 
 def need(tool, *places):
     """The path of a tool. Skips the test if it is missing."""

@@ -15,6 +15,12 @@ class Schedule {
   Time due() const { return due_; }
   Duration period() const { return Duration(static_cast<int64_t>(period_ns_)); }
 
+  // Lays the slots anew.
+  void restart(Time start) {
+    start_ = start;
+    choose(slot_);
+  }
+
   // Brings the first round forward, for a start that the target cannot be in step with.
   void begin_at_once() { due_ = start_; }
 

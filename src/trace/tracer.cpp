@@ -104,10 +104,10 @@ bool Tracer::wait_until(Time deadline) {
 // Returns whether the run is over.
 bool Tracer::sample(Rounds& rounds) {
   Schedule& schedule = *schedule_;
-  const Time end = plan_.duration ? started_ + *plan_.duration : Time::max();
   Time rested;
   Duration late{};
   while (counts_.rounds != plan_.rounds) {
+    const Time end = plan_.duration ? started_ + *plan_.duration : Time::max();
     const Time meant = std::min(std::max(schedule.due(), rested), end);
     if (!wait_until(meant)) return !interrupted_;
     const Time began = Clock::now();
@@ -129,11 +129,18 @@ bool Tracer::sample(Rounds& rounds) {
                     std::exchange(late, {}));
     roster_.sweep(began - kIdleAfter);
     stops_.serve();
+    // The first round opens each thread's files and reads every stack. It is part of attaching,
+    // so it costs the second no slot.
+    if (counts_.rounds == 1 && counts_.missed() == 0 && Clock::now() > schedule.due()) {
+      started_ = Clock::now() - schedule.period();
+      schedule.restart(started_);
+      continue;
+    }
     // Whatever the rate, the target gets most of its own time, and others some of our CPU.
     const Time now = Clock::now();
     rested = now + std::min<Duration>(2 * disturbed + (now - began) / 2, 1s);
   }
-  if (plan_.duration && counts_.rounds != plan_.rounds) wait_until(end);
+  if (plan_.duration && counts_.rounds != plan_.rounds) wait_until(started_ + *plan_.duration);
   return true;
 }
 

@@ -30,10 +30,10 @@ END
 gzip -9n "$docs/changelog" "$docs/README.md" "$root/usr/share/man/man1/stacksnap.1"
 strip --remove-section=.comment --remove-section=.note "$root/usr/bin/stacksnap"
 
+mkdir "$root/DEBIAN"
 # dpkg-shlibdeps wants the file, but reads nothing in it.
 : >debian/control
 depends=$(dpkg-shlibdeps -O "$root/usr/bin/stacksnap")
-mkdir "$root/DEBIAN"
 cat >"$root/DEBIAN/control" <<END
 Package: stacksnap
 Version: $version

@@ -103,10 +103,10 @@ check() {
   found=true
   while read -r header library debian fedora; do
     printf '#if !__has_include(<%s>)\n#error\n#endif\n' "$header" >"$scratch/header.cpp"
-    if ! "$@" -E "$scratch/header.cpp" >/dev/null 2>&1; then
+    if ! "$@" -w -E "$scratch/header.cpp" >/dev/null 2>&1; then
       missing="<$header>"
     elif [ "$library" != - ] &&
-      ! "$@" -o "$scratch/probe" "$scratch/probe.o" "-l$library" >/dev/null 2>&1; then
+      ! "$@" -w -o "$scratch/probe" "$scratch/probe.o" "-l$library" >/dev/null 2>&1; then
       missing=lib$library
     else
       continue

@@ -19,7 +19,7 @@ if [ $# = 0 ]; then
       set -- $basics unit test_harmless.Harmless test_restarts test_unwind.Places \
         Builds.test_gcc Builds.test_static Builds.test_clang test_waits.Calls three_way \
         every_kind_of_lock sleeping_bash a_vfork_parent exec_from_another --exclude leak_check
-      # Its recent kernels lose what the repair of reads needs: name those tests, with run.py --kernel.
+      # Its recent kernels lose what a repair of reads needs: try those with run.py --kernel.
       # And its stop moves eu-stack back by one instruction.
       [ "$(uname -m)" != aarch64 ] ||
         set -- "$@" --exclude dd_copies --exclude getrandom --exclude cut_a_read \

@@ -22,19 +22,20 @@ class Following(Case):
         self.assertLess(faults, 0.02 * stats["samples"])
 
     def test_the_cost_of_a_child_is_given_back(self):
-        script = 'while read -r line; do "$0" 1000 0; done'
-        env = {**os.environ, "ASAN_OPTIONS": "quarantine_size_mb=0"}
+        script = 'while read -r line; do "$0" 500 0; done'
+        env = {**os.environ, "ASAN_OPTIONS": "quarantine_size_mb=0:thread_local_quarantine_size_kb=0"}
         command = ["--", "sh", "-c", script, build("brood.c")]
         options = {"wrapper": FEW_FILES, "stdout": subprocess.PIPE, "env": env}
         run = Run(self, "-F", 1000, "-o", self.dir / "out", *command, **options)
         sizes = []
-        for _ in range(3):
+        for _ in range(4):
             run.process.send()
             run.process.line()
             sizes.append(int(status(run.process.pid)["RssAnon"].split()[0]))
         run.process.stdin.close()
-        self.assertEqual(run.wait().stats["processes"], 3004)
-        self.assertLess(sizes[2] - sizes[1], 1000)
+        self.assertEqual(run.wait().stats["processes"], 2005)
+        # Caches fill in steps, but a leak of 1 KB for each child would show in every batch.
+        self.assertLess(min(after - before for before, after in zip(sizes, sizes[1:])), 500)
 
     def test_samples_before_an_exec_keep_the_old_name(self):
         run = Run(self, "--", "sh", "-c", 'read -r line; exec "$0" 1 0', build("crowd.c"))

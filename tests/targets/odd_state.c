@@ -8,8 +8,10 @@
 #include "target.h"
 
 static char** arguments;
+static volatile int spinning;
 
 FRAME static void* spinner(void* unused) {
+  spinning = 1;
   for (;;) burn(1000);
   return unused;
 }
@@ -87,6 +89,7 @@ int main(int argc, char** argv) {
     idle(NULL);
   }
   start(is("relay") ? relay : spinner, 1);
+  while (!is("relay") && !spinning) sched_yield();
   if (is("vfork")) vfork_parent();
   if (is("thread-exec")) start(exec_at_word, 1);
   if (is("uring")) start_ring();

@@ -45,16 +45,26 @@ Promptness::Promptness() {
   // Whoever set a policy or a niceness for us meant it.
   may_hurry_ = sched_getscheduler(0) == SCHED_OTHER && getpriority(PRIO_PROCESS, 0) == 0;
   if (may_hurry_) set_policy(SCHED_OTHER);
+  if (may_hurry_ && machine_is_full()) hurry();
+}
+
+bool Promptness::machine_is_full() const {
+  static const long cpus = sysconf(_SC_NPROCESSORS_ONLN);
+  return run_queue_.length() > cpus;
+}
+
+void Promptness::hurry() {
+  may_hurry_ = set_policy(SCHED_FIFO);
+  hurry_until_ = Clock::now() + span_;
+  span_ = std::min<Duration>(2 * span_, std::chrono::minutes(1));
 }
 
 void Promptness::note_delay(Duration delay) {
   constexpr Duration kTooLate = std::chrono::microseconds(400);
   if (!may_hurry_) return;
-  if (!hurry_until_ && delay > kTooLate) {
-    may_hurry_ = set_policy(SCHED_FIFO);
-    hurry_until_ = Clock::now() + span_;
-    span_ = std::min<Duration>(2 * span_, std::chrono::minutes(1));
-  } else if (hurry_until_ && Clock::now() > *hurry_until_) {
+  if (!hurry_until_) {
+    if (delay > kTooLate) hurry();
+  } else if (Clock::now() > *hurry_until_ && !machine_is_full()) {
     set_policy(SCHED_OTHER);
     hurry_until_.reset();
   }

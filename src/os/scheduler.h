@@ -10,6 +10,16 @@
 
 namespace stacksnap {
 
+// The threads that are running or runnable on the whole machine, the caller among them.
+class RunQueue {
+ public:
+  RunQueue();
+  std::optional<int> length() const;
+
+ private:
+  Fd loadavg_;
+};
+
 // Gets the thread that made it exact timers, and a quick turn on a CPU.
 class Promptness {
  public:
@@ -21,6 +31,10 @@ class Promptness {
   void note_delay(Duration delay);
 
  private:
+  bool machine_is_full() const;
+  void hurry();
+
+  RunQueue run_queue_;
   bool may_hurry_ = false;
   std::optional<Time> hurry_until_;
   Duration span_ = std::chrono::seconds(1);
@@ -44,16 +58,6 @@ class CpuPin {
  private:
   cpu_set_t allowed_{};
   bool pinned_ = false;
-};
-
-// The threads that are running or runnable on the whole machine, the caller among them.
-class RunQueue {
- public:
-  RunQueue();
-  std::optional<int> length() const;
-
- private:
-  Fd loadavg_;
 };
 
 // The sum of Progress::ran_ns over every thread that the process has or had.

@@ -298,8 +298,9 @@ void Stops::handle_stop(Thread& thread, const Event& event) {
 
   if (requested && event.kind == Kind::Trap && thread.state == State::Running) {
     if (thread.stop_is_local) {
-      thread.skid.stopped_locally();
-    } else {
+      // A remote stop would not shorten the pause of one that queues anyway, so few are tried.
+      if (!thread.crowded || thread.progress.turns % 8 == 0) thread.skid.stopped_locally();
+    } else if (finished || !slow) {  // one that was not on its CPU shows nothing of skid
       counts_.skidded += thread.skid.prone() ? 1 : 0;
       thread.skid.stopped_remotely(finished.has_value());
     }

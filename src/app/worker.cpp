@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "core/error.h"
+#include "os/scheduler.h"
 
 namespace stacksnap {
 namespace {
@@ -128,6 +129,7 @@ void Worker::flush() {
 }
 
 void Worker::run(const std::atomic<bool>& failed) {
+  become_unhurried();
   Time flush_due = options_.flush ? Clock::now() + *options_.flush : Time::max();
   Time trim_due = Clock::now() + 1s;
   for (Delivery delivery; !delivery.last;) {

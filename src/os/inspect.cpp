@@ -54,6 +54,8 @@ bool is_32_bit(std::string_view auxv) {
   return type > UINT32_MAX;
 }
 
+Address entry_point(std::string_view auxv) { return aux_value(auxv, AT_ENTRY); }
+
 bool checks_for_leaks(const ProcessMemory& memory, std::string_view auxv) {
   const Address table = aux_value(auxv, AT_PHDR);
   Address bias = 0;

@@ -11,6 +11,8 @@ namespace stacksnap {
 // Whether the auxiliary vector is that of a 32-bit program.
 bool is_32_bit(std::string_view auxv);
 
+Address entry_point(std::string_view auxv);
+
 // Whether the executable was built with a sanitizer that checks for leaks. It can tell before the
 // program's first instruction.
 bool checks_for_leaks(const ProcessMemory& memory, std::string_view auxv);

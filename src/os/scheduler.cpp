@@ -40,7 +40,8 @@ bool set_policy(uint32_t policy) {
 
 }  // namespace
 
-Promptness::Promptness() {
+Promptness::Promptness(Duration period)
+    : too_late_(std::min<Duration>(period, std::chrono::microseconds(400))) {
   prctl(PR_SET_TIMERSLACK, 1, 0, 0, 0);
   // Whoever set a policy or a niceness for us meant it.
   may_hurry_ = sched_getscheduler(0) == SCHED_OTHER && getpriority(PRIO_PROCESS, 0) == 0;
@@ -60,14 +61,18 @@ void Promptness::hurry() {
 }
 
 void Promptness::note_delay(Duration delay) {
-  constexpr Duration kTooLate = std::chrono::microseconds(400);
   if (!may_hurry_) return;
   if (!hurry_until_) {
-    if (delay > kTooLate) hurry();
+    if (delay > too_late_) hurry();
   } else if (Clock::now() > *hurry_until_ && !machine_is_full()) {
     set_policy(SCHED_OTHER);
     hurry_until_.reset();
   }
+}
+
+void become_unhurried() {
+  const sched_param none{};
+  if (sched_getscheduler(0) == SCHED_OTHER) sched_setscheduler(0, SCHED_BATCH, &none);
 }
 
 void nap(Duration length) {
@@ -95,6 +100,12 @@ bool CpuPin::move_to(int cpu) {
   CPU_SET(cpu, &one);
   pinned_ = true;
   return sched_setaffinity(0, sizeof one, &one) == 0;
+}
+
+void CpuPin::move_away() {
+  cpu_set_t others = allowed_;
+  CPU_CLR(sched_getcpu(), &others);
+  pinned_ = sched_setaffinity(0, sizeof others, &others) == 0 || pinned_;
 }
 
 void CpuPin::release() {

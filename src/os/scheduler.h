@@ -23,22 +23,29 @@ class RunQueue {
 // Gets the thread that made it exact timers, and a quick turn on a CPU.
 class Promptness {
  public:
-  Promptness();
+  // A delay of over `period` costs a round.
+  explicit Promptness(Duration period);
 
   // Tells it how long the thread had to wait for a CPU. On a full machine that is milliseconds,
   // whatever its niceness, so it then takes the lowest real-time priority for a while, if it may.
   // Not always: a real-time thread takes a busy CPU even when another is idle.
   void note_delay(Duration delay);
 
- private:
+  // Whether more threads want a CPU, the caller among them, than there are CPUs.
   bool machine_is_full() const;
+
+ private:
   void hurry();
 
+  Duration too_late_;
   RunQueue run_queue_;
   bool may_hurry_ = false;
   std::optional<Time> hurry_until_;
   Duration span_ = std::chrono::seconds(1);
 };
+
+// Keeps the calling thread from taking a CPU from another when it wakes.
+void become_unhurried();
 
 void nap(Duration length);
 
@@ -53,6 +60,8 @@ class CpuPin {
 
   // False if our cpuset forbids it.
   bool move_to(int cpu);
+  // To any other CPU, if there is one.
+  void move_away();
   void release();
 
  private:

@@ -99,7 +99,10 @@ Process& Attacher::attach(Pid pid, bool launching) {
   Process& process = roster_.add_process(pid, attachment);
   process.started = read_stat(pid, pid).value_or(Stat()).started;
   process.launching = launching && attachment == Attachment::Stay;
-  if (!launching) process.program(first).reread(first);
+  if (!launching) {
+    process.program(first).reread(first);
+    process.program(first).assume_grown();
+  }
   stops_.stays_with(process);
 
   // A thread that we hold reports those it makes, so this ends when a pass finds no other.

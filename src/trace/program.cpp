@@ -20,8 +20,17 @@ constexpr size_t kSearchedBytes = 32 << 10;
 
 bool is_file_code(const Mapping& mapping) { return mapping.executable && mapping.inode != 0; }
 
+std::string_view file_name(const Mapping& mapping) {
+  return std::string_view(mapping.path).substr(mapping.path.rfind('/') + 1);
+}
+
+// The executable and the C library are never unloaded.
+bool is_permanent(const Mapping& mapping, Address entry) {
+  return mapping.range.contains(entry) || file_name(mapping).starts_with("libc.so.");
+}
+
 bool is_leak_checker(const Mapping& mapping) {
-  const std::string_view name = std::string_view(mapping.path).substr(mapping.path.rfind('/') + 1);
+  const std::string_view name = file_name(mapping);
   return name.starts_with("libasan.") || name.starts_with("liblsan.") ||
          name.starts_with("libclang_rt.asan");
 }
@@ -39,6 +48,7 @@ Program::Program(Pid pid, Tid tid)
     : pid_(pid), memory_(std::make_shared<ProcessMemory>(tid)), query_(tid) {
   if (const auto stat = read_stat(pid, tid)) main_stack_top_ = stat->stack_top;
   const std::string auxv = read_file(proc_path(tid, "auxv")).value_or("");
+  entry_ = entry_point(auxv);
   is_32_bit_ = stacksnap::is_32_bit(auxv);
   checks_for_leaks_ = !is_32_bit_ && stacksnap::checks_for_leaks(*memory_, auxv);
 }
@@ -70,7 +80,8 @@ bool Program::reread(Tid tid) {
   code_size_ = size;
   code_.clear();
   for (const Mapping& mapping : space_->mappings) {
-    if (is_file_code(mapping)) code_.push_back({mapping.range, &mapping});
+    if (is_file_code(mapping))
+      code_.push_back({mapping.range, &mapping, is_permanent(mapping, entry_)});
   }
   regions_.clear();
   for (const Mapping& mapping : mappings) {
@@ -102,15 +113,17 @@ bool Program::restless() const { return !space_ || unloads_code_ || Clock::now()
 
 bool Program::replaced(Tid tid, size_t index, uint64_t round) {
   Code& code = code_[index];
+  if (code.permanent) return false;
   if (std::exchange(code.checked_round, round) == round && !unloads_code_) return false;
   // A file that was written over and loaded again keeps its inode.
   const Mapping& mapping = *code.mapping;
   return (mapping.file && mapping.file->rewritten()) || !query_.still_maps(tid, mapping);
 }
 
-bool Program::stale(Tid tid, const Snapshot& copy, uint64_t round) {
+bool Program::stale(Tid tid, const Snapshot& copy, Occasion occasion) {
+  const uint64_t round = occasion.round;
   if (!space_) return true;
-  const bool first_look = std::exchange(checked_round_, round) != round;
+  const bool first_look = !occasion.familiar && std::exchange(checked_round_, round) != round;
   if ((first_look || restless()) && code_size(tid) != code_size_) return true;
   if (space_->find(copy.registers.pc) == nullptr && may_reread()) return true;
   // Without the query, a new file under an old path shows only in the maps themselves.
@@ -145,9 +158,10 @@ bool Program::stale(Tid tid, const Snapshot& copy, uint64_t round) {
 }
 
 std::shared_ptr<const AddressSpace> Program::space_for(Tid tid, const Snapshot& copy,
-                                                       uint64_t round, bool held) {
+                                                       Occasion occasion) {
   const auto before = space_;
-  if (!stale(tid, copy, round) || !reread(tid) || held || !unloads_code_ || !before) return space_;
+  if (!stale(tid, copy, occasion) || !reread(tid) || occasion.held || !unloads_code_ || !before)
+    return space_;
 
   // The thread has run on, so where one file has taken another's place, either may have been
   // there for the copy. It gets neither name. From now on the program is restless.

@@ -31,17 +31,23 @@ class Program {
   // runs on.
   bool restless() const;
 
-  // The address space that goes with a thread's copy. `round` spares checks that were made in
-  // this round already. `held` says that the thread has not run since it was copied.
-  std::shared_ptr<const AddressSpace> space_for(Tid tid, const Snapshot& copy, uint64_t round,
-                                                bool held);
+  // For one that was running before we came.
+  void assume_grown() { born_ = Time(); }
+
+  struct Occasion {
+    uint64_t round = 0;     // checks that were made in this round already are spared
+    bool held = false;      // the thread has not run since it was copied
+    bool familiar = false;  // it is where it was before, so not in code that is new
+  };
+  // The address space that goes with a thread's copy.
+  std::shared_ptr<const AddressSpace> space_for(Tid tid, const Snapshot& copy, Occasion occasion);
 
   // Reads the maps, unless the program has gone. Returns whether it did.
   bool reread(Tid tid);
 
  private:
   std::optional<uint64_t> code_size(Tid tid);
-  bool stale(Tid tid, const Snapshot& copy, uint64_t round);
+  bool stale(Tid tid, const Snapshot& copy, Occasion occasion);
   bool replaced(Tid tid, size_t index, uint64_t round);
   bool may_reread() const;
 
@@ -51,6 +57,7 @@ class Program {
   MapQuery query_;
   TaskFile status_{"status"};
   Address main_stack_top_ = 0;
+  Address entry_ = 0;
   bool is_32_bit_ = false;
   bool checks_for_leaks_ = false;
 
@@ -62,6 +69,7 @@ class Program {
   struct Code {
     Range range;
     const Mapping* mapping = nullptr;
+    bool permanent = false;
     uint64_t checked_round = 0;
   };
   std::vector<Code> code_;  // the executable mappings of files, in space_

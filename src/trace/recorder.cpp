@@ -3,6 +3,12 @@
 #include "arch/machine.h"
 
 namespace stacksnap {
+namespace {
+
+constexpr Duration kLongestUnchecked = std::chrono::milliseconds(100);
+constexpr Duration kCoolingTime = std::chrono::milliseconds(1);
+
+}  // namespace
 
 Recorder::Recorder(const Plan& plan, Roster& roster, Channel& channel, TraceCounts& counts)
     : plan_(plan), roster_(roster), channel_(channel), counts_(counts), waits_(plan.deadlocks) {}
@@ -23,9 +29,12 @@ void Recorder::end_round() {
 
 bool Recorder::copy(Thread& thread, const Registers& registers) {
   Process& process = *thread.process;
+  const Address sp = registers.get(arch::kSp).value_or(0);
+  familiar_ = sp == thread.sp && registers.pc == thread.pc;
+  thread.sp = sp;
+  thread.pc = registers.pc;
   const auto attempt = [&] {
     Program& program = process.program(thread.tid);
-    const Address sp = registers.get(arch::kSp).value_or(0);
     return copier_.copy(program, process.pid, thread.tid, thread.extent, sp);
   };
   copied_ = registers;
@@ -38,6 +47,24 @@ bool Recorder::copy(Thread& thread, const Registers& registers) {
   process.relist = true;
   thread.extent = {};
   return attempt();
+}
+
+void Recorder::warm_up(Thread& thread) {
+  const Process& process = *thread.process;
+  if (thread.sp == 0 || !process.loaded || process.attachment == Attachment::Never) return;
+  if (Clock::now() - thread.looked_at < kCoolingTime) return;
+  // It fails, since the thread is not stopped, but it goes most of the way.
+  ptrace::registers(thread.tid);
+  copier_.copy(*process.loaded, process.pid, thread.tid, thread.extent, thread.sp);
+}
+
+// A thread that is back where it was says nothing new of its process, so that is looked at seldom.
+bool Recorder::may_skip_checks(Process& process) const {
+  const Time now = Clock::now();
+  const bool fresh = process.named_round != 0 && now - process.checked_at < kLongestUnchecked;
+  if (familiar_ && fresh) return true;
+  process.checked_at = now;
+  return false;
 }
 
 void Recorder::read_names(Process& process, Tid tid, bool held) {
@@ -60,13 +87,16 @@ std::unique_ptr<Snapshot> Recorder::develop(Thread& thread, Sight sight, bool he
   Process& process = *thread.process;
   auto snapshot = std::make_unique<Snapshot>();
   snapshot->sight = sight;
-  if (sight == Sight::Stopped || sight == Sight::Peeked) {
+  const bool seen = sight == Sight::Stopped || sight == Sight::Peeked;
+  const bool familiar = seen && may_skip_checks(process);
+  if (seen) {
     snapshot->registers = copied_;
     copier_.fill(*snapshot);
-    snapshot->space = process.program(thread.tid).space_for(thread.tid, *snapshot, round_, held);
+    snapshot->space =
+        process.program(thread.tid).space_for(thread.tid, *snapshot, {round_, held, familiar});
     if (!snapshot->space) snapshot->sight = Sight::Unreadable;
   }
-  read_names(process, thread.tid, held);
+  if (!familiar || plan_.commands) read_names(process, thread.tid, held);
   snapshot->identity = {process.pid,  thread.tid,      thread.serial,
                         process.name, process.command, thread.name};
   return snapshot;

@@ -20,6 +20,10 @@ class Recorder {
   // Copies the stack that `registers` point to. It is all that a stopped thread has to wait for.
   bool copy(Thread& thread, const Registers& registers);
 
+  // Copies its stack from where it last was, and throws that away. Our caches go cold between
+  // rounds, and the copy that it waits for is several times quicker just after this one.
+  void warm_up(Thread& thread);
+
   // Makes a snapshot of the last copy. `held` says that the thread has not run since.
   std::unique_ptr<Snapshot> develop(Thread& thread, Sight sight, bool held);
 
@@ -50,6 +54,7 @@ class Recorder {
 
  private:
   void read_names(Process& process, Tid tid, bool held);
+  bool may_skip_checks(Process& process) const;
 
   const Plan& plan_;
   Roster& roster_;
@@ -58,6 +63,7 @@ class Recorder {
 
   StackCopier copier_;
   Registers copied_;
+  bool familiar_ = false;  // its thread was at just the same place the time before
   WaitReader waits_;
   std::vector<Waiter> waiters_;
 

@@ -16,6 +16,9 @@ constexpr Duration kLocalStop = 200us;
 // About what our arrival and the end of the nap take from the thread that is there.
 constexpr Duration kVisitCost = 30us;
 
+// With this many, the rest of a round takes longer than a move to another CPU does.
+constexpr size_t kManyThreads = 100;
+
 // How long --stop-all keeps the others waiting for a thread that is slow to stop.
 constexpr Duration kLongestHold = 20ms;
 
@@ -39,7 +42,8 @@ Rounds::Rounds(const Plan& plan, Roster& roster, Recorder& recorder, Stops& stop
       recorder_(recorder),
       stops_(stops),
       counts_(counts),
-      observer_(plan, roster, recorder, stops, counts) {}
+      observer_(plan, roster, recorder, stops, counts),
+      promptness_(Duration(static_cast<int64_t>(1e9 / plan.frequency))) {}
 
 // By their past alone. If only those that are running now were put off, some would be asleep by
 // the time of the visit, and none the other way round, so sleep would be counted too often.
@@ -63,7 +67,7 @@ void Rounds::choose_visits() {
 }
 
 void Rounds::nap_here() {
-  nap(Duration(std::uniform_int_distribution(30'000, 90'000)(random_)));
+  nap(Duration(std::uniform_int_distribution(60'000, 120'000)(random_)));
   disturbed_ += kVisitCost;
 }
 
@@ -108,9 +112,12 @@ void Rounds::observe_here(bool arrived) {
 }
 
 void Rounds::observe_now(Thread& thread) {
-  if (!observer_.observe(thread, round_)) return;
-  // This fits in the time that the interrupt takes to arrive.
-  thread.read_stat();
+  // Whatever can be done before the stop is, for one that will most likely be stopped again.
+  const bool runs = thread.state == State::Running && thread.selected && !thread.crowded;
+  if (runs) recorder_.warm_up(thread);
+  const auto stat = runs ? thread.read_stat() : std::nullopt;
+  if (!observer_.observe(thread, round_, stat ? &*stat : nullptr)) return;
+  if (!stat) thread.read_stat();
   thread.stop_is_local = thread.cpu == sched_getcpu();
   if (thread.stop_is_local) {
     displaced_.push_back(&thread);
@@ -162,9 +169,11 @@ void Rounds::visit_cpus() {
     const int cpu = to_visit_.front()->cpu;
     const Time started = Clock::now();
     for (Thread* thread : to_visit_) {
-      if (thread->cpu == cpu) thread->before_visit = thread->read_progress().value_or(Progress());
+      if (thread->cpu != cpu) continue;
+      if (thread->state == State::Running && !thread->crowded) recorder_.warm_up(*thread);
+      thread->before_visit = thread->read_progress().value_or(Progress());
     }
-    if (pin_.move_to(cpu)) {
+    if (stops_.pin().move_to(cpu)) {
       promptness_.note_delay(Clock::now() - started);
       // Our arrival may have been at a call. The nap is what makes the moment fair.
       nap_here();
@@ -178,7 +187,7 @@ void Rounds::visit_cpus() {
       return true;
     });
   }
-  pin_.release();
+  stops_.pin().release();
   for (Thread* thread : to_visit_) observe_now(*thread);
   await_displaced();
 }
@@ -208,6 +217,7 @@ Duration Rounds::take(Round round, Duration late) {
   } else {
     // Active threads come first: we may have taken the CPU of one that feeds them.
     choose_visits();
+    stops_.step_aside(roster_.size() >= kManyThreads && !promptness_.machine_is_full());
     for (Thread* thread : roster_.active()) thread->active_in = round.number;
     const size_t processes = roster_.processes().size();
     proof_.begin_round(roster_);

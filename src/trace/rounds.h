@@ -43,7 +43,6 @@ class Rounds {
   Observer observer_;
   IdleProof proof_;
   Promptness promptness_;
-  CpuPin pin_;
   std::minstd_rand random_;
 
   Round round_;

@@ -32,8 +32,8 @@ class Skid {
   }
 
  private:
-  // One in this many may land on a call: the error is then under 2 points.
-  static constexpr int kForgiven = 64;
+  // One in this many may land on a call: the error is then about a point.
+  static constexpr int kForgiven = 32;
   static constexpr int kFirstSpan = 128;
   static constexpr int kLongestSpan = 1024;
 

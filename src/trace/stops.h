@@ -3,6 +3,7 @@
 
 #include <atomic>
 
+#include "os/scheduler.h"
 #include "trace/recorder.h"
 #include "trace/roster.h"
 
@@ -40,6 +41,11 @@ class Stops {
   void hold() { holding_ = true; }
   void release();
 
+  // Whether we leave a thread's CPU as we resume it. The scheduler seldom moves the thread instead,
+  // even to an idle CPU, so it would wait for the rest of our work.
+  void step_aside(bool wanted) { step_aside_ = wanted; }
+  CpuPin& pin() { return pin_; }
+
   bool command_exited() const { return command_exited_; }
 
  private:
@@ -72,6 +78,8 @@ class Stops {
   bool search_due_ = false;
   Time search_allowed_;
 
+  CpuPin pin_;
+  bool step_aside_ = false;
   bool holding_ = false;
   std::vector<Held> held_;
 };

@@ -43,6 +43,8 @@ struct Thread {
   Life life;
   Rewinder rewinder;
   StackExtent extent;
+  Address sp = 0;  // of its last copy
+  Address pc = 0;
 
   // Its progress at the last look, and what that says of the time since the one before.
   Progress progress;
@@ -91,6 +93,7 @@ struct Process {
   std::string name;
   std::string command;
   uint64_t named_round = 0;
+  Time checked_at;  // its name, and whether it has new code
   TaskFile comm_file{"comm"};
 
   // At least this much of its CPU time is that of threads that we do not sample.

@@ -82,7 +82,7 @@ void Tracer::attach_again() {
 
 bool Tracer::targets_gone() {
   if (command_ != nullptr) return stops_.command_exited();
-  if (!roster_.has_threads()) attacher_.refresh(0);
+  if (roster_.size() == 0) attacher_.refresh(0);
   return roster_.empty();
 }
 
@@ -106,12 +106,14 @@ bool Tracer::sample(Rounds& rounds) {
   Schedule& schedule = *schedule_;
   Time rested;
   Duration late{};
+  Duration overslept{};  // on average; it is rest too
   while (counts_.rounds != plan_.rounds) {
     const Time end = plan_.duration ? started_ + *plan_.duration : Time::max();
     const Time meant = std::min(std::max(schedule.due(), rested), end);
     if (!wait_until(meant)) return !interrupted_;
     const Time began = Clock::now();
     late = std::max(late, began - meant);
+    overslept += (std::min<Duration>(began - meant, 100us) - overslept) / 16;
     counts_.missed_late += schedule.skip_to(std::min(began, end));
     if (schedule.due() >= end || began >= std::max(end, schedule.due() + schedule.period())) break;
     if (schedule.due() > began) continue;
@@ -138,7 +140,8 @@ bool Tracer::sample(Rounds& rounds) {
     }
     // Whatever the rate, the target gets most of its own time, and others some of our CPU.
     const Time now = Clock::now();
-    rested = now + std::min<Duration>(2 * disturbed + (now - began) / 2, 1s);
+    const Duration rest = std::min<Duration>(2 * disturbed + (now - began) / 2, 1s);
+    rested = now + std::max<Duration>(rest - overslept, rest / 4);
   }
   if (plan_.duration && counts_.rounds != plan_.rounds) wait_until(started_ + *plan_.duration);
   return true;

@@ -121,17 +121,14 @@ void Session::take_signal(int signal) {
 }
 
 void Session::wait(Duration limit) {
-  std::vector<pollfd> watched{{signals_.fd(), POLLIN, 0}, {bell_.get(), POLLIN, 0}};
+  std::vector<pollfd> watched{{bell_.get(), POLLIN, 0}};
   for (const int pipe : pipes_) watched.push_back({pipe, 0, 0});
-  poll(watched.data(), watched.size(), static_cast<int>(limit / 1ms));
+  for (const int signal : signals_.wait(watched, limit)) take_signal(signal);
 
   eventfd_t rings = 0;
-  if (watched[1].revents != 0) eventfd_read(bell_.get(), &rings);
-  while (const auto signal = watched[0].revents != 0 ? signals_.take() : std::nullopt) {
-    take_signal(*signal);
-  }
+  if (watched[0].revents != 0) eventfd_read(bell_.get(), &rings);
   // The reader of a pipe has left.
-  if (std::any_of(watched.begin() + 2, watched.end(), [](pollfd p) { return p.revents != 0; })) {
+  if (std::any_of(watched.begin() + 1, watched.end(), [](pollfd p) { return p.revents != 0; })) {
     pipes_.clear();
     end_tracer();
   }

@@ -1,49 +1,58 @@
 #include "os/signals.h"
 
-#include <sys/signalfd.h>
+#include <fcntl.h>
 #include <unistd.h>
 
-#include <cerrno>
-#include <csignal>
-
-#include "core/error.h"
+#include <atomic>
 
 namespace stacksnap {
 namespace {
+
+std::atomic<uint64_t> received = 0;
+
+void receive(int signal) { received |= uint64_t{1} << signal; }
 
 bool is_ignored(int signal) {
   struct sigaction action {};
   return sigaction(signal, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;
 }
 
+void change_mask(int how, int signal) {
+  sigset_t one;
+  sigemptyset(&one);
+  sigaddset(&one, signal);
+  pthread_sigmask(how, &one, nullptr);
+}
+
 }  // namespace
 
 Signals::Signals() {
-  sigemptyset(&taken_);
-  // A script's `&` ignores SIGINT, and `kill -INT` should still end us. But nohup means it.
-  for (const int signal : {SIGINT, SIGTERM, SIGQUIT, SIGCONT}) sigaddset(&taken_, signal);
-  for (const int signal : {SIGHUP, SIGTSTP, SIGTTIN, SIGTTOU}) {
-    if (!is_ignored(signal)) sigaddset(&taken_, signal);
-  }
   // SIGCHLD is the tracer's to take. Were it ignored, stops would not raise it.
   std::signal(SIGCHLD, SIG_DFL);
-  sigset_t blocked = taken_;
-  for (const int signal : {SIGCHLD, SIGPIPE, SIGXFSZ}) sigaddset(&blocked, signal);
-  pthread_sigmask(SIG_BLOCK, &blocked, nullptr);
-
-  file_ = Fd(signalfd(-1, &taken_, SFD_CLOEXEC | SFD_NONBLOCK));
-  if (!file_) throw Error("cannot watch for signals: " + errno_text(errno) + "; see ulimit -n");
+  for (const int signal : {SIGCHLD, SIGPIPE, SIGXFSZ}) change_mask(SIG_BLOCK, signal);
+  pthread_sigmask(SIG_BLOCK, nullptr, &while_waiting_);
+  // A script's `&` ignores SIGINT, and `kill -INT` should still end us. But nohup means it.
+  for (const int signal : {SIGINT, SIGTERM, SIGQUIT, SIGCONT}) take(signal);
+  for (const int signal : {SIGHUP, SIGTSTP, SIGTTIN, SIGTTOU}) {
+    if (!is_ignored(signal)) take(signal);
+  }
 }
 
-std::optional<int> Signals::take() {
-  signalfd_siginfo info{};
-  if (read(file_.get(), &info, sizeof info) != sizeof info) return std::nullopt;
-  return static_cast<int>(info.ssi_signo);
+void Signals::take(int signal) {
+  change_mask(SIG_BLOCK, signal);
+  std::signal(signal, receive);
+  sigdelset(&while_waiting_, signal);
 }
 
-void Signals::take_children() {
-  sigaddset(&taken_, SIGCHLD);
-  signalfd(file_.get(), &taken_, 0);
+std::vector<int> Signals::wait(std::span<pollfd> watched, Duration limit) {
+  const timespec time{limit.count() / 1'000'000'000, limit.count() % 1'000'000'000};
+  ppoll(watched.data(), watched.size(), &time, &while_waiting_);
+  std::vector<int> signals;
+  const uint64_t bits = received.exchange(0);
+  for (int signal = 1; signal < 64; ++signal) {
+    if ((bits >> signal & 1) != 0) signals.push_back(signal);
+  }
+  return signals;
 }
 
 bool Signals::suspends(int signal) {
@@ -51,12 +60,11 @@ bool Signals::suspends(int signal) {
 }
 
 void Signals::obey(int signal) {
-  sigset_t one;
-  sigemptyset(&one);
-  sigaddset(&one, signal);
+  std::signal(signal, SIG_DFL);
   raise(signal);
-  pthread_sigmask(SIG_UNBLOCK, &one, nullptr);
-  pthread_sigmask(SIG_BLOCK, &one, nullptr);
+  change_mask(SIG_UNBLOCK, signal);
+  change_mask(SIG_BLOCK, signal);
+  std::signal(signal, receive);
 }
 
 void occupy_standard_streams() {

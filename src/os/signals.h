@@ -1,23 +1,27 @@
-// The signals that we are sent, taken as input rather than by handlers.
+// The signals that we are sent, taken as input at one place.
 #pragma once
 
-#include <csignal>
-#include <optional>
+#include <poll.h>
 
-#include "os/fd.h"
+#include <csignal>
+#include <span>
+#include <vector>
+
+#include "core/ids.h"
 
 namespace stacksnap {
 
-// Make it before any thread is started, so that they all block these signals.
+// Make it before any thread is started, so that they all block these signals. Not by a signalfd:
+// its reader is woken by every SIGCHLD, so by every stop, and takes the CPU from the target.
 class Signals {
  public:
   Signals();
 
-  int fd() const { return file_.get(); }
-  std::optional<int> take();
+  // Sleeps until a signal comes, one of `watched` is ready, or `limit` has passed.
+  std::vector<int> wait(std::span<pollfd> watched, Duration limit);
 
   // From now on SIGCHLD is taken too. Until then it is left for the tracer.
-  void take_children();
+  void take_children() { take(SIGCHLD); }
 
   static bool suspends(int signal);
 
@@ -25,8 +29,9 @@ class Signals {
   static void obey(int signal);
 
  private:
-  sigset_t taken_{};
-  Fd file_;
+  void take(int signal);
+
+  sigset_t while_waiting_{};
 };
 
 // Keeps a file that we open from becoming a standard stream that was closed.

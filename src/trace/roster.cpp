@@ -62,7 +62,8 @@ void Roster::renumber(Thread& thread, Tid tid) {
   by_tid_.erase(thread.tid);
   by_tid_[tid] = &thread;
   thread.tid = tid;
-  for (TaskFile* file : {&thread.schedstat_file, &thread.syscall_file, &thread.stat_file}) {
+  for (TaskFile* file :
+       {&thread.schedstat_file, &thread.syscall_file, &thread.stat_file, &thread.status_file}) {
     file->close();
   }
 }

@@ -25,12 +25,12 @@ constexpr Duration kLongestHold = 20ms;
 // Only a thread that is nearly always runnable will be in the same state at a later look.
 constexpr double kAlwaysBusy = 0.9;
 
-// Our arrival on a CPU skids as an interrupt does. If the thread that it took off has had no turn
-// since, it waits where we put it, most likely at a call.
-bool is_jostled(Thread& thread) {
-  const auto now = thread.read_progress();
-  const Progress& before = thread.before_visit;
-  return now && now->turns == before.turns && now->ran_ns != before.ran_ns;
+uint64_t ran_ns(Thread& thread) { return thread.read_progress().value_or(Progress()).ran_ns; }
+
+// Whether it has had a turn since our arrival that was long enough to get it out of the kernel.
+bool has_moved_on(Thread& thread) {
+  constexpr uint64_t kShortestTurnNs = 25'000;
+  return ran_ns(thread) - thread.ran_ns_at_visit > kShortestTurnNs;
 }
 
 }  // namespace
@@ -66,19 +66,37 @@ void Rounds::choose_visits() {
   }
 }
 
+// Our arrival on a CPU skids as an interrupt does. Until the thread that it took off has run
+// again, it waits where we put it, most likely at a call.
+Thread* Rounds::find_ousted(int cpu) {
+  for (Thread* thread : to_visit_) {
+    if (thread->cpu != cpu) continue;
+    const uint64_t before = std::exchange(thread->ran_ns_at_visit, ran_ns(*thread));
+    if (thread->ran_ns_at_visit != before) return thread;
+  }
+  return nullptr;
+}
+
 void Rounds::nap_here() {
   nap(Duration(std::uniform_int_distribution(60'000, 120'000)(random_)));
   disturbed_ += kVisitCost;
 }
 
+// A thread that sleeps for microseconds is woken while we hold its CPU, and seems never to sleep.
+// But unless it has to queue anyway, it was running only if we preempted it.
+bool Rounds::tells_sleep(const Thread& thread) const { return plan_.states && !thread.crowded; }
+
 void Rounds::observe_local(Thread& thread, const Stat* stat) {
+  if (tells_sleep(thread)) told_.push_back(&thread);
   if (!observer_.observe(thread, round_, stat)) return;
   thread.stop_is_local = true;
+  thread.woke_meanwhile =
+      tells_sleep(thread) && thread.preemptions && thread.preemptions == thread.read_preemptions();
   displaced_.push_back(&thread);
 }
 
 // Our own timer has just taken this CPU, at a moment that no thread on it had a say in.
-void Rounds::observe_here(bool arrived) {
+void Rounds::observe_here(bool arrived, const Thread* ousted) {
   const int here = sched_getcpu();
   Thread* jostled = nullptr;
   std::erase_if(to_visit_, [&](Thread* thread) {
@@ -86,7 +104,7 @@ void Rounds::observe_here(bool arrived) {
     const auto stat = thread->sampled() ? thread->read_stat() : std::nullopt;
     if (stat && stat->cpu != here) return false;
     const bool running = stat && stat->state() == State::Running;
-    if (arrived && running && jostled == nullptr && is_jostled(*thread)) {
+    if (thread == ousted && running && !has_moved_on(*thread)) {
       jostled = thread;
       return true;
     }
@@ -102,13 +120,15 @@ void Rounds::observe_here(bool arrived) {
   if (jostled != nullptr) {
     // With the others held, the turn is its own, unless another program takes it.
     nap_here();
-    if (is_jostled(*jostled) && jostled->busy > kAlwaysBusy) {
+    if (!has_moved_on(*jostled) && jostled->busy > kAlwaysBusy) {
       jostled->jostled = jostled->read_progress();
     }
     observe_local(*jostled, nullptr);
     await_displaced();
   }
   stops_.release();
+  for (Thread* thread : told_) thread->preemptions = thread->read_preemptions();
+  told_.clear();
 }
 
 void Rounds::observe_now(Thread& thread) {
@@ -130,6 +150,7 @@ void Rounds::observe_now(Thread& thread) {
 // They cannot stop until we leave the CPU, so polling would only keep them waiting.
 void Rounds::await_displaced() {
   if (displaced_.empty()) return;
+  shared_a_cpu_ = true;
   const Time started = Clock::now();
   stops_.wait_for(displaced_, started + kLocalStop * (displaced_.size() + 1) / 2);
   disturbed_ += std::min(Clock::now() - started, kLocalStop);
@@ -171,13 +192,18 @@ void Rounds::visit_cpus() {
     for (Thread* thread : to_visit_) {
       if (thread->cpu != cpu) continue;
       if (thread->state == State::Running && !thread->crowded) recorder_.warm_up(*thread);
-      thread->before_visit = thread->read_progress().value_or(Progress());
+      thread->ran_ns_at_visit = ran_ns(*thread);
     }
     if (stops_.pin().move_to(cpu)) {
       promptness_.note_delay(Clock::now() - started);
       // Our arrival may have been at a call. The nap is what makes the moment fair.
+      const Thread* ousted = find_ousted(cpu);
+      for (Thread* thread : to_visit_) {
+        if (thread->cpu == cpu && tells_sleep(*thread))
+          thread->preemptions = thread->read_preemptions();
+      }
       nap_here();
-      observe_here(true);
+      observe_here(true, ousted);
       continue;
     }
     std::erase_if(to_visit_, [&](Thread* thread) {
@@ -211,6 +237,7 @@ void Rounds::stop_all() {
 Duration Rounds::take(Round round, Duration late) {
   round_ = round;
   disturbed_ = {};
+  shared_a_cpu_ = false;
   recorder_.begin_round(round);
   if (plan_.stop_all) {
     stop_all();
@@ -221,7 +248,7 @@ Duration Rounds::take(Round round, Duration late) {
     for (Thread* thread : roster_.active()) thread->active_in = round.number;
     const size_t processes = roster_.processes().size();
     proof_.begin_round(roster_);
-    observe_here(false);
+    observe_here(false, nullptr);
     for (size_t i = 0; i < plain_.size(); ++i) {
       if (i % 8 == 7) stops_.serve();
       observe_now(*plain_[i]);

@@ -18,6 +18,9 @@ class Rounds {
   // from running.
   Duration take(Round round, Duration late);
 
+  // Whether nobody else wants our CPU, so that we may spin on it.
+  bool may_spin() const { return !shared_a_cpu_ && !promptness_.machine_is_full(); }
+
   // Counts one thread in a round that is over.
   void retake(Thread& thread, Round round);
 
@@ -27,7 +30,9 @@ class Rounds {
  private:
   void choose_visits();
   void nap_here();
-  void observe_here(bool arrived);
+  Thread* find_ousted(int cpu);
+  void observe_here(bool arrived, const Thread* ousted);
+  bool tells_sleep(const Thread& thread) const;
   void observe_local(Thread& thread, const Stat* stat);
   void observe_now(Thread& thread);
   void await_displaced();
@@ -47,9 +52,11 @@ class Rounds {
 
   Round round_;
   Duration disturbed_{};
+  bool shared_a_cpu_ = false;
   std::vector<Thread*> plain_;      // to be observed from wherever we are
   std::vector<Thread*> to_visit_;   // to be observed from their own CPU
   std::vector<Thread*> displaced_;  // asked to stop, and waiting for our CPU to do so
+  std::vector<Thread*> told_;       // observed in this visit, and tells_sleep()
   std::vector<double> busy_by_cpu_;
 };
 

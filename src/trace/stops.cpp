@@ -306,6 +306,11 @@ void Stops::handle_stop(Thread& thread, const Event& event) {
       thread.skid.stopped_remotely(finished.has_value());
     }
   }
+  if (std::exchange(thread.woke_meanwhile, false) && finished) {
+    thread.state = State::Sleeping;
+    thread.asleep_in = finished->call;
+    thread.settled.reset();
+  }
   if (!snapshot) snapshot = recorder_.develop(thread, sight, false);
   recorder_.add_wait(thread, thread.asleep_in, *snapshot);
   recorder_.record(thread, std::move(snapshot), reaction.counted, pause);

@@ -41,6 +41,11 @@ std::optional<Stat> Thread::read_stat() {
   return stat;
 }
 
+std::optional<uint64_t> Thread::read_preemptions() {
+  const auto text = status_file.read(process->pid, tid);
+  return text ? status_number(*text, "nonvoluntary_ctxt_switches") : std::nullopt;
+}
+
 void Thread::note_progress(const Progress& now, Time time) {
   if (looked_at != Time() && now.ran_ns != 0) {
     const auto ran = static_cast<double>(now.ran_ns - progress.ran_ns);

@@ -54,17 +54,20 @@ struct Thread {
   bool crowded = false;  // it has had to wait for a CPU
   int cpu = -1;
   Skid skid;
-  // Its progress as we set out for its CPU; and once our arrival has left it waiting for that CPU.
-  Progress before_visit;
+  uint64_t ran_ns_at_visit = 0;
+  std::optional<uint64_t> preemptions;  // as we last left it to run
+  // Its progress, while it still waits where our arrival on its CPU left it.
   std::optional<Progress> jostled;
 
   // Of the stop that is awaited.
   Time interrupted_at;
   bool stop_is_local = false;
+  bool woke_meanwhile = false;  // it was asleep as we took its CPU
 
   TaskFile schedstat_file{"schedstat"};
   TaskFile syscall_file{"syscall"};
   TaskFile stat_file{"stat"};
+  TaskFile status_file{"status"};
 
   bool sampled() const { return !ended && !life.exiting(); }
 
@@ -72,6 +75,7 @@ struct Thread {
   std::optional<Progress> read_progress();
   std::optional<Whereabouts> read_whereabouts();
   std::optional<Stat> read_stat();
+  std::optional<uint64_t> read_preemptions();
 
   void note_progress(const Progress& now, Time time);
 };

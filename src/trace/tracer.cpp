@@ -15,6 +15,9 @@ using namespace std::chrono_literals;
 // A thread that has not run for this long is looked at last, or not at all (IdleProof).
 constexpr Duration kIdleAfter = 2s;
 
+// Waking from a sleep can take about this long, which would cost rounds at the highest rates.
+constexpr Duration kShortestSleep = 60us;
+
 // At the end, how long a stop that was asked for may still take.
 constexpr Duration kLastStop = 2s;
 constexpr Duration kLastStopInHaste = 300ms;
@@ -106,14 +109,15 @@ bool Tracer::sample(Rounds& rounds) {
   Schedule& schedule = *schedule_;
   Time rested;
   Duration late{};
-  Duration overslept{};  // on average; it is rest too
   while (counts_.rounds != plan_.rounds) {
     const Time end = plan_.duration ? started_ + *plan_.duration : Time::max();
     const Time meant = std::min(std::max(schedule.due(), rested), end);
+    if (meant - Clock::now() < kShortestSleep && rounds.may_spin()) {
+      while (Clock::now() < meant) stops_.serve();
+    }
     if (!wait_until(meant)) return !interrupted_;
     const Time began = Clock::now();
     late = std::max(late, began - meant);
-    overslept += (std::min<Duration>(began - meant, 100us) - overslept) / 16;
     counts_.missed_late += schedule.skip_to(std::min(began, end));
     if (schedule.due() >= end || began >= std::max(end, schedule.due() + schedule.period())) break;
     if (schedule.due() > began) continue;
@@ -140,8 +144,7 @@ bool Tracer::sample(Rounds& rounds) {
     }
     // Whatever the rate, the target gets most of its own time, and others some of our CPU.
     const Time now = Clock::now();
-    const Duration rest = std::min<Duration>(2 * disturbed + (now - began) / 2, 1s);
-    rested = now + std::max<Duration>(rest - overslept, rest / 4);
+    rested = now + std::min<Duration>(2 * disturbed + (now - began) / 2, 1s);
   }
   if (plan_.duration && counts_.rounds != plan_.rounds) wait_until(started_ + *plan_.duration);
   return true;

@@ -295,7 +295,9 @@ void Stops::handle_stop(Thread& thread, const Event& event) {
   resume(thread, reaction, requested);
   const Time began = requested ? std::min(thread.interrupted_at + excused, noticed) : noticed;
   const Duration pause = Clock::now() - began;
-  if (requested && thread.stop_is_local && step_aside_ && !holding_) pin_.move_away();
+  if (requested && thread.stop_is_local && step_aside_ && !holding_) {
+    if (thread.read_stat() && thread.cpu == sched_getcpu()) pin_.move_away();
+  }
 
   if (requested && event.kind == Kind::Trap && thread.state == State::Running) {
     if (thread.stop_is_local) {

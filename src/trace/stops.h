@@ -41,8 +41,8 @@ class Stops {
   void hold() { holding_ = true; }
   void release();
 
-  // Whether we leave a thread's CPU as we resume it. The scheduler seldom moves the thread instead,
-  // even to an idle CPU, so it would wait for the rest of our work.
+  // Whether we leave a thread's CPU as we resume it. Unless the scheduler moves the thread,
+  // which it often does not even if a CPU is idle, it would wait for the rest of our work.
   void step_aside(bool wanted) { step_aside_ = wanted; }
   CpuPin& pin() { return pin_; }
 

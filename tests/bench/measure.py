@@ -14,7 +14,7 @@ from pathlib import Path
 from harness import STACKSNAP, Case, Process, build
 
 HERE = Path(__file__).resolve().parent
-REPEATS = int(os.environ.get("BENCH_REPEATS", "3"))
+REPEATS = 3
 
 
 def program(source: str) -> Path:

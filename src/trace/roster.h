@@ -39,7 +39,7 @@ class Roster {
 
   void clear();
 
-  size_t size() const { return by_tid_.size(); }
+  size_t thread_count() const { return by_tid_.size(); }
   // With no process either that may yet turn out to have some.
   bool empty() const;
   // Both may grow while they are walked, so walk them by index.

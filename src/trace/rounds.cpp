@@ -244,7 +244,7 @@ Duration Rounds::take(Round round, Duration late) {
   } else {
     // Active threads come first: we may have taken the CPU of one that feeds them.
     choose_visits();
-    stops_.step_aside(roster_.size() >= kManyThreads && !promptness_.machine_is_full());
+    stops_.step_aside(roster_.thread_count() >= kManyThreads && !promptness_.machine_is_full());
     for (Thread* thread : roster_.active()) thread->active_in = round.number;
     const size_t processes = roster_.processes().size();
     proof_.begin_round(roster_);

@@ -217,7 +217,8 @@ void Stops::handle(const Event& event) {
     return;
   }
   if (thread == nullptr) thread = adopt(event.tid);
-  if (thread == nullptr) {
+  if (thread == nullptr || (event.kind == Kind::Exec && joins_our_pipeline(event.tid))) {
+    if (thread != nullptr) roster_.remove(*thread);
     ptrace::resume(event.tid, ptrace::Resume::Detach, event.signal);
     return;
   }

@@ -38,6 +38,15 @@ std::set<std::string> stream_pipes(Pid pid, std::initializer_list<int> streams) 
   return pipes;
 }
 
+std::map<Pid, Stat> user_processes() {
+  std::map<Pid, Stat> all;
+  for (const Pid pid : list_ids("/proc")) {
+    const auto stat = read_stat(pid, pid);
+    if (stat && (stat->flags & kKernelThread) == 0) all.emplace(pid, *stat);
+  }
+  return all;
+}
+
 // Us, and the processes of our group that are joined to us by pipes, however indirectly.
 std::set<Pid> our_pipeline(const std::map<Pid, Stat>& all) {
   std::set<Pid> members{getpid()};
@@ -101,15 +110,16 @@ Pid resolve_target(Tid id) {
   return pid;
 }
 
+bool joins_our_pipeline(Pid pid) {
+  // The cheap tests come first: the process waits for us.
+  return getpgid(pid) == getpgrp() && read_stat(pid, pid).value_or(Stat()).parent == getppid() &&
+         !stream_pipes(pid, {STDIN_FILENO}).empty() && our_pipeline(user_processes()).contains(pid);
+}
+
 std::vector<Pid> descendants_of(const std::vector<Pid>& roots) {
-  std::map<Pid, Stat> all;
+  const std::map<Pid, Stat> all = user_processes();
   std::multimap<Pid, Pid> children;
-  for (const Pid pid : list_ids("/proc")) {
-    const auto stat = read_stat(pid, pid);
-    if (!stat || (stat->flags & kKernelThread) != 0) continue;
-    all.emplace(pid, *stat);
-    children.emplace(stat->parent, pid);
-  }
+  for (const auto& [pid, stat] : all) children.emplace(stat.parent, pid);
   std::set<Pid> passed = our_pipeline(all);
   passed.insert(roots.begin(), roots.end());
   std::vector<Pid> found = roots;

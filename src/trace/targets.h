@@ -14,6 +14,9 @@ Pid resolve_target(Tid id);
 // Every descendant of `roots`, but for us and the rest of our pipeline.
 std::vector<Pid> descendants_of(const std::vector<Pid>& roots);
 
+// A shell that we follow may start the rest of our pipeline after we have attached.
+bool joins_our_pipeline(Pid pid);
+
 // Whether it is gone, or a zombie with no thread left.
 bool has_ended(Pid pid);
 

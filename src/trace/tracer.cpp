@@ -85,7 +85,7 @@ void Tracer::attach_again() {
 
 bool Tracer::targets_gone() {
   if (command_ != nullptr) return stops_.command_exited();
-  if (roster_.size() == 0) attacher_.refresh(0);
+  if (roster_.thread_count() == 0) attacher_.refresh(0);
   return roster_.empty();
 }
 

@@ -27,15 +27,15 @@ class Following(Case):
         command = ["--", "sh", "-c", script, build("brood.c")]
         options = {"wrapper": FEW_FILES, "stdout": subprocess.PIPE, "env": env}
         run = Run(self, "-F", 1000, "-o", self.dir / "out", *command, **options)
+        # Caches take a while to fill, but a leak of 1 KB for each child would show in every batch.
         sizes = []
-        for _ in range(4):
+        while len(sizes) < 2 or sizes[-1] - sizes[-2] >= 500:
+            self.assertLess(len(sizes), 20, f"it keeps growing: {sizes} KB")
             run.process.send()
             run.process.line()
             sizes.append(int(status(run.process.pid)["RssAnon"].split()[0]))
         run.process.stdin.close()
-        self.assertEqual(run.wait().stats["processes"], 2005)
-        # Caches fill in steps, but a leak of 1 KB for each child would show in every batch.
-        self.assertLess(min(after - before for before, after in zip(sizes, sizes[1:])), 500)
+        self.assertEqual(run.wait().stats["processes"], 1 + 501 * len(sizes))
 
     def test_samples_before_an_exec_keep_the_old_name(self):
         run = Run(self, "--", "sh", "-c", 'read -r line; exec "$0" 1 0', build("crowd.c"))
@@ -80,12 +80,18 @@ class Following(Case):
 
     def test_tree_leaves_out_our_own_pipeline(self):
         need_attach()
-        script = 'sleep 1000 & sleep 0 | "$0" -q -p $$ --tree -n 30 | cat | cat; echo end 1'
-        shell = self.spawn("sh", "-c", script, STACKSNAP)
-        lines = iter(shell.line, "end 1")
-        roots = {stack[0] for stack in parse_folded("\n".join(lines))}
-        self.assertIn("sleep", roots)
-        self.assertLessEqual(roots, {"sh", "sleep"})
+        os.mkfifo(self.dir / "gate")
+        sample = '"$0" -q -p $$ --tree --flush 0 -n 100'
+        reader = "{ echo >&4; exec cat; }"
+        for script in [
+            f"exec 4<>gate; {{ read -u 4; read -u 4; exec {sample}; }} | {reader} | {reader}",
+            # The shell may start the rest only after we have attached.
+            f"exec 4< <({sample}); read -u 4; cat <&4",
+        ]:
+            command = ["bash", "-c", f"sleep 1000 & {script}; echo end 1", STACKSNAP]
+            lines = iter(self.spawn(*command, cwd=self.dir).line, "end 1")
+            roots = {stack[0] for stack in parse_folded("\n".join(lines))}
+            self.assertEqual(roots, {"bash", "sleep"})
 
 
 class Commands(Case):

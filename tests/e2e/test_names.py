@@ -18,7 +18,8 @@ class Aliases(NamingCase):
 
 
 class Stubs(NamingCase):
-    def test_a_stub_is_named_for_where_it_leads(self):
+    def test_a_stub_is_unwound_and_named_for_where_it_leads(self):
+        # lld gives its stubs no unwind table.
         variants = [("-fuse-ld=bfd",), ("-fuse-ld=gold",), ("-fuse-ld=lld",)]
         if os.uname().machine == "x86_64":
             variants.append(("-fuse-ld=bfd", "-fcf-protection", "-Wl,-z,ibtplt"))
@@ -29,7 +30,11 @@ class Stubs(NamingCase):
                 stub = re.search(r"(\w+) <getppid@plt>:", run("objdump", "-d", program))[1]
                 slot = re.search(r"^(\w+) .* getppid", run("readelf", "-rW", program), re.M)[1]
                 target = self.start(program, stub, slot)
-                self.await_chain(self.watch(target.pid), "getppid@plt")
+                watcher = self.watch(target.pid)
+                self.await_chain(watcher, "getppid@plt")
+                watcher.end()
+                (stack,) = self.sample(target, "--by", "none").stacks
+                self.assertEqual((stack[0], *stack[-2:]), ("_start", "main", "getppid@plt"))
                 target.end()
 
 

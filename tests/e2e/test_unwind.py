@@ -120,12 +120,6 @@ class Places(StackCase):
         program = build("awkward_stack.c")
         self.sample_until(program, "vdso", lambda s: "clock_gettime" in s[1:-1])
 
-    def test_plt_stub_with_and_without_a_table(self):
-        for linker in ("bfd", "lld"):
-            need(f"ld.{linker}")
-            program = build("awkward_stack.c", f"-fuse-ld={linker}")
-            self.sample_until(program, "plt", lambda s: "plt" in s[-1])
-
     def test_vfork_parent(self):
         target = self.start(build("awkward_stack.c", FRAME_POINTERS), "vfork", "sleep")
         harness.wait_for(lambda: harness.state(target.pid) == "D", "the vfork")

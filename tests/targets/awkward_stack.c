@@ -22,8 +22,6 @@ FRAME void stay(void) {
   while (for_ever) {
     if (is("vdso")) {
       while (for_ever) now_ns();
-    } else if (is("plt")) {
-      while (for_ever) some = (int)strlen(shape);
     } else if (running) {
       burn(1 << 30);
     } else if (is("leaf")) {

@@ -128,13 +128,11 @@ int main(void) {
   if (write(release[1], "x", 1) + write(timed[1], "x", 1) + write(halves[1], "b", 1) != 3) return 1;
   pthread_kill(waits[1].thread, SIGUSR1);
   semop(semaphore, &(struct sembuf){0, 1, 0}, 1);
-  static char drained[kLarge];
-  fcntl(full[0], F_SETFL, O_NONBLOCK);
+  // All at once: a write that is under way, and finds the pipe full again, is a stated limit.
+  if (fcntl(full[0], F_SETPIPE_SZ, kLarge) < kLarge) return 1;
   for (int i = 0; i < kWaits; ++i) {
     void* result = NULL;
-    while (pthread_tryjoin_np(waits[i].thread, &result) != 0) {
-      if (read(full[0], drained, kLarge) < 0) sched_yield();
-    }
+    pthread_join(waits[i].thread, &result);
     say("%s %s", waits[i].name, (char*)result);
   }
   semctl(semaphore, 0, IPC_RMID);

@@ -14,21 +14,23 @@ bool is_running(Thread& thread) {
   return where && where->running;
 }
 
-// The CPU time of the sampled threads. With `fresh`, that of every active one is read again;
-// otherwise only that of those that were running.
-int64_t sampled_ns(Process& process, bool fresh) {
+bool counts(const Thread& thread) { return thread.sampled() && thread.selected; }
+
+// The CPU time of the sampled threads, each as it was last read.
+int64_t sampled_ns(const Process& process) {
   uint64_t sum = 0;
   for (const auto& thread : process.threads) {
-    if (!thread->sampled() || !thread->selected) continue;
-    if (thread->idle) {
-      sum += thread->settled.value_or(Progress{}).ran_ns;
-    } else if (fresh || thread->state == State::Running) {
-      sum += thread->read_progress().value_or(thread->progress).ran_ns;
-    } else {
-      sum += thread->progress.ran_ns;
-    }
+    if (!counts(*thread)) continue;
+    sum += thread->idle ? thread->settled.value_or(Progress{}).ran_ns : thread->latest_ran_ns;
   }
   return static_cast<int64_t>(sum);
+}
+
+void read_active(Process& process, bool running_only) {
+  for (const auto& thread : process.threads) {
+    if (thread->idle || !counts(*thread)) continue;
+    if (!running_only || thread->state == State::Running) thread->read_progress();
+  }
 }
 
 }  // namespace
@@ -66,11 +68,16 @@ void IdleProof::begin_round(const Roster& roster) {
 bool IdleProof::holds(Process& process) {
   clock_ns_.reset();
   if (!worthwhile(process)) return false;
-  for (const bool fresh : {false, true}) {
-    const int64_t sum = process.unsampled_ns ? sampled_ns(process, fresh) : 0;
+  read_active(process, true);
+  // A tick may come between a term and the clock, which takes milliseconds for 10,000 threads.
+  constexpr int kAttempts = 4;
+  for (int attempt = 0; attempt < kAttempts; ++attempt) {
     clock_ns_ = process_ran_ns(process.pid);
-    if (!clock_ns_ || !process.unsampled_ns) return false;
-    if (sum + *process.unsampled_ns == static_cast<int64_t>(*clock_ns_)) return true;
+    if (!clock_ns_) return false;
+    const int64_t sum = sampled_ns(process);
+    if (process.unsampled_ns == static_cast<int64_t>(*clock_ns_) - sum) return true;
+    read_active(process, false);
+    if (sampled_ns(process) == sum) break;
   }
   return false;
 }
@@ -78,7 +85,7 @@ bool IdleProof::holds(Process& process) {
 // Here each term was read after the clock, so what is left over is never too much.
 void IdleProof::recount(Process& process) {
   if (!clock_ns_) return;
-  const int64_t rest = static_cast<int64_t>(*clock_ns_) - sampled_ns(process, true);
+  const int64_t rest = static_cast<int64_t>(*clock_ns_) - sampled_ns(process);
   process.unsampled_ns = std::max(process.unsampled_ns.value_or(rest), rest);
 }
 

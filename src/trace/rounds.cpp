@@ -64,6 +64,8 @@ void Rounds::choose_visits() {
     const bool visit = candidate(thread) && busy_by_cpu_[thread->cpu] >= kWorthAVisit;
     (visit ? to_visit_ : plain_).push_back(thread);
   }
+  // A stop frees a CPU for whoever queues there, so those that come and go are seen before any.
+  std::ranges::partition(plain_, [](const Thread* thread) { return thread->busy <= kAlwaysBusy; });
 }
 
 // Our arrival on a CPU skids as an interrupt does. Until the thread that it took off has run
@@ -133,7 +135,8 @@ void Rounds::observe_here(bool arrived, const Thread* ousted) {
 
 void Rounds::observe_now(Thread& thread) {
   // Whatever can be done before the stop is, for one that will most likely be stopped again.
-  const bool runs = thread.state == State::Running && thread.selected && !thread.crowded;
+  const bool runs =
+      thread.sp != 0 && thread.state == State::Running && thread.selected && !thread.crowded;
   if (runs) recorder_.warm_up(thread);
   const auto stat = runs ? thread.read_stat() : std::nullopt;
   if (!observer_.observe(thread, round_, stat ? &*stat : nullptr)) return;

@@ -18,26 +18,23 @@ class Skid {
 
   void stopped_remotely(bool on_call) {
     if (prone()) return;
-    if (!on_call) {
-      clean_ = std::min(clean_ + 1, kForgiven);
-      return;
-    }
-    if (clean_ == kForgiven) {
-      span_ = kFirstSpan;
-    } else {
-      local_left_ = span_;
-      span_ = std::min(span_ * 2, kLongestSpan);
-    }
-    clean_ = 0;
+    suspicion_ = std::max(suspicion_ + (on_call ? kForgiven : -1), 0);
+    if (suspicion_ == 0) span_ = kFirstSpan;
+    if (suspicion_ <= kTooMuch) return;
+    suspicion_ = kTooMuch;
+    local_left_ = span_;
+    span_ = std::min(span_ * 2, kLongestSpan);
   }
 
  private:
-  // One in this many may land on a call: the error is then about a point.
-  static constexpr int kForgiven = 32;
+  // So many stops that land elsewhere make up for one on a call.
+  static constexpr int kForgiven = 48;
+  // Two on a call in close succession, or three further apart. One alone may be chance.
+  static constexpr int kTooMuch = 2 * kForgiven - 12;
   static constexpr int kFirstSpan = 128;
   static constexpr int kLongestSpan = 1024;
 
-  int clean_ = 0;
+  int suspicion_ = 0;
   int local_left_ = 0;
   int span_ = kFirstSpan;
 };

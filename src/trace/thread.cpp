@@ -24,12 +24,16 @@ std::optional<Progress> Thread::read_progress() {
   const auto text = schedstat_file.read(process->pid, tid);
   if (!text && errno == ESRCH) return std::nullopt;
   const auto parsed = text ? parse_schedstat(*text) : std::nullopt;
+  if (parsed) latest_ran_ns = parsed->ran_ns;
   return parsed && parsed->turns != 0 ? parsed : progress_from_status(process->pid, tid);
 }
 
 std::optional<Whereabouts> Thread::read_whereabouts() {
   const auto text = syscall_file.read(process->pid, tid);
-  return text ? parse_syscall(*text) : std::nullopt;
+  const auto where = text ? parse_syscall(*text) : std::nullopt;
+  // Most threads are never seen to run, and descriptors may be too few for two each.
+  if (ran_at == Time()) syscall_file.close();
+  return where;
 }
 
 std::optional<Stat> Thread::read_stat() {

@@ -48,6 +48,7 @@ struct Thread {
 
   // Its progress at the last look, and what that says of the time since the one before.
   Progress progress;
+  uint64_t latest_ran_ns = 0;  // by any read, also between looks
   Time looked_at;
   Time ran_at;
   double busy = 1;       // the share of recent time that it was running or runnable

@@ -1,6 +1,9 @@
 #include "os/memory.h"
 
+#include <sys/uio.h>
 #include <unistd.h>
+
+#include <bit>
 
 #include "os/procfs.h"
 
@@ -26,6 +29,12 @@ bool ProcessMemory::current() const {
   // An address that is not mapped fails; only a program that is gone reads as empty.
   char byte = 0;
   return pread(file_.get(), &byte, 1, 0) != 0;
+}
+
+bool read_present_pages(Tid tid, Address address, std::span<uint8_t> into) {
+  const iovec here{into.data(), into.size()};
+  const iovec there{std::bit_cast<void*>(address), into.size()};
+  return process_vm_readv(tid, &here, 1, &there, 1, 0) == static_cast<ssize_t>(into.size());
 }
 
 }  // namespace stacksnap

@@ -37,4 +37,8 @@ class ProcessMemory {
   std::string auxv_;  // then this tells one program from the next
 };
 
+// Several times as quick for many pages, and all or nothing. It is only for pages that
+// ProcessMemory has shown to be there, and for a thread that cannot have run exec unnoticed.
+bool read_present_pages(Tid tid, Address address, std::span<uint8_t> into);
+
 }  // namespace stacksnap

@@ -35,7 +35,7 @@ bool Recorder::copy(Thread& thread, const Registers& registers) {
   thread.pc = registers.pc;
   const auto attempt = [&] {
     Program& program = process.program(thread.tid);
-    return copier_.copy(program, process.pid, thread.tid, thread.extent, sp);
+    return copier_.copy(program, process.pid, thread.tid, thread.extent, sp, thread.watched());
   };
   copied_ = registers;
   if (attempt()) return true;
@@ -55,7 +55,8 @@ void Recorder::warm_up(Thread& thread) {
   if (Clock::now() - thread.looked_at < kCoolingTime) return;
   // It fails, since the thread is not stopped, but it goes most of the way.
   ptrace::registers(thread.tid);
-  copier_.copy(*process.loaded, process.pid, thread.tid, thread.extent, thread.sp);
+  copier_.copy(*process.loaded, process.pid, thread.tid, thread.extent, thread.sp,
+               thread.watched());
 }
 
 // A thread that is back where it was says nothing new of its process, so that is looked at seldom.

@@ -9,6 +9,7 @@ namespace {
 
 // Within this of its anchor, a stack is copied without asking where its mapping ends.
 constexpr uint64_t kNear = 64 << 10;
+constexpr uint64_t kFewBytes = 4 << 10;
 constexpr uint64_t kLargestCopy = 128 << 20;
 // The main thread's anchor is the sp that it started with.
 constexpr uint64_t kAboveAnchor = 64;
@@ -32,8 +33,8 @@ bool StackExtent::can_grow() const { return top != 0 || modest < kLargestCopy; }
 
 StackCopier::StackCopier() : buffer_(2 * kNear) {}
 
-StackCopier::Piece StackCopier::copy_one(Program& program, Tid tid, const StackExtent& extent,
-                                         Address sp, size_t offset) {
+StackCopier::Piece StackCopier::copy_one(Program& program, Tid tid, StackExtent& extent, Address sp,
+                                         size_t offset) {
   Address start = (sp - arch::kRedZone) & ~Address{7};
   Address end = extent.anchor + kAboveAnchor;
   bool partial = false;
@@ -53,7 +54,13 @@ StackCopier::Piece StackCopier::copy_one(Program& program, Tid tid, const StackE
 
   if (buffer_.size() < offset + (end - start)) buffer_.resize(offset + (end - start));
   const auto read = [&] {
-    return program.memory().read(start, std::span(buffer_).subspan(offset, end - start));
+    const auto into = std::span(buffer_).subspan(offset, end - start);
+    const bool known = watched_ && extent.present.contains(start) && end <= extent.present.end;
+    if (known && into.size() > kFewBytes && read_present_pages(tid, start, into))
+      return into.size();
+    const size_t size = program.memory().read(start, into);
+    if (at_home && !known) extent.present = {start, start + size};
+    return size;
   };
   size_t size = read();
   if (size == 0) {
@@ -62,10 +69,12 @@ StackCopier::Piece StackCopier::copy_one(Program& program, Tid tid, const StackE
     size = read();
   }
   partial_ = partial_ || (partial && size == end - start);
-  return {start, offset, size};
+  return {start, offset, size, at_home};
 }
 
-bool StackCopier::copy(Program& program, Pid pid, Tid tid, StackExtent& extent, Address sp) {
+bool StackCopier::copy(Program& program, Pid pid, Tid tid, StackExtent& extent, Address sp,
+                       bool watched) {
+  watched_ = watched;
   if (extent.anchor == 0) {
     extent.anchor = tid == pid ? program.main_stack_top() : thread_data_address(tid);
   }
@@ -73,7 +82,9 @@ bool StackCopier::copy(Program& program, Pid pid, Tid tid, StackExtent& extent, 
   pieces_ = {copy_one(program, tid, extent, sp, 0), Piece{}};
   const Piece& first = pieces_[0];
 
-  const std::span searched(buffer_.data(), std::min<size_t>(first.size, 4 * kNear));
+  // A signal stack is seldom a part of the home stack, and then it is a small one.
+  const std::span searched(buffer_.data(),
+                           std::min<size_t>(first.size, first.at_home ? kNear / 4 : 4 * kNear));
   const auto interrupted = arch::interrupted_sp(first.start, searched);
   if (interrupted && *interrupted - first.start >= first.size) {
     pieces_[1] = copy_one(program, tid, extent, *interrupted, first.size);

@@ -20,6 +20,7 @@ struct StackExtent {
   Address anchor = 0;
   Address top = 0;  // from a walk, and only where it saves much
   bool top_misled = false;
+  Range present;  // the most of its home stack that has been read
   // The size of the copy of a stack with no anchor, such as a fiber's, which may lie in a vast
   // heap.
   uint64_t modest = 32 << 10;
@@ -33,8 +34,8 @@ class StackCopier {
  public:
   StackCopier();
 
-  // Returns false if nothing could be read.
-  bool copy(Program& program, Pid pid, Tid tid, StackExtent& extent, Address sp);
+  // Returns false if nothing could be read. `watched` says that we would have heard of an exec.
+  bool copy(Program& program, Pid pid, Tid tid, StackExtent& extent, Address sp, bool watched);
 
   // Hands over the last copy.
   void fill(Snapshot& snapshot) const;
@@ -44,13 +45,15 @@ class StackCopier {
     Address start = 0;
     size_t offset = 0;
     size_t size = 0;
+    bool at_home = false;
   };
 
-  Piece copy_one(Program& program, Tid tid, const StackExtent& extent, Address sp, size_t offset);
+  Piece copy_one(Program& program, Tid tid, StackExtent& extent, Address sp, size_t offset);
 
   std::vector<uint8_t> buffer_;
   std::array<Piece, 2> pieces_;
   bool partial_ = false;
+  bool watched_ = false;
 };
 
 }  // namespace stacksnap

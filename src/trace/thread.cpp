@@ -20,6 +20,8 @@ std::optional<Progress> progress_from_status(Pid pid, Tid tid) {
 
 }  // namespace
 
+bool Thread::watched() const { return attached && process->attachment == Attachment::Stay; }
+
 std::optional<Progress> Thread::read_progress() {
   const auto text = schedstat_file.read(process->pid, tid);
   if (!text && errno == ESRCH) return std::nullopt;

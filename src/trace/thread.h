@@ -71,6 +71,8 @@ struct Thread {
   TaskFile status_file{"status"};
 
   bool sampled() const { return !ended && !life.exiting(); }
+  // Whether we hear of all its events.
+  bool watched() const;
 
   // Each is none if the thread has gone; read_whereabouts() also if we may not look.
   std::optional<Progress> read_progress();

@@ -1,21 +1,45 @@
-// bare_stop TID ROUNDS: the least that a ptrace sampler can do, 100 times a second: interrupt,
-// poll for the stop, read the registers, resume.
+// bare_stop TID ROUNDS [local]: the least that a ptrace sampler can do, 100 times a second:
+// interrupt, poll for the stop, read the registers, resume. With `local` it does so from the
+// thread's own CPU, and sleeps for the stop, which cannot come while it polls.
 #include <elf.h>
+#include <sched.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
 #include <sys/user.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+static void join(pid_t tid) {
+  char path[64];
+  snprintf(path, sizeof path, "/proc/%d/stat", tid);
+  FILE* stat = fopen(path, "r");
+  int cpu = 0;
+  for (int field = 1; field < 39; ++field) {
+    if (fscanf(stat, "%*s") != 0) exit(1);
+  }
+  if (fscanf(stat, "%d", &cpu) != 1) exit(1);
+  fclose(stat);
+  cpu_set_t one;
+  CPU_ZERO(&one);
+  CPU_SET(cpu, &one);
+  sched_setaffinity(0, sizeof one, &one);
+  usleep(90);
+}
+
 int main(int argc, char** argv) {
-  const pid_t tid = argc == 3 ? atoi(argv[1]) : 0;
+  const pid_t tid = argc >= 3 ? atoi(argv[1]) : 0;
+  const int local = argc > 3;
   if (ptrace(PTRACE_SEIZE, tid, NULL, NULL) != 0) return 1;
+  prctl(PR_SET_TIMERSLACK, 1, 0, 0, 0);
   for (int round = atoi(argv[2]); round > 0; --round) {
     usleep(10000);
+    if (local) join(tid);
     struct user_regs_struct registers;
     ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
-    while (waitpid(tid, NULL, WNOHANG | __WALL) == 0) continue;
+    while (waitpid(tid, NULL, (local ? 0 : WNOHANG) | __WALL) == 0) continue;
     ptrace(PTRACE_GETREGSET, tid, (long)NT_PRSTATUS, &(struct iovec){&registers, sizeof registers});
     ptrace(PTRACE_CONT, tid, NULL, NULL);
   }

@@ -20,13 +20,9 @@ static long voluntary_switches(void) {
   return usage.ru_nvcsw;
 }
 
-FRAME static void spin(int frames) {
-  // As large as the frames of real programs are, on average.
-  volatile char locals[96];
-  locals[0] = 0;
-  if (frames > 1) spin(frames - 1);
+FRAME static void spin(void) {
   long switches = voluntary_switches();
-  for (int64_t last = now_ns(), called = last; !locals[0];) {
+  for (int64_t last = now_ns(), called = last;;) {
     if (calls && last - called > 5000) {
       syscall(SYS_getppid);
       called = last;
@@ -42,6 +38,13 @@ FRAME static void spin(int frames) {
     }
     last = now;
   }
+}
+
+FRAME static void descend(int frames) {
+  volatile char locals[96];
+  locals[0] = 0;
+  frames > 1 ? descend(frames - 1) : spin();
+  locals[1] = locals[0];
 }
 
 static void* sleeper(void* unused) {
@@ -67,5 +70,5 @@ int main(int argc, char** argv) {
   pthread_t thread;
   for (int i = atoi(argv[1]); i > 0; --i) pthread_create(&thread, NULL, sleeper, NULL);
   pthread_create(&thread, NULL, report, NULL);
-  spin(atoi(argv[2]));
+  descend(atoi(argv[2]));
 }

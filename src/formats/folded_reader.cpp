@@ -104,7 +104,7 @@ void FoldedReader::read(const Fd& file, const std::string& name) {
     if (__builtin_add_overflow(samples_, line.count, &samples_)) {
       throw Error(here("the sum of the counts overflows 64 bits; scale the counts down"));
     }
-    const std::optional<StackId> stack = intern_stack(line.stack);
+    const std::optional<StackId> stack = recall_stack(line.stack);
     if (!stack) {
       throw Error(
           here(fmt::format("the stack is over the limit of {} frames in depth; leave the "
@@ -130,6 +130,19 @@ void FoldedReader::read(const Fd& file, const std::string& name) {
   } else if (stack_lines == 0) {
     warnings_.push_back(name + ": it has no samples");
   }
+}
+
+// A stream repeats its lines at each flush, and so do the profiles of many hosts.
+std::optional<StackId> FoldedReader::recall_stack(std::string_view text) {
+  constexpr size_t kMostLineBytes = 12 << 20;
+  constexpr size_t kEntryBytes = 96;
+  if (const auto found = lines_.find(text); found != lines_.end()) return found->second;
+  const std::optional<StackId> stack = intern_stack(text);
+  if (stack && line_bytes_ + text.size() < kMostLineBytes) {
+    line_bytes_ += text.size() + kEntryBytes;
+    lines_.emplace(spellings_.emplace_back(text), *stack);
+  }
+  return stack;
 }
 
 // Profiles are mostly sorted, so a line starts from the frames that it shares with the last one.

@@ -34,6 +34,7 @@ class FoldedReader {
     StackId stack;
   };
 
+  std::optional<StackId> recall_stack(std::string_view text);
   std::optional<StackId> intern_stack(std::string_view text);
   FrameId intern_frame(std::string_view text);
 
@@ -42,8 +43,10 @@ class FoldedReader {
   uint64_t samples_ = 0;
   std::vector<std::string> warnings_;
 
-  std::deque<std::string> spellings_;  // what the keys of frames_ point into
+  std::deque<std::string> spellings_;  // what the keys of these two point into
   std::unordered_map<std::string_view, FrameId> frames_;
+  std::unordered_map<std::string_view, StackId> lines_;
+  size_t line_bytes_ = 0;
   std::string last_text_;
   std::vector<Step> last_steps_;
 };

@@ -39,11 +39,14 @@ def pause(case: Case) -> None:
     ]:
         target = case.start(program("pauses.c"), 1000, frames, calls)
         target.wait_asleep(but=1)
-        ours, limit = [], []
+        ours, limit, local = [], [], []
         for _ in range(REPEATS):
             ours.append(felt(target, STACKSNAP, "-p", target.pid, "-n", 250))
             limit.append(felt(target, program("bare_stop.c"), target.pid, 250))
+            if calls:
+                local.append(felt(target, program("bare_stop.c"), target.pid, 150, "local"))
         beside = [f"limit {figures(limit)}"]
+        beside += [f"the bare loop from that CPU {figures(local)}"] if calls else []
         for name, command in stack_dumpers(target.pid).items() if frames + calls == 1 else []:
             beside.append(f"{name} {spread([sum(felt(target, *command)) for _ in range(REPEATS)])}")
         row(what, figures(ours), "; ".join(beside))
@@ -76,7 +79,9 @@ def cpu(case: Case) -> None:
         return spread([100 * run.cpu / run.wall for run in runs], "%")
 
     server = case.start(program("workload.c"), "server", 20)
-    row("Share of a core at 100 Hz, 20 threads that each wake 50 times a second", share(server.pid))
+    reads = [cost(program("bare_peek.c"), server.pid, 200) for _ in range(REPEATS)]
+    what = "Share of a core at 100 Hz, 20 threads that each wake 50 times a second"
+    row(what, share(server.pid), f"the reads of /proc alone {spread([100 * run.cpu / run.wall for run in reads])}")
     server.end()
     redis = Redis(case)
     redis.load()

@@ -87,9 +87,13 @@ def ladder(case: Case) -> None:
 def waker(case: Case) -> None:
     for what, busy in ("an idle", 0), ("a full", 2):
         target = case.start(program("workload.c"), "waker", 1, "sleeper", 100, "busy", busy)
+        # On a full machine a stop sends it to the back of the queue, which its own clock counts.
+        before, started = ask(target)[1], time.monotonic_ns()
+        time.sleep(2)
+        alone = 100 * (ask(target)[1] - before) / (time.monotonic_ns() - started)
         profile, truth = timed(case, target, "-n", 10000, "-F", 1000)
         error = (truth[0] * 100 / 10000) ** 0.5
-        beside = f"clock {truth[0]:.2f}; the sampling error is {error:.2f}"
+        beside = f"clock {alone:.2f} alone, {truth[0]:.2f} meanwhile; the sampling error is {error:.2f}"
         row(f"A thread that wakes rarely for 200 µs, on {what} machine", f"{seen(profile, 'part_1'):.2f}%", beside)
         target.end()
 
@@ -98,7 +102,7 @@ def plain_name(frame: str) -> str:
     """The same for both tools: perf prefers other aliases, and has no name for stripped code."""
     if "+0x" in frame or frame == "[unknown]":
         return "(unnamed)"
-    return re.sub(r"^_*(GI_+)?(libc_)?|@.*", "", frame)
+    return re.sub(r"^_*(GI_+)?(libc_|vdso_)?|@.*", "", frame)
 
 
 def redis(case: Case) -> None:

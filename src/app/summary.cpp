@@ -21,10 +21,15 @@ double rate_reached(const Summary& summary) {
   return slots > 0 ? summary.frequency * static_cast<double>(counts.rounds) / slots : 0;
 }
 
+std::string samples_of_threads(const Summary& summary) {
+  const TraceCounts& counts = summary.counts;
+  const uint64_t threads = summary.selective ? counts.chosen : counts.threads;
+  return counted(summary.samples(), "sample") + " of " + counted(threads, "thread");
+}
+
 std::string figures(const Summary& summary) {
   const TraceCounts& counts = summary.counts;
-  std::string line =
-      counted(summary.samples(), "sample") + " of " + counted(counts.threads, "thread");
+  std::string line = samples_of_threads(summary);
   if (counts.processes > 1) line += fmt::format(" in {} processes", counts.processes);
   line += ", " + counted(counts.rounds, "round");
   if (counts.rounds > 1) {
@@ -107,9 +112,8 @@ std::string counted(uint64_t count, std::string_view noun) {
 
 std::string progress_text(const Summary& summary) {
   const TraceCounts& counts = summary.counts;
-  return fmt::format("{:.0f} s, {}, {} of {}; Ctrl-C ends", seconds(counts.elapsed),
-                     counted(counts.rounds, "round"), counted(summary.samples(), "sample"),
-                     counted(counts.threads, "thread"));
+  return fmt::format("{:.0f} s, {}, {}; Ctrl-C ends", seconds(counts.elapsed),
+                     counted(counts.rounds, "round"), samples_of_threads(summary));
 }
 
 std::vector<std::string> summary_lines(const Summary& summary) {

@@ -11,6 +11,7 @@
 namespace stacksnap {
 
 struct Summary {
+  bool selective = false;  // by --thread
   double frequency = 0;
   TraceCounts counts;
   Duration cpu{};

@@ -42,6 +42,7 @@ Worker::Worker(const Options& options, Channel& channel, Outputs& outputs, std::
       progress_(wants_progress(options)),
       forget_at_(kKeptStacks) {
   summary_.frequency = options.plan.frequency;
+  summary_.selective = !options.plan.threads.empty();
 }
 
 // Returns false if the tracer is to take this sample again.

@@ -92,9 +92,13 @@ std::optional<Tid> await_child_signal(Duration limit) {
 
 CpuPin::CpuPin() { sched_getaffinity(0, sizeof allowed_, &allowed_); }
 
+// The kernel would let us widen what taskset gave us, but whoever narrowed it meant it.
+bool CpuPin::allows(int cpu) const {
+  return cpu >= 0 && cpu < CPU_SETSIZE && CPU_ISSET(cpu, &allowed_);
+}
+
 bool CpuPin::move_to(int cpu) {
-  // The kernel would let us widen what taskset gave us, but whoever narrowed it meant it.
-  if (cpu < 0 || cpu >= CPU_SETSIZE || !CPU_ISSET(cpu, &allowed_)) return false;
+  if (!allows(cpu)) return false;
   cpu_set_t one;
   CPU_ZERO(&one);
   CPU_SET(cpu, &one);

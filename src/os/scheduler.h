@@ -58,6 +58,7 @@ class CpuPin {
  public:
   CpuPin();
 
+  bool allows(int cpu) const;
   // False if our cpuset forbids it.
   bool move_to(int cpu);
   // To any other CPU, if there is one.

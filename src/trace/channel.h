@@ -40,7 +40,7 @@ struct TraceCounts {
   uint64_t lost_never_stopped = 0;
   uint64_t processes = 0;
   uint64_t threads = 0;
-  uint64_t chosen = 0;     // how often --thread has matched
+  uint64_t chosen = 0;     // threads that --thread has matched
   uint64_t skidded = 0;    // stops that should have been made from the thread's CPU, and were not
   uint64_t forbidden = 0;  // of those, because we may not run there
   Duration elapsed{};

@@ -29,7 +29,7 @@ bool Observer::admit(Thread& thread, const Stat* stat) {
     thread.judged = true;
     thread.name = stat->name;
     thread.selected = is_chosen(plan_.threads, thread);
-    counts_.chosen += thread.selected ? 1 : 0;
+    if (thread.selected && !std::exchange(thread.ever_selected, true)) ++counts_.chosen;
     thread.process->unsampled_ns.reset();
     roster_.unsettle(thread);
   }

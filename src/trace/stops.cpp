@@ -1,14 +1,12 @@
 #include "trace/stops.h"
 
-#include <fmt/core.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <csignal>
 
 #include "os/inspect.h"
 #include "os/scheduler.h"
 #include "os/stopped_call.h"
+#include "trace/arrivals.h"
 #include "trace/repair.h"
 #include "trace/targets.h"
 
@@ -151,60 +149,9 @@ void Stops::release() {
   holding_ = false;
 }
 
-// A new thread's first stop and its parent's report of it come in either order.
-Thread* Stops::adopt(Tid tid) {
-  const std::string status = read_status(tid);
-  const auto pid = static_cast<Pid>(status_number(status, "Tgid").value_or(0));
-  if (pid == 0 || status_number(status, "TracerPid") != static_cast<uint64_t>(gettid())) {
-    return nullptr;
-  }
-  Process* process = pid == tid ? nullptr : roster_.find_process(pid);
-  if (process == nullptr) process = &roster_.add_process(pid, Attachment::Stay);
-  Thread& thread = roster_.add(*process, tid);
-  thread.attached = true;
-  thread.ran_at = Clock::now();
-  thread.life.born();
-  return &thread;
-}
-
-// Every other thread has ended, and this one has taken the leader's id.
-Thread* Stops::after_exec(const Event& event) {
-  Thread* thread = roster_.find(event.other);
-  if (thread == nullptr) thread = roster_.find(event.tid);
-  Process* known = roster_.find_process(event.tid);
-  if (thread == nullptr)
-    thread = known != nullptr ? &roster_.add(*known, event.tid) : adopt(event.tid);
-  if (thread == nullptr) return nullptr;
-
-  Process& process = *thread->process;
-  for (const auto& other : process.threads) {
-    if (other.get() != thread) roster_.remove(*other);
-  }
-  if (thread->tid != event.tid) roster_.renumber(*thread, event.tid);
-  thread->extent = {};
-  thread->skid = {};
-  thread->rewinder = {};
-  thread->spared = false;
-  thread->reports_exit = false;
-  process.launching = false;
-  process.named_round = 0;
-  process.loaded = std::make_unique<Program>(process.pid, event.tid);
-  process.exits_reported = false;
-  if (const auto stat = thread->name.empty() ? std::nullopt : thread->read_stat()) {
-    thread->name = stat->name;
-  }
-  thread->judged = false;
-  if (geteuid() != 0 && lost_privilege(process.pid)) {
-    recorder_.note(fmt::format(
-        "{} is set-user-ID or set-group-ID, and under a tracer it runs without that privilege; "
-        "use --no-follow, or run stacksnap as root",
-        read_link(proc_path(process.pid, "exe")).value_or("a program")));
-  }
-  return thread;
-}
-
 void Stops::handle(const Event& event) {
-  Thread* thread = event.kind == Kind::Exec ? after_exec(event) : roster_.find(event.tid);
+  Thread* thread =
+      event.kind == Kind::Exec ? after_exec(roster_, recorder_, event) : roster_.find(event.tid);
   if (event.kind == Kind::Gone) {
     if (event.tid == command_) {
       command_exited_ = true;
@@ -216,14 +163,15 @@ void Stops::handle(const Event& event) {
     roster_.remove(*thread);
     return;
   }
-  if (thread == nullptr) thread = adopt(event.tid);
+  if (thread == nullptr) thread = adopt(roster_, event.tid);
   if (thread == nullptr || (event.kind == Kind::Exec && joins_our_pipeline(event.tid))) {
     if (thread != nullptr) roster_.remove(*thread);
     ptrace::resume(event.tid, ptrace::Resume::Detach, event.signal);
     return;
   }
   handle_stop(*thread, event);
-  if (event.kind == Kind::Birth && roster_.find(event.other) == nullptr) adopt(event.other);
+  if (event.kind == Kind::Birth && roster_.find(event.other) == nullptr)
+    adopt(roster_, event.other);
 }
 
 void Stops::apply_repair(Thread& thread, const arch::RawRegisters& raw,

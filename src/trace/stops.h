@@ -59,8 +59,6 @@ class Stops {
   void serve_all();
   void handle(const Event& event);
   void handle_stop(Thread& thread, const Event& event);
-  Thread* adopt(Tid tid);
-  Thread* after_exec(const Event& event);
   void apply_repair(Thread& thread, const arch::RawRegisters& raw,
                     const arch::FinishedCall& finished, Reaction& reaction);
   void resume(Thread& thread, const Reaction& reaction, bool requested);

@@ -35,7 +35,8 @@ struct Thread {
   std::string name;
   std::optional<Call> asleep_in;  // at the last look
   bool judged = false;            // `selected` goes with its name
-  bool in_kernel = false;         // it is one of io_uring's workers, which have no user stack
+  bool ever_selected = false;
+  bool in_kernel = false;  // it is one of io_uring's workers, which have no user stack
   bool attached = false;
   bool reports_exit = false;
   bool spared = false;  // it was seen in a call that a stop would break
@@ -71,6 +72,8 @@ struct Thread {
   TaskFile status_file{"status"};
 
   bool sampled() const { return !ended && !life.exiting(); }
+  // Only such a thread will be in the same state at a later look.
+  bool always_busy() const { return busy > 0.9; }
   // Whether we hear of all its events.
   bool watched() const;
 

@@ -1,0 +1,45 @@
+// What one round takes from running threads, and those of them that wait for our CPU.
+#pragma once
+
+#include <algorithm>
+
+#include "trace/stops.h"
+
+namespace stacksnap {
+
+class Disturbance {
+ public:
+  explicit Disturbance(Stops& stops) : stops_(stops) {}
+
+  void begin_round() {
+    total_ = {};
+    shared_a_cpu_ = false;
+  }
+  void add(Duration time) { total_ += time; }
+  Duration total() const { return total_; }
+  bool shared_a_cpu() const { return shared_a_cpu_; }
+
+  // For a thread on our own CPU that has been asked to stop.
+  void displace(Thread& thread) { displaced_.push_back(&thread); }
+  size_t displaced() const { return displaced_.size(); }
+
+  // They cannot stop until we leave the CPU, so polling would only keep them waiting.
+  void await_displaced() {
+    // How long one is given to stop before the round goes on without it.
+    constexpr Duration kLocalStop = std::chrono::microseconds(200);
+    if (displaced_.empty()) return;
+    shared_a_cpu_ = true;
+    const Time started = Clock::now();
+    stops_.wait_for(displaced_, started + kLocalStop * (displaced_.size() + 1) / 2);
+    add(std::min(Clock::now() - started, kLocalStop));
+    displaced_.clear();
+  }
+
+ private:
+  Stops& stops_;
+  Duration total_{};
+  bool shared_a_cpu_ = false;
+  std::vector<Thread*> displaced_;
+};
+
+}  // namespace stacksnap

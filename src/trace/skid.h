@@ -14,6 +14,10 @@ class Skid {
  public:
   bool prone() const { return local_left_ > 0; }
 
+  // One that sleeps and wakes all the time makes frequent calls, but may never be stopped: if our
+  // CPU is that of the thread that feeds it, it is asleep before we can look.
+  void seen_switching_often() { local_left_ = std::max(local_left_, kBriefSpan); }
+
   void stopped_locally() { local_left_ = std::max(local_left_ - 1, 0); }
 
   void stopped_remotely(bool on_call) {
@@ -31,6 +35,7 @@ class Skid {
   static constexpr int kForgiven = 48;
   // Two on a call in close succession, or three further apart. One alone may be chance.
   static constexpr int kTooMuch = 2 * kForgiven - 12;
+  static constexpr int kBriefSpan = 16;
   static constexpr int kFirstSpan = 128;
   static constexpr int kLongestSpan = 1024;
 

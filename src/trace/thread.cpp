@@ -61,6 +61,10 @@ void Thread::note_progress(const Progress& now, Time time) {
     busy += ((ran + queued) / passed - busy) * std::min(passed / kMemoryNs, 1.0);
     // The kernel adds these up only at a tick or a switch, so no change says nothing.
     if (ran + queued > 0) crowded = queued > ran;
+    // We ourselves take it off its CPU up to four times in a round.
+    const auto turns = static_cast<double>(now.turns - progress.turns);
+    constexpr double kShortTurnNs = 300e3;
+    if (turns > 6 && ran < turns * kShortTurnNs) skid.seen_switching_often();
   }
   if (looked_at != Time() && now != progress) ran_at = time;
   progress = now;

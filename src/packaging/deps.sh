@@ -18,7 +18,9 @@ lzma.h lzma liblzma-dev xz-devel
 protozero/pbf_writer.hpp - libprotozero-dev protozero-devel
 nlohmann/json.hpp - nlohmann-json3-dev json-devel'
 doctest='doctest/doctest.h - doctest-dev doctest-devel'
+# bzip2 is for `make static` alone.
 tools='- - g++ gcc-c++
+- - libbz2-dev bzip2-devel
 - - python3 python3
 - - elfutils elfutils'
 

@@ -45,28 +45,8 @@ std::optional<uint32_t> effective_id(std::string_view status, std::string_view k
   return parse_number<uint32_t>(take_word(ids));
 }
 
-}  // namespace
-
-bool is_32_bit(std::string_view auxv) {
-  // Read as 64 bits, the first entry's small type would take in its value.
-  uint64_t type = 0;
-  if (auxv.size() >= sizeof type) std::memcpy(&type, auxv.data(), sizeof type);
-  return type > UINT32_MAX;
-}
-
-Address entry_point(std::string_view auxv) { return aux_value(auxv, AT_ENTRY); }
-
-bool checks_for_leaks(const ProcessMemory& memory, std::string_view auxv) {
-  const Address table = aux_value(auxv, AT_PHDR);
-  Address bias = 0;
-  std::vector<Elf64_Dyn> dynamic;
-  for (const Elf64_Phdr& header :
-       read_array<Elf64_Phdr>(memory, table, aux_value(auxv, AT_PHNUM) * sizeof(Elf64_Phdr))) {
-    if (header.p_type == PT_PHDR) bias = table - header.p_vaddr;
-    if (header.p_type == PT_DYNAMIC) {
-      dynamic = read_array<Elf64_Dyn>(memory, bias + header.p_vaddr, header.p_memsz);
-    }
-  }
+bool links_leak_check(const ProcessMemory& memory, const std::vector<Elf64_Dyn>& dynamic,
+                      Address bias) {
   const auto value = [&](int64_t tag) -> uint64_t {
     const auto entry = std::ranges::find(dynamic, tag, &Elf64_Dyn::d_tag);
     return entry == dynamic.end() ? 0 : entry->d_un.d_val;
@@ -82,6 +62,38 @@ bool checks_for_leaks(const ProcessMemory& memory, std::string_view auxv) {
   return std::ranges::any_of(
       std::array{"__asan_", "__lsan_", "liblsan.", "__hwasan_", "__libc_memalign"},
       [&](const char* name) { return names.find(name) != std::string_view::npos; });
+}
+
+}  // namespace
+
+bool is_32_bit(std::string_view auxv) {
+  // Read as 64 bits, the first entry's small type would take in its value.
+  uint64_t type = 0;
+  if (auxv.size() >= sizeof type) std::memcpy(&type, auxv.data(), sizeof type);
+  return type > UINT32_MAX;
+}
+
+Address entry_point(std::string_view auxv) { return aux_value(auxv, AT_ENTRY); }
+
+Build read_build(const ProcessMemory& memory, std::string_view auxv) {
+  const Address table = aux_value(auxv, AT_PHDR);
+  Address bias = 0;
+  Build build;
+  for (const Elf64_Phdr& header :
+       read_array<Elf64_Phdr>(memory, table, aux_value(auxv, AT_PHNUM) * sizeof(Elf64_Phdr))) {
+    if (header.p_type == PT_PHDR) bias = table - header.p_vaddr;
+    const Address start = bias + header.p_vaddr;
+    if (header.p_type == PT_DYNAMIC) {
+      build.checks_for_leaks =
+          links_leak_check(memory, read_array<Elf64_Dyn>(memory, start, header.p_memsz), bias);
+    } else if (header.p_type == PT_NOTE) {
+      // The type and the name of the note that holds Go's build id.
+      constexpr std::string_view kGoNote("\4\0\0\0Go\0", 7);
+      const auto notes = read_array<char>(memory, start, std::min<uint64_t>(header.p_memsz, 1024));
+      build.is_go |= std::string_view(notes.data(), notes.size()).find(kGoNote) != kGoNote.npos;
+    }
+  }
+  return build;
 }
 
 bool is_checking_for_leaks(Pid pid, Tid tid) {
@@ -113,6 +125,10 @@ uint64_t caught_signals(Tid tid) {
 
 bool is_init(Pid pid) {
   return pid == 1 || status_field(read_status(pid), "NSpid").ends_with("\t1");
+}
+
+Pid process_of(Tid tid) {
+  return static_cast<Pid>(status_number(read_status(tid), "Tgid").value_or(tid));
 }
 
 Tid tracer_of(Tid tid) {

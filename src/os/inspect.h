@@ -13,11 +13,14 @@ bool is_32_bit(std::string_view auxv);
 
 Address entry_point(std::string_view auxv);
 
-// Whether the executable was built with a sanitizer that checks for leaks. It can tell before the
-// program's first instruction.
-bool checks_for_leaks(const ProcessMemory& memory, std::string_view auxv);
+// What the executable's headers say. They can tell before the program's first instruction.
+struct Build {
+  bool checks_for_leaks = false;  // with a sanitizer
+  bool is_go = false;
+};
+Build read_build(const ProcessMemory& memory, std::string_view auxv);
 
-// Whether the thread has started such a check. That is done by a child which, unlike a forked
+// Whether the thread has started a check for leaks. That is done by a child which, unlike a forked
 // one, sends no signal when it exits.
 bool is_checking_for_leaks(Pid pid, Tid tid);
 
@@ -33,6 +36,9 @@ inline bool catches(Tid tid, int signal) { return (caught_signals(tid) >> (signa
 
 // Whether it is PID 1 of its namespace, as a container's first process is.
 bool is_init(Pid pid);
+
+// The process that has thread `tid`; `tid` itself if that cannot be read.
+Pid process_of(Tid tid);
 
 // The thread that traces `tid`, or 0.
 Tid tracer_of(Tid tid);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "os/inspect.h"
 #include "os/mapped_file.h"
 #include "os/maps.h"
 #include "os/procfs.h"
@@ -50,7 +49,7 @@ Program::Program(Pid pid, Tid tid)
   const std::string auxv = read_file(proc_path(tid, "auxv")).value_or("");
   entry_ = entry_point(auxv);
   is_32_bit_ = stacksnap::is_32_bit(auxv);
-  checks_for_leaks_ = !is_32_bit_ && stacksnap::checks_for_leaks(*memory_, auxv);
+  if (!is_32_bit_) build_ = read_build(*memory_, auxv);
 }
 
 // VmLib moves whenever code from a file is mapped or unmapped.
@@ -75,7 +74,7 @@ bool Program::reread(Tid tid) {
 
   const auto gone = [&](const Code& code) { return !agrees(*space, *code.mapping); };
   unloads_code_ = unloads_code_ || std::ranges::any_of(code_, gone);
-  checks_for_leaks_ = checks_for_leaks_ || std::ranges::any_of(mappings, is_leak_checker);
+  build_.checks_for_leaks |= std::ranges::any_of(mappings, is_leak_checker);
   space_ = std::move(space);
   code_size_ = size;
   code_.clear();

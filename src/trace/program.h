@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/snapshot.h"
+#include "os/inspect.h"
 #include "os/map_query.h"
 #include "os/memory.h"
 #include "os/task_file.h"
@@ -22,7 +23,8 @@ class Program {
   bool is_32_bit() const { return is_32_bit_; }
 
   // LeakSanitizer stops its own threads with ptrace, and fails if we hold them.
-  bool checks_for_leaks() const { return checks_for_leaks_; }
+  bool checks_for_leaks() const { return build_.checks_for_leaks; }
+  bool is_go() const { return build_.is_go; }
 
   // The writable mapping that holds `address`, if that can be learned cheaply.
   std::optional<Range> region_at(Tid tid, Address address);
@@ -59,7 +61,7 @@ class Program {
   Address main_stack_top_ = 0;
   Address entry_ = 0;
   bool is_32_bit_ = false;
-  bool checks_for_leaks_ = false;
+  Build build_;
 
   std::shared_ptr<const AddressSpace> space_;
   std::vector<Range> regions_;  // writable; only where the query is not available

@@ -35,7 +35,12 @@ bool Recorder::copy(Thread& thread, const Registers& registers) {
   thread.pc = registers.pc;
   const auto attempt = [&] {
     Program& program = process.program(thread.tid);
-    return copier_.copy(program, process.pid, thread.tid, thread.extent, sp, thread.watched());
+    if (!copier_.copy(program, process.pid, thread.tid, thread.extent, sp, thread.watched())) {
+      return false;
+    }
+    const auto fp = program.is_go() ? registers.get(arch::kFp) : std::nullopt;
+    if (fp) copier_.follow_switch(program, thread.tid, thread.extent, *fp);
+    return true;
   };
   copied_ = registers;
   if (attempt()) return true;

@@ -1,6 +1,7 @@
 #include "trace/stack_copier.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "arch/machine.h"
 
@@ -90,6 +91,19 @@ bool StackCopier::copy(Program& program, Pid pid, Tid tid, StackExtent& extent, 
     pieces_[1] = copy_one(program, tid, extent, *interrupted, first.size);
   }
   return first.size > 0;
+}
+
+void StackCopier::follow_switch(Program& program, Tid tid, StackExtent& extent, Address fp) {
+  constexpr int kMostLinks = 4;
+  const Piece& first = pieces_[0];
+  for (int links = 0; links <= kMostLinks && fp != 0 && pieces_[1].size == 0; ++links) {
+    if (fp - first.start >= first.size) {
+      pieces_[1] = copy_one(program, tid, extent, fp, first.size);
+      return;
+    }
+    if (fp - first.start + sizeof fp > first.size) return;
+    std::memcpy(&fp, &buffer_[fp - first.start], sizeof fp);
+  }
 }
 
 void StackCopier::fill(Snapshot& snapshot) const {

@@ -37,6 +37,10 @@ class StackCopier {
   // Returns false if nothing could be read. `watched` says that we would have heard of an exec.
   bool copy(Program& program, Pid pid, Tid tid, StackExtent& extent, Address sp, bool watched);
 
+  // After copy(), for Go, whose runtime reads the clock and calls C on a stack of its own: copies
+  // the goroutine's too, if a short chain of frame pointers leads there.
+  void follow_switch(Program& program, Tid tid, StackExtent& extent, Address fp);
+
   // Hands over the last copy.
   void fill(Snapshot& snapshot) const;
 

@@ -57,6 +57,7 @@ void consult_tables(Module& module, FileAddress address, Site& site) {
       site.kind = frame->outermost ? Site::Kind::Entry : Site::Kind::Go;
       site.rule = rule_from_go(*frame);
       site.in_go = true;
+      site.switches_stack = frame->switches_stack;
       return;
     }
     rule = rule_from_cfi(module.debug_frame(), address);

@@ -26,6 +26,7 @@ struct Site {
   std::optional<arch::Target> call;  // the one that returns here
   bool planted = false;              // a return address that no call pushed
   bool in_go = false;                // whose runtime makes up return addresses
+  bool switches_stack = false;       // an Entry of Go's whose caller is on another stack
   bool after_clone = false;
 
   // Filled in when first asked for (study.h).

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "symbols/module.h"
 #include "unwind/study.h"
 
 namespace stacksnap {
@@ -187,13 +188,31 @@ Step Stepper::without_table(const Position& at) {
   return step;
 }
 
+// Go leaves fp on the stack that it came from. If the frame there is not shown to be this
+// function's, the stack ends at the switch, as in Go's own tracebacks.
+Step Stepper::across_switch(const Position& at) {
+  const std::optional<uint64_t> fp = at.registers.get(arch::kFp);
+  const std::optional<uint64_t> pc = fp ? snapshot_.word_at(*fp + kWord) : std::nullopt;
+  const std::optional<Range> function = at.place.module->function_at(at.place.location().address);
+  if (!pc || !function || at.stack_switches > 0 || arch::kInstructionSet.pushed_by_call == 0) {
+    return ended(Verdict::Complete);
+  }
+  Position to{.place = sites_.find(space_, {*pc, true}), .stack_switches = 1};
+  to.registers.pc = *pc;
+  to.registers.set(arch::kSp, *fp + 2 * kWord);
+  const std::optional<arch::Target>& call = to.place.site->call;
+  const bool proven = to.place.module == at.place.module && call &&
+                      call->kind == arch::Target::Kind::Direct && call->address == function->start;
+  return proven ? Step{to} : ended(Verdict::Complete);
+}
+
 Step Stepper::step(const Position& at) {
   if (at.place.site->after_clone && at.registers.get(arch::kResult) == 0) {
     return ended(Verdict::Complete);
   }
   switch (at.place.site->kind) {
     case Site::Kind::Entry:
-      return ended(Verdict::Complete);
+      return at.place.site->switches_stack ? across_switch(at) : ended(Verdict::Complete);
     case Site::Kind::SignalReturn: {
       const Address end = at.sp() + arch::kSignalFrameSize - kWord;
       return arrive(at, {arch::interrupted_registers(snapshot_, at.sp()), end}, true);

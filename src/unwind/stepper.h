@@ -71,6 +71,7 @@ class Stepper {
   Step by_table(const Position& at);
   Step by_way_out(const Position& at, const WayOut& way);
   Step by_frame_pointer(const Position& at);
+  Step across_switch(const Position& at);
   Step without_table(const Position& at);
   Step arrive(const Position& from, const Unwound& unwound, bool interrupted);
   Address sp_before_call(const Position& at, Address cfa) const;

@@ -110,6 +110,12 @@ class Lines(NamingCase):
                 program = self.dir / f"inlined{number}"
                 run(go, "build", *flags, "-o", program, TARGETS / "inlined.go", env=environment)
                 self.check(program, "inlined.go", names)
+        if os.uname().machine != "x86_64":
+            return
+        run(go, "build", "-ldflags=-s -w", "-o", program, TARGETS / "reads_clock.go", env=environment)
+        profile = self.profile("-p", self.start(program).pid, "-n", 200, "-F", 1000)
+        in_vdso = [stack for stack in profile.stacks if "runtime.nanotime1" in stack[:-1]]
+        self.assertEqual({stack[1:5] for stack in in_vdso}, {("runtime.goexit", "runtime.main", "main.main", "main.spin")})
 
     def test_stripped_go(self):
         self.check_go("go")

@@ -5,6 +5,9 @@
 
 #include <cerrno>
 
+#include "app/console.h"
+#include "app/stats_file.h"
+#include "app/summary.h"
 #include "core/error.h"
 #include "core/text.h"
 #include "formats/folded_reader.h"
@@ -29,9 +32,10 @@ Fd open_input(const std::string& path) {
 
 }  // namespace
 
-Converted convert(const std::vector<std::string>& files, const OutputOptions& options) {
+void convert(const Options& options) {
+  const std::vector<std::string>& files = options.files;
   if (files.empty()) throw UsageError("--read needs the name of a file, or - for stdin");
-  for (const OutputSpec& spec : options.specs) {
+  for (const OutputSpec& spec : options.output.specs) {
     if (spec.format != Format::Dump && spec.format != Format::Jsonl) continue;
     throw UsageError(fmt::format(
         "{} is about threads, and a saved profile has none; use folded, top, svg, pprof or "
@@ -40,9 +44,10 @@ Converted convert(const std::vector<std::string>& files, const OutputOptions& op
   }
 
   // The lines that a profile has are part of it.
-  OutputOptions with_lines = options;
+  OutputOptions with_lines = options.output;
   with_lines.lines = true;
   Outputs outputs(with_lines);
+  StatsFile stats(options.stats, outputs);
   FoldedReader reader(outputs.stacks(), [&](const Sample& sample) { outputs.add(sample); });
   for (const std::string& path : files) reader.read(open_input(path), name_of(path));
 
@@ -51,7 +56,15 @@ Converted convert(const std::vector<std::string>& files, const OutputOptions& op
     throw Error(fmt::format("no samples in {}; see why the run that wrote it got none", subject));
   }
   outputs.finish({.subject = subject});
-  return {reader.samples(), outputs.filtered_out(), reader.warnings()};
+
+  for (const std::string& warning : reader.warnings()) say(warning);
+  const uint64_t dropped = outputs.filtered_out();
+  std::string line =
+      counted(reader.samples(), "sample") + " read from " + counted(files.size(), "file");
+  if (dropped > 0) line += "; filters dropped " + counted(dropped, "sample");
+  if (!options.quiet) say(line);
+  stats.write(fmt::format("{{\n  \"samples\": {},\n  \"samples_filtered\": {}\n}}\n",
+                          reader.samples(), dropped));
 }
 
 }  // namespace stacksnap

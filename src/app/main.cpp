@@ -1,14 +1,10 @@
 // Picks the job that the command line asks for, and turns its outcome into an exit status.
-#include <fmt/core.h>
-
 #include <csignal>
 
 #include "app/console.h"
 #include "app/convert.h"
 #include "app/option_table.h"
 #include "app/session.h"
-#include "app/stats_file.h"
-#include "app/summary.h"
 #include "app/version.h"
 #include "core/error.h"
 #include "os/signals.h"
@@ -22,20 +18,6 @@ void print(std::string_view text) {
   out.drain();
 }
 
-void read_profiles(const Options& options) {
-  StatsFile stats(options.stats);
-  const Converted result = convert(options.files, options.output);
-  for (const std::string& warning : result.warnings) say(warning);
-  std::string line = fmt::format("{} read from {}", counted(result.samples, "sample"),
-                                 counted(options.files.size(), "file"));
-  if (result.filtered_out > 0) {
-    line += fmt::format("; filters dropped {}", counted(result.filtered_out, "sample"));
-  }
-  if (!options.quiet) say(line);
-  stats.write(fmt::format("{{\n  \"samples\": {},\n  \"samples_filtered\": {}\n}}\n",
-                          result.samples, result.filtered_out));
-}
-
 int run(const Options& options) {
   if (options.job == Options::Job::Sample) return run_session(options);
   // Each shows as a failed write instead.
@@ -43,7 +25,7 @@ int run(const Options& options) {
   std::signal(SIGXFSZ, SIG_IGN);
   if (options.job == Options::Job::Help) print(help_text());
   if (options.job == Options::Job::Version) print("stacksnap " STACKSNAP_VERSION "\n");
-  if (options.job == Options::Job::Read) read_profiles(options);
+  if (options.job == Options::Job::Read) convert(options);
   return 0;
 }
 

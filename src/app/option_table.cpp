@@ -122,6 +122,7 @@ constexpr std::string_view kExamples = R"(Examples:
   stacksnap --read *.folded -o all.svg     merge and convert saved profiles
 
 Usage: stacksnap [OPTION...] (PID... | -p PIDS | --read FILE... | -- COMMAND...)
+A bare PID is one round, printed for people; -p streams folded stack counts.
 )";
 
 }  // namespace

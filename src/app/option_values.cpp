@@ -46,7 +46,8 @@ std::vector<Pid> parse_pids(std::string_view option, std::string_view text) {
     const auto pid = parse_number<Pid>(word);
     if (!pid || *pid <= 0) {
       refuse_value(option, word, "a process id",
-                   "give a number, as from pgrep or pidof, or put -- before a command to start");
+                   "give a number, as from pgrep or pidof, or put -- before a command, -o before "
+                   "an output, or --read before a saved profile");
     }
     pids.push_back(*pid);
   }

@@ -58,7 +58,12 @@ Words read_words(int argc, char** argv) {
       if (word < argc) words.after_dashes.emplace(argv + optind, argv + argc);
       return words;
     }
-    if (code == '?' || code == ':') refuse_option(code, argv[word]);
+    if (code == '?' || code == ':') {
+      // In `stacksnap make -j8`, the first mistake is the missing dashes.
+      if (words.typed.options.job == Job::Sample && !words.operands.empty())
+        parse_pids("PID", words.operands[0]);
+      refuse_option(code, argv[word]);
+    }
     if (code == kOperand) {
       words.operands.emplace_back(optarg);
       continue;

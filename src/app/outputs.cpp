@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "app/output_file.h"
 #include "core/error.h"
 #include "core/text.h"
 #include "formats/dump.h"
@@ -72,11 +71,7 @@ Outputs::Outputs(const OutputOptions& options) : state_(std::make_unique<State>(
     if (spec.format == Format::Pprof && file->terminal() >= 0) {
       throw UsageError("pprof is binary, and is not written to a terminal; use -o FILE.pb.gz");
     }
-    for (const Output& other : state_->outputs) {
-      if (file->place().empty() || file->place() != other.file->place()) continue;
-      throw UsageError(fmt::format("two outputs go to the same place, '{}'; give each its own file",
-                                   clean_text(spec.path)));
-    }
+    require_apart(*file, spec.path);
     if (file->pipe() >= 0) state_->pipes.push_back(file->pipe());
     auto writer = make_writer(spec.format, {state_->stacks, *file, options.lines});
     state_->outputs.push_back({spec.format, std::move(file), std::move(writer)});
@@ -84,6 +79,14 @@ Outputs::Outputs(const OutputOptions& options) : state_(std::make_unique<State>(
 }
 
 Outputs::~Outputs() = default;
+
+void Outputs::require_apart(const OutputFile& file, const std::string& path) const {
+  for (const Output& other : state_->outputs) {
+    if (file.place().empty() || file.place() != other.file->place()) continue;
+    throw UsageError(fmt::format("two outputs go to the same place, '{}'; give each its own file",
+                                 clean_text(path)));
+  }
+}
 
 Stacks& Outputs::stacks() { return state_->stacks; }
 

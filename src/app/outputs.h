@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "app/output_file.h"
 #include "formats/format.h"
 #include "formats/writer.h"
 #include "profile/filters.h"
@@ -31,6 +32,9 @@ class Outputs {
   ~Outputs();
 
   Stacks& stacks();
+
+  // Throws UsageError if `file`, which the user called `path`, would write over one of these.
+  void require_apart(const OutputFile& file, const std::string& path) const;
 
   // These throw Error when a write fails. A reader that has closed its pipe is no failure.
   void add(const Sample& sample);

@@ -13,6 +13,7 @@
 #include "core/error.h"
 #include "core/text.h"
 #include "os/signals.h"
+#include "trace/targets.h"
 #include "trace/tracer.h"
 
 namespace stacksnap {
@@ -77,7 +78,7 @@ class Session {
 Session::Session(const Options& options)
     : options_(options),
       outputs_(options.output),
-      stats_(options.stats),
+      stats_(options.stats, outputs_),
       command_(options.command.empty()
                    ? nullptr
                    : std::make_unique<Command>(options.command, options.uses_stdout())),
@@ -209,6 +210,9 @@ int Session::run() {
 
 }  // namespace
 
-int run_session(const Options& options) { return Session(options).run(); }
+int run_session(const Options& options) {
+  require_own_proc();
+  return Session(options).run();
+}
 
 }  // namespace stacksnap

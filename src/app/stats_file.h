@@ -1,15 +1,18 @@
 // The file of --stats, which is opened before the run so that a wrong path costs nothing.
 #pragma once
 
-#include "app/output_file.h"
+#include "app/outputs.h"
 
 namespace stacksnap {
 
 class StatsFile {
  public:
   // With no path, it writes nothing.
-  explicit StatsFile(const std::string& path) {
-    if (!path.empty()) file_.emplace(path);
+  StatsFile(const std::string& path, const Outputs& outputs) {
+    if (path.empty()) return;
+    file_.emplace(path);
+    // A stream just gets it after the profile.
+    if (path != "-" && !path.starts_with("/dev/")) outputs.require_apart(*file_, path);
   }
 
   void write(std::string_view json) {

@@ -33,7 +33,8 @@ std::string figures(const Summary& summary) {
   if (counts.processes > 1) line += fmt::format(" in {} processes", counts.processes);
   line += ", " + counted(counts.rounds, "round");
   if (counts.rounds > 1) {
-    line += fmt::format(" in {:.1f} s ({:.5g} Hz)", seconds(counts.elapsed), rate_reached(summary));
+    line += fmt::format(" in {:.{}f} s ({:.5g} Hz)", seconds(counts.elapsed),
+                        seconds(counts.elapsed) < 0.95 ? 2 : 1, rate_reached(summary));
   }
   if (summary.pauses.count() == 0) return line + "; no thread was paused";
   return line + fmt::format("; pause p50 {:.0f} µs, p99 {:.0f} µs",
@@ -123,6 +124,14 @@ std::vector<std::string> summary_lines(const Summary& summary) {
     lines[0] += fmt::format("; filters dropped {}", counted(summary.filtered_out, "sample"));
   }
   if (counts.rounds == 0) lines.emplace_back("it ended before the first round; try a higher -F");
+  if (summary.one_state && counts.rounds > 0 && summary.samples() == 0) {
+    lines.emplace_back("no thread was in a state to be counted; leave out --on-cpu or --off-cpu");
+  } else if (summary.filtered_out > 0 && summary.filtered_out == summary.samples()) {
+    lines.emplace_back("the filters left nothing; --format top without them lists the functions");
+  }
+  if (counts.left_children) {
+    lines.emplace_back("its earlier children were not sampled; add --tree for those");
+  }
   add_missed(summary, lines);
   add_incomplete(summary, lines);
   if (const uint64_t lost = counts.lost_exited + counts.lost_never_stopped) {

@@ -12,6 +12,7 @@ namespace stacksnap {
 
 struct Summary {
   bool selective = false;  // by --thread
+  bool one_state = false;  // by --on-cpu or --off-cpu
   double frequency = 0;
   TraceCounts counts;
   Duration cpu{};

@@ -42,6 +42,7 @@ Worker::Worker(const Options& options, Channel& channel, Outputs& outputs, std::
       progress_(wants_progress(options)),
       forget_at_(kKeptStacks) {
   summary_.frequency = options.plan.frequency;
+  summary_.one_state = options.plan.on_cpu != options.plan.off_cpu;
   summary_.selective = !options.plan.threads.empty();
 }
 
@@ -129,10 +130,15 @@ void Worker::flush() {
   if (stacks.size() + kFrameWeight * stacks.frame_count() > forget_at_) forget_stacks();
 }
 
+bool Worker::matches_no_thread() const {
+  return summary_.selective && summary_.counts.chosen == 0 && summary_.counts.rounds > 0;
+}
+
 void Worker::run(const std::atomic<bool>& failed) {
   become_unhurried();
   Time flush_due = options_.flush ? Clock::now() + *options_.flush : Time::max();
   Time trim_due = Clock::now() + 1s;
+  bool told_of_no_match = false;
   for (Delivery delivery; !delivery.last;) {
     const Time wake = Clock::now() + kNap;
     channel_.take(delivery, options_.flush == 0ns ? wake : std::min(wake, flush_due));
@@ -151,6 +157,12 @@ void Worker::run(const std::atomic<bool>& failed) {
       if (latest_round_ != 0) flush();
       flush_due = std::max(flush_due + *options_.flush, now);
     }
+    if (summary_.counts.elapsed > 2s && matches_no_thread() && !delivery.last &&
+        !std::exchange(told_of_no_match, true)) {
+      progress_.hide();
+      say(fmt::format("no thread matches '{}' so far; still waiting for one",
+                      options_.plan.threads[0].source()));
+    }
     if (now >= trim_due) {
       unwinder_.trim();
       modules_.trim();
@@ -160,7 +172,7 @@ void Worker::run(const std::atomic<bool>& failed) {
   }
   progress_.hide();
   if (failed && summary_.counts.rounds == 0) return;
-  if (!options_.plan.threads.empty() && summary_.counts.chosen == 0 && summary_.counts.rounds > 0) {
+  if (matches_no_thread()) {
     throw Error(fmt::format("no thread matches '{}'; stacksnap PID lists their names",
                             options_.plan.threads[0].source()));
   }

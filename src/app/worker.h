@@ -35,6 +35,7 @@ class Worker {
   void count(const Sighting& sighting);
   bool digest(const Sighting& sighting, Slot& slot);
   void flush();
+  bool matches_no_thread() const;
   void forget_stacks();
   RunInfo run_info() const;
 

@@ -93,7 +93,7 @@ Process& Attacher::attach(Pid pid, bool launching) {
     recorder_.note(fmt::format(
         "process {} is traced by {}, so it is read as with --no-stop: a running thread shows no "
         "stack",
-        describe_process(pid), describe_process(tracer)));
+        describe_process(pid), describe_process(process_of(tracer))));
   }
 
   Process& process = roster_.add_process(pid, attachment);

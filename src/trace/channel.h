@@ -43,6 +43,7 @@ struct TraceCounts {
   uint64_t chosen = 0;     // threads that --thread has matched
   uint64_t skidded = 0;    // stops that should have been made from the thread's CPU, and were not
   uint64_t forbidden = 0;  // of those, because we may not run there
+  bool left_children = false;  // a target had some, and --tree was not given
   Duration elapsed{};
 
   uint64_t missed() const { return missed_late + missed_backlog + missed_suspended; }

@@ -94,7 +94,8 @@ Duration Rounds::take(Round round, Duration late) {
     // Active threads come first: we may have taken the CPU of one that feeds them.
     visits_.choose(round, roster_.active(), plain_);
     // A stop frees a CPU for whoever queues there, so those that come and go are seen before any.
-    std::ranges::partition(plain_, [](const Thread* thread) { return !thread->always_busy(); });
+    std::partition(plain_.begin(), plain_.end(),
+                   [](const Thread* thread) { return !thread->always_busy(); });
     stops_.step_aside(roster_.thread_count() >= kManyThreads && !promptness_.machine_is_full());
     for (Thread* thread : roster_.active()) thread->active_in = round.number;
     const size_t processes = roster_.processes().size();

@@ -80,12 +80,24 @@ std::string describe_process(Pid pid) {
   return stat ? fmt::format("{} ({})", pid, stat->name) : std::to_string(pid);
 }
 
-Pid resolve_target(Tid id) {
-  const auto pid = static_cast<Pid>(status_number(read_status(id), "Tgid").value_or(0));
-  const auto stat = read_stat(pid, pid);
-  if (!stat && access("/proc/self/stat", F_OK) != 0) {
+void require_own_proc() {
+  if (access("/proc/1", F_OK) != 0 && access("/proc/self", F_OK) != 0) {
     throw Error("/proc is not mounted here; mount it with: mount -t proc proc /proc");
   }
+  // NSpid has one id for each namespace from that of /proc down to ours.
+  const std::string ours = read_file("/proc/self/status").value_or("");
+  std::string_view ids = status_field(ours, "NSpid");
+  take_word(ids);
+  if (status_number(ours, "Pid") != static_cast<uint64_t>(getpid()) || !trim(ids).empty()) {
+    throw Error(
+        "/proc belongs to another PID namespace than stacksnap, so its ids name other processes; "
+        "use nsenter with both -m and -p, or unshare --mount-proc, or run stacksnap on the host");
+  }
+}
+
+Pid resolve_target(Tid id) {
+  const Pid pid = process_of(id);
+  const auto stat = read_stat(pid, pid);
   if (!stat) throw Error(fmt::format("no such process: {}; find its id with pgrep or ps", id));
 
   const std::string who = describe_process(pid);
@@ -114,6 +126,11 @@ bool joins_our_pipeline(Pid pid) {
   // The cheap tests come first: the process waits for us.
   return getpgid(pid) == getpgrp() && read_stat(pid, pid).value_or(Stat()).parent == getppid() &&
          !stream_pipes(pid, {STDIN_FILENO}).empty() && our_pipeline(user_processes()).contains(pid);
+}
+
+bool has_descendants(Pid pid) {
+  const bool has_children = !read_file(task_path(pid, pid, "children")).value_or("").empty();
+  return has_children && !descendants_of({pid}).empty();
 }
 
 std::vector<Pid> descendants_of(const std::vector<Pid>& roots) {
@@ -149,10 +166,8 @@ std::string explain_refusal(Pid pid, Tid tid, int error) {
       parse_number<int>(trim(read_file("/proc/sys/kernel/yama/ptrace_scope").value_or("0")));
 
   if (const Tid tracer = tracer_of(tid); tracer != 0 && (privileged || same_user)) {
-    const auto holder =
-        static_cast<Pid>(status_number(read_status(tracer), "Tgid").value_or(tracer));
     return because(fmt::format("it is already traced by {}; end that tracer, or use --no-stop",
-                               describe_process(holder)));
+                               describe_process(process_of(tracer))));
   }
   if (scope == 3) {
     return because("Yama's kernel.yama.ptrace_scope is 3, which forbids ptrace until a reboot");

@@ -8,11 +8,17 @@
 
 namespace stacksnap {
 
+// Throws Error unless the ids in /proc are those that ptrace takes.
+void require_own_proc();
+
 // The process that has thread `id`. Throws Error if it is not one that could be sampled.
 Pid resolve_target(Tid id);
 
 // Every descendant of `roots`, but for us and the rest of our pipeline.
 std::vector<Pid> descendants_of(const std::vector<Pid>& roots);
+
+// Whether there are any such, as far as its main thread's children show.
+bool has_descendants(Pid pid);
 
 // A shell that we follow may start the rest of our pipeline after we have attached.
 bool joins_our_pipeline(Pid pid);

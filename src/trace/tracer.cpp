@@ -51,6 +51,7 @@ void Tracer::attach_targets() {
     return;
   }
 
+  counts_.left_children = !plan_.tree && plan_.pids.size() == 1 && has_descendants(plan_.pids[0]);
   std::vector<std::string> failures;
   for (const Tid id : plan_.pids) {
     try {

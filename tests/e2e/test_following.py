@@ -76,7 +76,9 @@ class Following(Case):
             profile = self.profile("-p", parent.pid, "--tree", "-n", 4, *mode)
             self.assertEqual(profile.stats["processes"], 4)
             self.assertEqual(profile.count("sleeper"), 12)
-        self.assertEqual(self.profile("-p", parent.pid, "-n", 4).stats["processes"], 1)
+        alone = self.profile("-p", parent.pid, "-n", 4)
+        self.assertEqual(alone.stats["processes"], 1)
+        self.assertIn("add --tree", alone.stderr)
 
     def test_tree_leaves_out_our_own_pipeline(self):
         need_attach()

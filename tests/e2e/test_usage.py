@@ -27,6 +27,8 @@ class Usage(Case):
             ("'-5' is not a process id", "-p", "-5"),
             ("is not a process id", "-p", "4294967297"),
             ("put -- before a command", "make"),
+            ("put -- before a command", "make", "-j8"),
+            ("the same place", "-p", os.getpid(), "-o", "x.json", "--stats", "./x.json"),
             ("-n: '0'", "-p", 1, "-n", 0),
             ("--rounds: '1.5'", "-p", 1, "--rounds=1.5"),
             ("-n: '9{20}'", "-p", 1, "-n", "9" * 20),
@@ -64,6 +66,20 @@ class Usage(Case):
 
     def test_no_such_process(self):
         self.refused(1, "no such process: 2147483647", "-p", 2**31 - 1)
+
+    def test_a_proc_of_another_pid_namespace(self):
+        need_root()
+        wrapper = (need("unshare"), "--pid", "--fork")
+        self.refused(1, "another PID namespace.*--mount-proc", "-p", 2, wrapper=wrapper)
+        self.refused(125, "another PID namespace", "--", "true", wrapper=wrapper)
+
+    def test_an_empty_profile_is_explained(self):
+        target = self.start(build("crowd.c"), 1, 0)
+        target.wait_asleep()
+        for remedy, *args in ("leave out --on-cpu", "--on-cpu"), ("left nothing", "--focus", "^$"):
+            self.assertIn(remedy, self.stacksnap("-p", target.pid, "-n", 2, *args).stderr)
+        run = Run(self, "-p", target.pid, "-t", 10)
+        wait_for(lambda: "no thread matches '10' so far" in run.err.read_text(), "the warning")
 
     def test_zombie(self):
         child = self.spawn("true")

@@ -203,6 +203,11 @@ std::optional<Range> Module::function_at(FileAddress address) {
   return unwind_entry_at(at);
 }
 
+std::string_view Module::symbol_at(FileAddress address) const {
+  const auto symbol = symbols_.function_at(static_cast<uint64_t>(address));
+  return symbol ? symbol->name : std::string_view();
+}
+
 std::optional<GoFrame> Module::go_frame(FileAddress address) {
   return go_ ? go_->frame_at(static_cast<uint64_t>(address)) : std::nullopt;
 }

@@ -52,6 +52,9 @@ class Module : public std::enable_shared_from_this<Module> {
   // The function's extent in file addresses, from a symbol or else from an unwind table.
   std::optional<Range> function_at(FileAddress address);
 
+  // The symbol of that function, as it is in the file; empty if it has none.
+  std::string_view symbol_at(FileAddress address) const;
+
   std::optional<GoFrame> go_frame(FileAddress address);
 
   // Copies loadable bytes. Returns how many, from the start of `into`, there were.

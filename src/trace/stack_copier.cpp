@@ -10,6 +10,7 @@ namespace {
 
 // Within this of its anchor, a stack is copied without asking where its mapping ends.
 constexpr uint64_t kNear = 64 << 10;
+constexpr uint64_t kLargestOverflow = 1 << 20;
 constexpr uint64_t kFewBytes = 4 << 10;
 constexpr uint64_t kLargestCopy = 128 << 20;
 // The main thread's anchor is the sp that it started with.
@@ -42,7 +43,13 @@ StackCopier::Piece StackCopier::copy_one(Program& program, Tid tid, StackExtent&
 
   bool at_home = sp < end && end - sp <= kNear;
   if (!at_home) {
-    const auto region = program.region_at(tid, sp);
+    auto region = program.region_at(tid, sp);
+    // After an overflow, sp lies just below the stack.
+    if (const auto home = region ? std::nullopt : program.region_at(tid, extent.anchor);
+        home && home->start - sp <= kLargestOverflow) {
+      region = home;
+      sp = start = home->start;
+    }
     at_home = region && region->contains(extent.anchor) && sp < end && end - sp <= kLargestCopy;
     partial = !at_home && (!region || region->end - sp > extent.modest);
     if (!at_home) end = partial ? sp + extent.modest : region->end;

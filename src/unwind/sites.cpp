@@ -67,6 +67,7 @@ void consult_tables(Module& module, FileAddress address, Site& site) {
   const bool outermost = rule->return_address.kind == Saved::Kind::Lost;
   site.kind = outermost ? Site::Kind::Entry : Site::Kind::Cfi;
   site.planted = rule->is_signal_frame;
+  site.throws = module.symbol_at(address).starts_with("_Unwind_R");
   site.rule = std::move(*rule);
 }
 

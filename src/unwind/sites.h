@@ -27,6 +27,7 @@ struct Site {
   bool planted = false;              // a return address that no call pushed
   bool in_go = false;                // whose runtime makes up return addresses
   bool switches_stack = false;       // an Entry of Go's whose caller is on another stack
+  bool throws = false;               // it ends by writing a landing pad over its own return address
   bool after_clone = false;
 
   // Filled in when first asked for (study.h).

@@ -131,7 +131,12 @@ Step Stepper::with_fp(Position at, const FrameRule& rule, Address fp) {
 
 Step Stepper::by_table(const Position& at) {
   const FrameRule& rule = at.place.site->rule;
-  if (!needs_fp(rule, at)) return by_rule(at, rule);
+  if (!needs_fp(rule, at)) {
+    Step step = by_rule(at, rule);
+    const bool redirected =
+        at.place.site->throws && step.caller && link(*step.caller, at) == Link::None;
+    return redirected ? ended(Verdict::Corrupt) : step;
+  }
 
   // /proc does not show fp, but in a frame of fixed size the code does.
   const std::optional<Distance>& distance = fp_above_sp(space_, at.place);
@@ -152,7 +157,11 @@ Step Stepper::by_way_out(const Position& at, const WayOut& way) {
   // V8's baseline code has a callee build its frame, which no reading of its own code shows.
   step.unproven = way.rule.base == arch::kFp && !at.place.address.is_return &&
                   is_return_address(snapshot_.word_at(at.sp()).value_or(0));
-  if (step.caller && way.by_computed_jump && link(*step.caller, at) == Link::None) return lost();
+  // Its callee may have realigned the stack, and so have left us with the wrong sp.
+  const bool doubtful =
+      way.by_computed_jump || (at.place.address.is_return && at.place.module != nullptr &&
+                               at.place.module->function_at(at.place.location().address));
+  if (step.caller && doubtful && link(*step.caller, at) == Link::None) return lost();
   return step;
 }
 
@@ -192,13 +201,14 @@ Step Stepper::without_table(const Position& at) {
 // function's, the stack ends at the switch, as in Go's own tracebacks.
 Step Stepper::across_switch(const Position& at) {
   const std::optional<uint64_t> fp = at.registers.get(arch::kFp);
-  const std::optional<uint64_t> pc = fp ? snapshot_.word_at(*fp + kWord) : std::nullopt;
+  const Address pc = fp ? snapshot_.word_at(*fp + kWord).value_or(0) : 0;
   const std::optional<Range> function = at.place.module->function_at(at.place.location().address);
-  if (!pc || !function || at.stack_switches > 0 || arch::kInstructionSet.pushed_by_call == 0) {
+  if (!fp || pc == 0 || !function || at.stack_switches > 0 ||
+      arch::kInstructionSet.pushed_by_call == 0) {
     return ended(Verdict::Complete);
   }
-  Position to{.place = sites_.find(space_, {*pc, true}), .stack_switches = 1};
-  to.registers.pc = *pc;
+  Position to{.place = sites_.find(space_, {pc, true}), .stack_switches = 1};
+  to.registers.pc = pc;
   to.registers.set(arch::kSp, *fp + 2 * kWord);
   const std::optional<arch::Target>& call = to.place.site->call;
   const bool proven = to.place.module == at.place.module && call &&

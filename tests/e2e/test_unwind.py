@@ -120,6 +120,17 @@ class Places(StackCase):
         program = build("awkward_stack.c")
         self.sample_until(program, "vdso", lambda s: "clock_gettime" in s[1:-1])
 
+    def test_a_handler_of_stack_overflow(self):
+        (stack,) = self.stacks(build("awkward_stack.c"), "overflow", "sleep")
+        self.assertEqual(stack[0], "_start")
+        self.assertTrue(has_chain(stack, "main", "outer", "interrupted", *["overflow"] * 100))
+
+    def test_no_frame_is_doubled_while_an_exception_is_thrown(self):
+        profile = self.profile("-p", self.start(build("throws.cpp")).pid, "-n", 2000, "-F", 4000)
+        chains = {tuple(f for f in s if f in ("catches", "cleans", "throws")) for s in profile.stacks}
+        self.assertIn(("catches", "cleans", "throws"), chains)
+        self.assertEqual([chain for chain in chains if len(set(chain)) < len(chain)], [])
+
     def test_vfork_parent(self):
         target = self.start(build("awkward_stack.c", FRAME_POINTERS), "vfork", "sleep")
         harness.wait_for(lambda: harness.state(target.pid) == "D", "the vfork")

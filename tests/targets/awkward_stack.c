@@ -67,12 +67,21 @@ FRAME void handler(int number) {
   KEEP_FRAME();
 }
 
+FRAME void overflow(void) {
+  volatile char room[1000];
+  room[0] = 0;
+  if (for_ever) overflow();
+  room[1] = room[0];
+}
+
 FRAME void interrupted(int flags) {
   static char other_stack[1 << 16];
   const stack_t stack = {.ss_sp = other_stack, .ss_size = sizeof other_stack};
   const struct sigaction action = {.sa_handler = handler, .sa_flags = flags};
   sigaltstack(&stack, NULL);
   sigaction(SIGUSR1, &action, NULL);
+  sigaction(SIGSEGV, &action, NULL);
+  if (is("overflow")) overflow();
   raise(SIGUSR1);
   KEEP_FRAME();
 }
@@ -96,7 +105,7 @@ FRAME void outer(void) {
   if (is("realigned")) realigned();
   if (is("deep")) recurse(20000);
   if (is("signal")) interrupted(0);
-  if (is("altstack")) interrupted(SA_ONSTACK);
+  if (is("altstack") || is("overflow")) interrupted(SA_ONSTACK);
   if (is("null") || is("junk") || is("data") || is("function") || is("loop")) smashed();
   if (is("noreturn")) ends_in_call();
   stay();

@@ -1,5 +1,6 @@
 #include "trace/repair.h"
 
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -17,6 +18,12 @@ constexpr long kIoUringEnter = 426;
 constexpr long kEpollPwait2 = 441;
 
 enum class Timeout { None, Possible };
+
+// tcdrain, and what starts with it.
+bool drains_terminal(const Call& call) {
+  const auto request = static_cast<uint32_t>(call.args[1]);
+  return (request == TCSBRK && call.args[2] != 0) || request == TCSETSW || request == TCSETSF;
+}
 
 // The calls that fail with EINTR at a stop, have then done nothing, and can be made again. Not
 // connect, which would end in EALREADY, nor close.
@@ -41,9 +48,13 @@ std::optional<Timeout> restartable(const Call& call) {
       constexpr uint64_t kExtendedArguments = 8;  // the only way to pass a timeout
       return timed_if((call.args[3] & kExtendedArguments) != 0);
     }
+    case SYS_ioctl:
+      return drains_terminal(call) ? std::optional(Timeout::None) : std::nullopt;
     // These fail only under SO_RCVTIMEO or SO_SNDTIMEO.
     case SYS_read:
     case SYS_readv:
+    case SYS_preadv2:
+    case SYS_pwritev2:
     case SYS_recvfrom:
     case SYS_recvmsg:
     case SYS_recvmmsg:

@@ -37,6 +37,11 @@ class Harmless(Case):
             self.assertGreater(run.end().stats["samples_stopped"], 10)
             self.assertEqual(ask(target)[1], 0)
 
+    def test_nor_does_a_loop_that_drains_a_terminal(self):
+        target, run = self.busy("tcdrain")
+        self.assertGreater(run.end().count("tcdrain"), 100)
+        self.assertEqual(ask(target)[1], 0)
+
     def test_getrandom_is_never_short(self):
         for mode in [], ["--no-follow"]:
             target, run = self.busy("getrandom", *mode, rounds=200)

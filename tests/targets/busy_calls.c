@@ -1,18 +1,21 @@
-// busy_calls epoll|getrandom|waitall|ignored: makes one call over and over. At each word from the
-// test it says how many calls were made, and how many of them failed or came up short.
+// busy_calls epoll|tcdrain|getrandom|waitall|ignored: makes one call over and over. At each word
+// from the test it says how many calls were made, and how many of them failed or came up short.
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/random.h>
 #include <sys/socket.h>
+#include <termios.h>
 
 #include "target.h"
 
 enum { kLarge = 1 << 20 };
 
 static char large[kLarge];
-static int pair[2], poller;
+static int pair[2], poller, terminal;
 static long calls, faults;
 
 // A call with a timeout of 0 could not fail, so a partner keeps this one's waits short.
@@ -28,6 +31,8 @@ static void* echo(void* unused) {
   for (char byte; read(pair[1], &byte, 1) == 1 && write(pair[1], &byte, 1) == 1;) continue;
   return unused;
 }
+
+static int drain_once(void) { return tcdrain(terminal) == 0; }
 
 static int random_once(void) { return getrandom(large, kLarge, 0) == kLarge; }
 
@@ -62,6 +67,9 @@ int main(int argc, char** argv) {
   if (strcmp(argv[1], "epoll") == 0) {
     pthread_create(&partner, NULL, echo, NULL);
     pthread_create(&caller, NULL, repeat, (void*)poll_once);
+  } else if (strcmp(argv[1], "tcdrain") == 0) {
+    terminal = posix_openpt(O_RDWR | O_NOCTTY);
+    pthread_create(&caller, NULL, repeat, (void*)drain_once);
   } else if (strcmp(argv[1], "waitall") == 0) {
     pthread_create(&partner, NULL, stream, NULL);
     pthread_create(&caller, NULL, repeat, (void*)receive_once);

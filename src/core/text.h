@@ -2,6 +2,7 @@
 #pragma once
 
 #include <charconv>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -10,6 +11,9 @@ namespace stacksnap {
 
 // Valid UTF-8 with no control characters: any other byte is spelled \xNN.
 std::string clean_text(std::string_view bytes);
+
+// Half a surrogate pair comes out as invalid UTF-8, which is spelled out like any other.
+void append_utf8(std::string& text, uint32_t point);
 
 // Removes from `text`, and returns, all that comes before the next separator.
 std::string_view take_until(std::string_view& text, char separator);

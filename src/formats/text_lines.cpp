@@ -7,6 +7,7 @@
 #include <cerrno>
 
 #include "core/error.h"
+#include "core/text.h"
 
 namespace stacksnap {
 namespace {
@@ -21,14 +22,6 @@ gzFile open_unzipped(const Fd& file) {
   gzFile opened = gzdopen(copy, "rb");
   if (opened == nullptr && copy >= 0) close(copy);
   return opened;
-}
-
-// Half a surrogate pair comes out as invalid UTF-8, which is spelled out like any other.
-void append_utf8(std::string& text, uint32_t point) {
-  const int more = point < 0x80 ? 0 : point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
-  constexpr uint32_t kLeads[] = {0, 0xc0, 0xe0, 0xf0};
-  text += static_cast<char>(kLeads[more] | point >> (6 * more));
-  for (int i = more - 1; i >= 0; --i) text += static_cast<char>(0x80 | (point >> (6 * i) & 0x3f));
 }
 
 }  // namespace

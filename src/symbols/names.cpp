@@ -35,6 +35,31 @@ void append(const char* text, size_t length, void* opaque) {
   if (output.text.size() > kLongestName) std::longjmp(output.too_long, 1);
 }
 
+// In Rust's older mangling, libiberty gives up on a word at its first letter beyond ASCII.
+std::string finish_rust_escapes(std::string_view rest) {
+  constexpr std::pair<std::string_view, std::string_view> kEscapes[] = {
+      {"$LT$", "<"}, {"$GT$", ">"}, {"$LP$", "("}, {"$RP$", ")"}, {"$RF$", "&"},  {"$BP$", "*"},
+      {"$SP$", "@"}, {"$C$", ","},  {"..", "::"},  {".>", "->"},  {".$GT$", "->"}};
+  std::string name;
+  while (!rest.empty()) {
+    const auto* escape =
+        std::ranges::find_if(kEscapes, [&](auto& e) { return rest.starts_with(e.first); });
+    std::string_view after = rest.starts_with("$u") ? rest.substr(2) : "";
+    const auto point = parse_number<uint32_t>(take_until(after, '$'), 16);
+    if (escape != std::end(kEscapes)) {
+      name += escape->second;
+      rest.remove_prefix(escape->first.size());
+    } else if (point && *point <= 0x10ffff) {
+      append_utf8(name, *point);
+      rest = after;
+    } else {
+      name += rest.front();
+      rest.remove_prefix(1);
+    }
+  }
+  return name;
+}
+
 // libiberty has no way to be told to stop, but these entries keep their state on the stack.
 bool demangle(const char* symbol, Output& output) {
   if (setjmp(output.too_long) != 0) {
@@ -43,7 +68,10 @@ bool demangle(const char* symbol, Output& output) {
     return true;
   }
   // Rust first: its older symbols are valid C++ ones too.
-  if (rust_demangle_callback(symbol, 0, append, &output)) return true;
+  if (rust_demangle_callback(symbol, 0, append, &output)) {
+    if (symbol[1] == 'Z') output.text = finish_rust_escapes(output.text);
+    return true;
+  }
   output.text.clear();
   return cplus_demangle_v3_callback(symbol, DMGL_NO_RECURSE_LIMIT, append, &output) != 0;
 }

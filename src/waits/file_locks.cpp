@@ -34,6 +34,10 @@ void set_range(FileLock& lock, const LockRequest& request, std::string_view info
   if (range.l_len != 0) lock.last = range.l_len < 0 ? start - 1 : start + range.l_len - 1;
 }
 
+std::vector<FileLock> locks_at(Pid pid, int descriptor) {
+  return parse_file_locks(read_file(descriptor_info_path(pid, descriptor)).value_or(""));
+}
+
 std::string link_name(Pid pid, int descriptor) {
   const std::string link = read_link(descriptor_path(pid, descriptor)).value_or("");
   return link.substr(link.rfind('/') + 1);
@@ -52,8 +56,7 @@ struct FileLocks::Query {
   }
 
   bool held_at(Pid pid, int descriptor) const {
-    const auto locks =
-        parse_file_locks(read_file(descriptor_info_path(pid, descriptor)).value_or(""));
+    const auto locks = locks_at(pid, descriptor);
     return std::any_of(locks.begin(), locks.end(), [&](auto& lock) { return blocked_by(lock); });
   }
 
@@ -69,6 +72,7 @@ struct FileLocks::Query {
 };
 
 void FileLocks::begin_round() {
+  found_for_.clear();
   table_.reset();
   devices_.clear();
   if (findings_.size() > kMostFindings) findings_.clear();
@@ -129,12 +133,31 @@ Pid FileLocks::holder(const LockRequest& request) {
   set_range(query.wanted, request, *info);
 
   Finding& last = findings_[{query.wanted.device, query.wanted.inode}];
+  Finding& found = found_for_[request.tid] = last;
   if (last.descriptor >= 0 && query.held_at(last.pid, last.descriptor)) return last.pid;
   // A search that found a holder is worth making again for the next waiter.
   const bool rested = last.pid != 0 || Clock::now() > last.searched_at + kRestPerSearch * last.took;
-  const Finding found = search(query, rested);
+  found = search(query, rested);
   if (rested || found.pid != 0) last = found;
   return found.pid;
+}
+
+std::vector<Pid> FileLocks::sharers(Tid waiter) const {
+  const auto entry = found_for_.find(waiter);
+  if (entry == found_for_.end() || entry->second.descriptor < 0) return {};
+  const Finding& holder = entry->second;
+  const std::string name = link_name(holder.pid, holder.descriptor);
+  const std::vector<FileLock> held = locks_at(holder.pid, holder.descriptor);
+  const Time deadline = Clock::now() + kLongestSearch;
+  std::vector<Pid> found;
+  for (const Pid pid : list_ids("/proc")) {
+    if (Clock::now() > deadline) break;
+    const auto shares = [&](int fd) {
+      return link_name(pid, fd) == name && locks_at(pid, fd) == held;
+    };
+    if (std::ranges::any_of(list_ids(proc_path(pid, "fd")), shares)) found.push_back(pid);
+  }
+  return found;
 }
 
 }  // namespace stacksnap

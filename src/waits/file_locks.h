@@ -26,6 +26,10 @@ class FileLocks {
   // One of them, if the lock is shared. 0 if none can be found.
   Pid holder(const LockRequest& request);
 
+  // After holder(), in the same round: every process that has the holder's open file, through
+  // which any of them could let go. It searches the whole machine.
+  std::vector<Pid> sharers(Tid waiter) const;
+
  private:
   struct Query;
 
@@ -40,6 +44,7 @@ class FileLocks {
   uint64_t device(const LockRequest& request, uint64_t mount_id);
   Finding search(const Query& query, bool everywhere);
 
+  std::map<Tid, Finding> found_for_;                           // by waiter, in this round
   std::optional<std::vector<FileLock>> table_;                 // /proc/locks, in this round
   std::map<std::pair<Pid, uint64_t>, uint64_t> devices_;       // by mount, in this round
   std::map<std::pair<uint64_t, uint64_t>, Finding> findings_;  // by device and inode

@@ -4,8 +4,10 @@
 #include <sys/wait.h>
 
 #include <algorithm>
+#include <csignal>
 
 #include "core/text.h"
+#include "os/inspect.h"
 #include "os/procfs.h"
 #include "waits/descriptors.h"
 #include "waits/pthread_locks.h"
@@ -66,6 +68,17 @@ std::vector<Pid> children_of(Pid pid) {
     while (const auto child = parse_number<Pid>(take_word(rest))) children.push_back(*child);
   }
   return children;
+}
+
+// The child may be in a namespace further down than its parent's.
+std::optional<KnownThread> child_called(Pid parent, Pid id) {
+  const size_t depth = look_up_thread(parent).value_or(KnownThread{}).ids.size();
+  for (const Pid pid : children_of(parent)) {
+    auto child = look_up_thread(pid);
+    if (child && depth > 0 && child->ids.size() >= depth && child->ids[depth - 1] == id)
+      return child;
+  }
+  return std::nullopt;
 }
 
 std::string list_children(const std::vector<Pid>& children) {
@@ -140,6 +153,9 @@ void Holders::describe_file_lock(const SleepingCall& call, Wait& wait) {
   }
   wait.held = Held::FileLock;
   if (!wanted_) return;
+  // These calls take no timeout, so programs have a signal end them.
+  wait.timed =
+      catches(call.tid, SIGALRM) || !read_file(proc_path(call.pid, "timers")).value_or("").empty();
   if (const auto holder = look_up_thread(file_locks_.holder(request))) set_holder(wait, *holder);
 }
 
@@ -153,6 +169,7 @@ void Holders::describe_child(const SleepingCall& call, Wait& wait) {
   const int id = call.int_arg(by_type ? 1 : 0);
   if (by_type ? call.int_arg(0) == P_PID : id > 0) {
     child = ids_.find(call.pid, id);
+    if (!child) child = child_called(call.pid, id);
   } else if (by_type && call.int_arg(0) == kWaitForPidfd) {
     const std::string info = read_file(descriptor_info_path(call.tid, id)).value_or("");
     child = look_up_thread(static_cast<Pid>(status_number(info, "Pid").value_or(0)));

@@ -17,6 +17,8 @@ class Holders {
   // Does nothing for a call that waits for none of these.
   void describe(const SleepingCall& call, Wait& wait);
 
+  std::vector<Pid> lock_sharers(Tid waiter) const { return file_locks_.sharers(waiter); }
+
  private:
   void describe_futex(const SleepingCall& call, Wait& wait);
   void describe_file_lock(const SleepingCall& call, Wait& wait);

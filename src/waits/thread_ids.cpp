@@ -21,21 +21,17 @@ std::optional<KnownThread> look_up_thread(Tid tid) {
                      .pid = static_cast<Pid>(status_number(*status, "Tgid").value_or(0)),
                      .name = std::string(status_field(*status, "Name")),
                      .exited = state.starts_with('Z') || state.starts_with('X'),
-                     .inner = tid,
                      .threads = status_number(*status, "Threads").value_or(0)};
   // Its id in each namespace, from ours inwards.
   std::string_view ids = status_field(*status, "NSpid");
   take_word(ids);
-  while (const auto id = parse_number<Tid>(take_word(ids))) {
-    thread.inner = *id;
-    thread.contained = true;
-  }
+  while (const auto id = parse_number<Tid>(take_word(ids))) thread.ids.push_back(*id);
   return thread;
 }
 
 bool ThreadIds::contained(Pid pid) {
   std::optional<bool>& known = processes_[pid].contained;
-  if (!known) known = look_up_thread(pid).value_or(KnownThread{}).contained;
+  if (!known) known = !look_up_thread(pid).value_or(KnownThread{}).ids.empty();
   return *known;
 }
 
@@ -43,7 +39,7 @@ void ThreadIds::list(Pid pid, const std::string& space) {
   if (std::exchange(processes_[pid].listed, true)) return;
   if (outer_.size() > kMostRemembered) outer_.clear();
   for (const Tid tid : list_ids(proc_path(pid, "task"))) {
-    if (const auto thread = look_up_thread(tid)) outer_[{space, thread->inner}] = tid;
+    if (const auto thread = look_up_thread(tid)) outer_[{space, thread->inner()}] = tid;
   }
 }
 
@@ -55,7 +51,7 @@ std::optional<KnownThread> ThreadIds::find(Pid viewer, Tid inner) {
     const auto entry = outer_.find({space, inner});
     if (entry == outer_.end()) return std::nullopt;
     auto thread = look_up_thread(entry->second);
-    if (!thread || thread->inner != inner) return std::nullopt;
+    if (!thread || thread->inner() != inner) return std::nullopt;
     return thread->pid == viewer || namespace_of(thread->pid) == space ? thread : std::nullopt;
   };
   if (auto thread = recall()) return thread;

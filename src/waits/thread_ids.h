@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <unordered_map>
+#include <vector>
 
 #include "core/ids.h"
 
@@ -14,10 +15,11 @@ struct KnownThread {
   Tid tid = 0;
   Pid pid = 0;
   std::string name;
-  bool exited = false;  // a zombie; for a process, only if all of its threads have gone
-  Tid inner = 0;        // its id in its own namespace
-  bool contained = false;
+  bool exited = false;   // a zombie; for a process, only if all of its threads have gone
+  std::vector<Tid> ids;  // in each namespace below ours, down to its own
   uint64_t threads = 0;  // in its process
+
+  Tid inner() const { return ids.empty() ? tid : ids.back(); }
 };
 
 std::optional<KnownThread> look_up_thread(Tid tid);

@@ -177,6 +177,9 @@ bool WaitReader::stays_deadlocked(std::span<const Waiter* const> members, Time w
         !std::all_of(others.begin(), others.end(), is_member)) {
       return false;
     }
+    if (!known &&
+        !std::ranges::all_of(tables_->holders.lock_sharers(member->sleeper.tid), is_member))
+      return false;
   }
 
   const auto has_not_run = [&](const Waiter* member) {

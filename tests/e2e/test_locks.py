@@ -4,7 +4,7 @@ import fcntl
 import os
 import signal
 
-from harness import build, need, need_attach, state, threads, wait_for
+from harness import build, need, need_attach, need_root, state, threads, wait_for
 from triage import Case, family, settle, tids, wchan
 
 PID_NAMESPACE = "--pid", "--fork", "--mount-proc"
@@ -181,6 +181,37 @@ class FileLocks(Case):
         dump = self.dump(*self.crossed("flock", "spare=sleep"))
         self.assertEqual(dump.count("held by process"), 2)
         self.assertNotIn("Deadlock", dump)
+
+    def locked_out(self, *command, processes):
+        """The dump of a command that ends up waiting for the lock which flock(1) holds for it."""
+        need_attach()
+        parent = self.spawn(*command, cwd=self.dir)
+
+        def stuck():
+            dump = self.dump("--tree", parent.pid)
+            whole = dump.count(": sleeping in") == processes and "in flock" in dump
+            return whole and dump
+
+        wait_for(stuck, "the wait for the lock")
+        settle(*family(parent.pid))
+        return self.dump("--tree", parent.pid)
+
+    def test_no_deadlock_if_a_timer_will_end_the_wait(self):
+        dump = self.locked_out(need("flock"), "lock", "flock", "-w", 9999, "lock", "true", processes=2)
+        self.assertIn("held by process", dump)
+        self.assertNotIn("Deadlock", dump)
+
+    def test_no_deadlock_while_another_process_shares_the_lock(self):
+        script = "sleep 9999 & exec flock lock true"
+        dump = self.locked_out(need("flock"), "lock", "sh", "-c", script, processes=3)
+        self.assertIn("held by process", dump)
+        self.assertNotIn("Deadlock", dump)
+
+    def test_a_cycle_through_nested_pid_namespaces(self):
+        need_root()
+        unshare = need("unshare"), "--pid", "--fork"
+        command = *unshare, need("flock"), "lock", *unshare, "flock", "lock", "true"
+        self.assertIn("Deadlock", self.locked_out(*command, processes=4))
 
     def test_a_parent_that_waits_for_the_child_it_locks_out(self):
         need_attach()

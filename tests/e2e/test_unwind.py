@@ -126,7 +126,8 @@ class Places(StackCase):
         self.assertTrue(has_chain(stack, "main", "outer", "interrupted", *["overflow"] * 100))
 
     def test_no_frame_is_doubled_while_an_exception_is_thrown(self):
-        profile = self.profile("-p", self.start(build("throws.cpp")).pid, "-n", 2000, "-F", 4000)
+        target = self.start(build("throws.cpp"))
+        profile = self.profile("-p", target.pid, "-n", 2000, "-F", 4000, "--by", "none")
         chains = {tuple(f for f in s if f in ("catches", "cleans", "throws")) for s in profile.stacks}
         self.assertIn(("catches", "cleans", "throws"), chains)
         self.assertEqual([chain for chain in chains if len(set(chain)) < len(chain)], [])

@@ -108,12 +108,13 @@ Process& Attacher::attach(Pid pid, bool launching) {
   // A thread that we hold reports those it makes, so this ends when a pass finds no other.
   process.attaching = true;
   Listing listing;
-  for (int failures = 0; failures < 3;) {
+  // An exec makes threads come and go under us, and a dying one is refused as a forbidden one is.
+  constexpr int kMostFailures = 20;
+  for (int failures = 0; failures < kMostFailures;) {
     listing = list_threads(process);
-    // An exec makes threads come and go under us.
-    if (listing.error != 0 || has_ended(pid)) {
-      ++failures;
-    } else if (known_threads(process) == 0) {
+    const bool failed = listing.error != 0 || has_ended(pid);
+    failures += failed ? 1 : 0;
+    if (failed || known_threads(process) == 0) {
       stops_.wait(Clock::now() + std::chrono::microseconds(100));
     } else if (!listing.grew || process.attachment != Attachment::Stay) {
       break;

@@ -193,6 +193,7 @@ class OddStates(Case):
         target = self.odd("exec-loop")
         for mode in [[]] * 15 + [["--no-follow"]] * 5:
             run = Run(self, "-p", target.pid, "-F", 500, "--by", "tid", *mode)
+            run.see()
             # One life has 22 threads.
             wait_for(lambda: len({stack[0] for stack in run.stacks()}) > 50, "further lives")
             run.end()

@@ -142,6 +142,9 @@ class Commands(Case):
             alone = subprocess.check_output([*low, *command], preexec_fn=prepare, text=True)
             options = {"wrapper": low, "preexec_fn": prepare}
             result = self.stacksnap("-o", self.dir / "out", "--", *command, **options)
+            # TSan starts a thread before main, for which glibc takes over its own signal 33.
+            if "tsan" in STACKSNAP.parts:
+                alone = alone.replace("SigIgn:\t00000001", "SigIgn:\t00000000")
             self.assertEqual(result.stdout, alone)
 
     def test_a_signal_reaches_it_once(self):

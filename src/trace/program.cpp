@@ -135,12 +135,15 @@ bool Program::stale(Tid tid, const Snapshot& copy, Occasion occasion) {
   // may point into, and one more in turn, in case the new one lies elsewhere.
   if (first_look && replaced(tid, round % code_.size(), round)) return true;
   std::vector<bool> seen(code_.size());
+  Range gap;  // between files: most other pointers are into the same heap as the last
   const auto points_at_replaced = [&](Address address) {
     if (address < code_.front().range.start || address >= code_.back().range.end) return false;
+    if (gap.contains(address)) return false;
     const auto code =
         std::ranges::upper_bound(code_, address, {}, [](const Code& c) { return c.range.end; });
     const size_t index = code - code_.begin();
-    if (!code->range.contains(address) || seen[index]) return false;
+    if (address < code->range.start) gap = {code[-1].range.end, code->range.start};
+    if (gap.contains(address) || seen[index]) return false;
     seen[index] = true;
     return replaced(tid, index, round);
   };

@@ -87,7 +87,7 @@ bool StackCopier::copy(Program& program, Pid pid, Tid tid, StackExtent& extent, 
     extent.anchor = tid == pid ? program.main_stack_top() : thread_data_address(tid);
   }
   partial_ = false;
-  pieces_ = {copy_one(program, tid, extent, sp, 0), Piece{}};
+  pieces_ = {copy_one(program, tid, extent, sp, 0), Piece{}, Piece{}};
   const Piece& first = pieces_[0];
 
   // A signal stack is seldom a part of the home stack, and then it is a small one.
@@ -103,9 +103,9 @@ bool StackCopier::copy(Program& program, Pid pid, Tid tid, StackExtent& extent, 
 void StackCopier::follow_switch(Program& program, Tid tid, StackExtent& extent, Address fp) {
   constexpr int kMostLinks = 4;
   const Piece& first = pieces_[0];
-  for (int links = 0; links <= kMostLinks && fp != 0 && pieces_[1].size == 0; ++links) {
+  for (int links = 0; links <= kMostLinks && fp != 0; ++links) {
     if (fp - first.start >= first.size) {
-      pieces_[1] = copy_one(program, tid, extent, fp, first.size);
+      pieces_[2] = copy_one(program, tid, extent, fp, first.size + pieces_[1].size);
       return;
     }
     if (fp - first.start + sizeof fp > first.size) return;

@@ -55,7 +55,7 @@ class StackCopier {
   Piece copy_one(Program& program, Tid tid, StackExtent& extent, Address sp, size_t offset);
 
   std::vector<uint8_t> buffer_;
-  std::array<Piece, 2> pieces_;
+  std::array<Piece, 3> pieces_;  // at sp; what a signal interrupted; a goroutine's
   bool partial_ = false;
   bool watched_ = false;
 };

@@ -197,23 +197,27 @@ Step Stepper::without_table(const Position& at) {
   return step;
 }
 
-// Go leaves fp on the stack that it came from. If the frame there is not shown to be this
-// function's, the stack ends at the switch, as in Go's own tracebacks.
+// Go leaves fp on the stack that it came from, and before and after the switch its table holds. If
+// neither leads to a call of this function, the stack ends here, as in Go's own tracebacks.
 Step Stepper::across_switch(const Position& at) {
-  const std::optional<uint64_t> fp = at.registers.get(arch::kFp);
-  const Address pc = fp ? snapshot_.word_at(*fp + kWord).value_or(0) : 0;
   const std::optional<Range> function = at.place.module->function_at(at.place.location().address);
-  if (!fp || pc == 0 || !function || at.stack_switches > 0 ||
-      arch::kInstructionSet.pushed_by_call == 0) {
+  if (!function || at.stack_switches > 0 || arch::kInstructionSet.pushed_by_call == 0) {
     return ended(Verdict::Complete);
   }
-  Position to{.place = sites_.find(space_, {pc, true}), .stack_switches = 1};
-  to.registers.pc = pc;
-  to.registers.set(arch::kSp, *fp + 2 * kWord);
-  const std::optional<arch::Target>& call = to.place.site->call;
-  const bool proven = to.place.module == at.place.module && call &&
-                      call->kind == arch::Target::Kind::Direct && call->address == function->start;
-  return proven ? Step{to} : ended(Verdict::Complete);
+  const Address by_fp = at.registers.get(arch::kFp).value_or(0) + 2 * kWord;
+  for (const Address sp : {by_fp, at.sp() + at.place.site->rule.offset}) {
+    Position to{.stack_switches = 1};
+    to.registers.pc = snapshot_.word_at(sp - kWord).value_or(0);
+    to.registers.set(arch::kSp, sp);
+    if (!is_return_address(to.registers.pc)) continue;
+    to.place = sites_.find(space_, {to.registers.pc, true});
+    const std::optional<arch::Target>& call = to.place.site->call;
+    if (to.place.module == at.place.module && call && call->kind == arch::Target::Kind::Direct &&
+        call->address == function->start) {
+      return {to};
+    }
+  }
+  return ended(Verdict::Complete);
 }
 
 Step Stepper::step(const Position& at) {

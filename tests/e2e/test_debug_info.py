@@ -114,8 +114,10 @@ class Lines(NamingCase):
             return
         run(go, "build", "-ldflags=-s -w", "-o", program, TARGETS / "reads_clock.go", env=environment)
         profile = self.profile("-p", self.start(program).pid, "-n", 200, "-F", 1000)
-        in_vdso = [stack for stack in profile.stacks if "runtime.nanotime1" in stack[:-1]]
-        self.assertEqual({stack[1:5] for stack in in_vdso}, {("runtime.goexit", "runtime.main", "main.main", "main.spin")})
+        self.assertGreater(profile.count("runtime.goexit", "runtime.main", "main.main", "main.spin"), 0)
+        # The runtime's own threads read the clock too, but seldom.
+        through = sum(n for s, n in profile.stacks.items() if "main.spin" in s and "runtime.nanotime1" in s)
+        self.assertGreater(through, 0.8 * profile.count("runtime.nanotime1"), profile.stdout)
 
     def test_stripped_go(self):
         self.check_go("go")

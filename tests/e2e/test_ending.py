@@ -29,7 +29,7 @@ class Ending(Case):
     def test_a_signal_during_a_long_slot(self):
         target = self.start(build("crowd.c"), 1, 0)
         run = Run(self, "-p", target.pid, "-F", 0.001)
-        run.see("doze")
+        wait_for(lambda: run.count("doze"), "the only round")
         self.assertEqual(run.end().stats["rounds"], 1)
 
     def test_closed_pipe(self):
@@ -54,8 +54,9 @@ class Ending(Case):
         for mode in [], ["--no-follow"], ["--no-stop"], ["--no-stop", "-F", 0.001], ["--no-follow", "-t"]:
             target = self.start(build("crowd.c"), 2, 0)
             chosen = threads(target.pid)[-1:] if "-t" in mode else []
+            target.wait_asleep()
             run = Run(self, "-p", target.pid, *mode, *chosen)
-            run.see("doze")
+            wait_for(lambda: run.count("doze"), "a round")
             target.send()
             profile = run.wait()
             self.assertEqual(profile.count(), profile.stats["samples"])

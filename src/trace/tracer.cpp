@@ -119,6 +119,12 @@ bool Tracer::sample(Rounds& rounds) {
     if (!wait_until(meant)) return !interrupted_;
     const Time began = Clock::now();
     late = std::max(late, began - meant);
+    // A run begins with its first round, which therefore cannot be late.
+    if (counts_.rounds == 0 && counts_.missed() == 0 && command_ == nullptr) {
+      started_ = began;
+      schedule.restart(began);
+      schedule.begin_at_once();
+    }
     counts_.missed_late += schedule.skip_to(std::min(began, end));
     if (schedule.due() >= end || began >= std::max(end, schedule.due() + schedule.period())) break;
     if (schedule.due() > began) continue;

@@ -15,7 +15,7 @@ class Harmless(Case):
             target = self.start(build("undisturbed.c"))
             target.wait_asleep()
             run = Run(self, "-p", target.pid, "-F", 1000, *mode)
-            run.see("in_semop", times=200)
+            run.see("in_timed_recv", times=200)
             target.send()
             results = [target.line() for _ in range(8)]
             self.assertEqual([line for line in results if not line.endswith(" ok")], [])

@@ -105,14 +105,15 @@ bool Tracer::wait_until(Time deadline) {
   return false;
 }
 
+Time Tracer::ends_at() const { return plan_.duration ? started_ + *plan_.duration : Time::max(); }
+
 // Returns whether the run is over.
 bool Tracer::sample(Rounds& rounds) {
   Schedule& schedule = *schedule_;
   Time rested;
   Duration late{};
   while (counts_.rounds != plan_.rounds) {
-    const Time end = plan_.duration ? started_ + *plan_.duration : Time::max();
-    const Time meant = std::min(std::max(schedule.due(), rested), end);
+    const Time meant = std::min(std::max(schedule.due(), rested), ends_at());
     if (meant - Clock::now() < kShortestSleep && rounds.may_spin()) {
       while (Clock::now() < meant) stops_.serve();
     }
@@ -125,6 +126,7 @@ bool Tracer::sample(Rounds& rounds) {
       schedule.restart(began);
       schedule.begin_at_once();
     }
+    const Time end = ends_at();
     counts_.missed_late += schedule.skip_to(std::min(began, end));
     if (schedule.due() >= end || began >= std::max(end, schedule.due() + schedule.period())) break;
     if (schedule.due() > began) continue;
@@ -153,7 +155,7 @@ bool Tracer::sample(Rounds& rounds) {
     const Time now = Clock::now();
     rested = now + std::min<Duration>(2 * disturbed + (now - began) / 2, 1s);
   }
-  if (plan_.duration && counts_.rounds != plan_.rounds) wait_until(started_ + *plan_.duration);
+  if (plan_.duration && counts_.rounds != plan_.rounds) wait_until(ends_at());
   return true;
 }
 

@@ -32,6 +32,7 @@ class Tracer {
  private:
   void attach_targets();
   void attach_again();
+  Time ends_at() const;
   bool sample(Rounds& rounds);
   bool wait_until(Time deadline);
   bool targets_gone();

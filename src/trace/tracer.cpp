@@ -22,6 +22,15 @@ constexpr Duration kShortestSleep = 60us;
 constexpr Duration kLastStop = 2s;
 constexpr Duration kLastStopInHaste = 300ms;
 
+// Whatever the rate, the target gets at least half of its own time, and others some of our CPU.
+// Only after the briefest rounds is it as little as that, for the sake of the highest rates.
+Time rested_at(Time began, Duration disturbed) {
+  const Time now = Clock::now();
+  const Duration took = now - began;
+  if (took < 200us) return std::max(began + 2 * disturbed, now + took / 4);
+  return now + std::min<Duration>(2 * disturbed + took / 2, 1s);
+}
+
 uint64_t ticks_since_boot() {
   timespec now{};
   clock_gettime(CLOCK_BOOTTIME, &now);
@@ -151,9 +160,7 @@ bool Tracer::sample(Rounds& rounds) {
       schedule.restart(started_);
       continue;
     }
-    // Whatever the rate, the target gets most of its own time, and others some of our CPU.
-    const Time now = Clock::now();
-    rested = now + std::min<Duration>(2 * disturbed + (now - began) / 2, 1s);
+    rested = rested_at(began, disturbed);
   }
   if (plan_.duration && counts_.rounds != plan_.rounds) wait_until(ends_at());
   return true;

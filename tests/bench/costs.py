@@ -1,5 +1,6 @@
 """What sampling costs: the target's pause and throughput, and our own CPU and memory."""
 
+import json
 import os
 import shutil
 import signal
@@ -194,13 +195,17 @@ def growth(case: Case) -> None:
 
 
 def make(case: Case) -> None:
-    sources = sorted((ROOT / "src" / "os").glob("*.cpp"))[:6]
+    sources = sorted((ROOT / "src" / "os").glob("*.cpp"))[:4]
     objects = [case.dir / source.relative_to(ROOT).with_suffix(".o") for source in sources]
     command = [need("make"), "-j2", "-B", "-C", ROOT, f"BUILD={case.dir}", "CXX=g++", *objects]
     clean = ["env", "-u", "MAKEFLAGS", "-u", "MAKELEVEL"]
-    times = [cost(*clean, *([STACKSNAP, "--"] if turn % 2 else []), *command).wall for turn in range(11)]
+    stats = case.dir / "stats.json"
+    follow = [STACKSNAP, "--stats", stats, "--"]
+    runs = [cost(*clean, *(follow if turn % 2 else []), *command) for turn in range(11)]
+    times = [run.wall for run in runs]
     slowdowns = [200 * times[i] / (times[i - 1] + times[i + 1]) - 100 for i in range(1, 10, 2)]
-    row("Slowdown of `make -j2` when followed", spread(slowdowns, "%"))
+    ours = 100 * json.loads(stats.read_text())["cpu_seconds"] / runs[-2].cpu
+    row("Slowdown of `make -j2` when followed", spread(slowdowns, "%"), f"our CPU is {ours:.1f}% of the whole")
 
 
 def read(case: Case) -> None:

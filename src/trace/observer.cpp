@@ -44,15 +44,21 @@ bool Observer::defer(Thread& thread, Round round) {
   }
   if (!thread.life.awaited()) return false;
   thread.life.owe(round);
-  settle_owed(thread);
+  // One that queues for a CPU will show the same stack whenever we look, but not the same state.
+  constexpr size_t kRoundsUnwatched = 8;
+  const bool queues = thread.crowded() && thread.state == State::Running && !plan_.states;
+  if (!queues || thread.life.owed() % kRoundsUnwatched == 0) settle_owed(thread);
   return true;
 }
 
 void Observer::settle_owed(Thread& thread) {
   // A thread in a stop that we have yet to serve is not asleep. Only one in D state can be.
   const auto progress = thread.read_progress();
+  // To fall asleep it would have had to run.
+  if (progress && progress == thread.runnable_with) return;
   const auto stat = progress ? thread.read_stat() : std::nullopt;
   if (!stat) return roster_.vanished(thread);
+  if (stat->state() == State::Running) thread.runnable_with = progress;
   if (stat->state() == State::Running || stat->letter == 't' || stat->dead()) {
     if (thread.settled) thread.state = State::Running;
     return;
@@ -181,6 +187,9 @@ bool Observer::stop(Thread& thread, Round round) {
 
 bool Observer::observe(Thread& thread, Round round, const Stat* stat) {
   if (!thread.sampled() || thread.process->launching) return false;
+  // Its state and name can wait until it has had its turn.
+  const bool queues = thread.crowded() && thread.state == State::Running;
+  if (queues && thread.selected && defer(thread, round)) return false;
   std::optional<Stat> read;
   if (stat == nullptr && (plan_.names || plan_.states)) read = thread.read_stat();
   if (read) stat = &*read;

@@ -23,9 +23,10 @@ std::string_view file_name(const Mapping& mapping) {
   return std::string_view(mapping.path).substr(mapping.path.rfind('/') + 1);
 }
 
-// The executable and the C library are never unloaded.
+// The executable, the loader and the C library are never unloaded.
 bool is_permanent(const Mapping& mapping, Address entry) {
-  return mapping.range.contains(entry) || file_name(mapping).starts_with("libc.so.");
+  return mapping.range.contains(entry) || file_name(mapping).starts_with("libc.so.") ||
+         file_name(mapping).starts_with("ld-linux");
 }
 
 bool is_leak_checker(const Mapping& mapping) {

@@ -29,8 +29,8 @@ Rounds::Rounds(const Plan& plan, Roster& roster, Recorder& recorder, Stops& stop
 
 void Rounds::observe_now(Thread& thread) {
   // Whatever can be done before the stop is, for one that will most likely be stopped again.
-  const bool runs =
-      thread.sp != 0 && thread.state == State::Running && thread.selected && !thread.crowded;
+  const bool runs = thread.sp != 0 && thread.state == State::Running && thread.selected &&
+                    !thread.crowded() && thread.life.may_interrupt();
   if (runs) recorder_.warm_up(thread);
   const auto stat = runs ? thread.read_stat() : std::nullopt;
   if (!observer_.observe(thread, round_, stat ? &*stat : nullptr)) return;
@@ -38,7 +38,7 @@ void Rounds::observe_now(Thread& thread) {
   thread.stop_is_local = thread.cpu == sched_getcpu();
   if (thread.stop_is_local) {
     disturbance_.displace(thread);
-  } else if (!thread.crowded) {
+  } else if (!thread.crowded()) {
     stops_.poll_for(thread);
     disturbance_.add(Clock::now() - thread.interrupted_at);
   }

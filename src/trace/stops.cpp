@@ -236,7 +236,7 @@ void Stops::handle_stop(Thread& thread, const Event& event) {
   // again, which also ensures that it gets to run between two stops.
   Duration excused{};
   const bool slow = !requested || noticed - thread.interrupted_at > 4 * kQuickStop;
-  if (const auto progress = slow || thread.crowded ? thread.read_progress() : std::nullopt) {
+  if (const auto progress = slow || thread.crowded() ? thread.read_progress() : std::nullopt) {
     if (thread.state == State::Running && progress->ran_ns != 0) thread.settled = progress;
     if (slow) excused = Duration(progress->queued_ns - thread.progress.queued_ns);
     if (slow) excused += Duration(progress->ran_ns - thread.progress.ran_ns);
@@ -251,7 +251,7 @@ void Stops::handle_stop(Thread& thread, const Event& event) {
   if (requested && event.kind == Kind::Trap && thread.state == State::Running) {
     if (thread.stop_is_local) {
       // A remote stop would not shorten the pause of one that queues anyway, so few are tried.
-      if (!thread.crowded || thread.progress.turns % 8 == 0) thread.skid.stopped_locally();
+      if (!thread.crowded() || thread.progress.turns % 8 == 0) thread.skid.stopped_locally();
     } else if (finished || !slow) {  // one that was not on its CPU shows nothing of skid
       counts_.skidded += thread.skid.prone() ? 1 : 0;
       thread.skid.stopped_remotely(finished.has_value());

@@ -60,7 +60,7 @@ void Thread::note_progress(const Progress& now, Time time) {
     constexpr double kMemoryNs = 200e6;
     busy += ((ran + queued) / passed - busy) * std::min(passed / kMemoryNs, 1.0);
     // The kernel adds these up only at a tick or a switch, so no change says nothing.
-    if (ran + queued > 0) crowded = queued > ran;
+    if (ran + queued > 0) queueing = queueing / 2 + queued - ran;
     // We ourselves take it off its CPU up to four times in a round.
     const auto turns = static_cast<double>(now.turns - progress.turns);
     constexpr double kShortTurnNs = 300e3;

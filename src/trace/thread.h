@@ -52,8 +52,8 @@ struct Thread {
   uint64_t latest_ran_ns = 0;  // by any read, also between looks
   Time looked_at;
   Time ran_at;
-  double busy = 1;       // the share of recent time that it was running or runnable
-  bool crowded = false;  // it has had to wait for a CPU
+  double busy = 1;      // the share of recent time that it was running or runnable
+  double queueing = 0;  // how much longer it has lately waited for a CPU than run, in ns
   int cpu = -1;
   Skid skid;
   uint64_t ran_ns_at_visit = 0;
@@ -63,6 +63,7 @@ struct Thread {
 
   // Of the stop that is awaited.
   Time interrupted_at;
+  std::optional<Progress> runnable_with;  // its progress when it was last seen runnable
   bool stop_is_local = false;
   bool woke_meanwhile = false;  // it was asleep as we took its CPU
 
@@ -72,6 +73,7 @@ struct Thread {
   TaskFile status_file{"status"};
 
   bool sampled() const { return !ended && !life.exiting(); }
+  bool crowded() const { return queueing > 0; }
   // Only such a thread will be in the same state at a later look.
   bool always_busy() const { return busy > 0.9; }
   // Whether we hear of all its events.

@@ -72,7 +72,7 @@ void Visits::nap_here() {
 
 // A thread that sleeps for microseconds is woken while we hold its CPU, and seems never to sleep.
 // But unless it has to queue anyway, it was running only if we preempted it.
-bool Visits::tells_sleep(const Thread& thread) const { return plan_.states && !thread.crowded; }
+bool Visits::tells_sleep(const Thread& thread) const { return plan_.states && !thread.crowded(); }
 
 void Visits::observe_local(Thread& thread, const Stat* stat) {
   if (tells_sleep(thread)) told_.push_back(&thread);
@@ -124,7 +124,7 @@ void Visits::visit(int cpu) {
   const Time started = Clock::now();
   for (Thread* thread : to_visit_) {
     if (!is_there(thread)) continue;
-    if (thread->state == State::Running && !thread->crowded) recorder_.warm_up(*thread);
+    if (thread->state == State::Running && !thread->crowded()) recorder_.warm_up(*thread);
     thread->ran_ns_at_visit = ran_ns(*thread);
   }
   if (!stops_.pin().move_to(cpu)) {

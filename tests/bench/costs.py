@@ -58,20 +58,41 @@ def cpu(case: Case) -> None:
     target = crowd(case, 1000, 1)
     pid = target.pid
     ours = repeated(lambda: sample(pid, "-n", 200).cpu / 200 * 1000)
-    peers = {name: repeated(lambda: cost(*command).cpu * 1000) for name, command in stack_dumpers(pid).items()}
-    bare = repeated(lambda: cost(program("bare_stop.c"), max(map(int, os.listdir(f"/proc/{pid}/task"))), 100).cpu * 10)
-    beside = [f"limit {spread(bare)}", *(f"{name} {spread(times)}" for name, times in peers.items())]
+    peers = {
+        name: repeated(lambda: cost(*command).cpu * 1000)
+        for name, command in stack_dumpers(pid).items()
+    }
+    bare = repeated(
+        lambda: (
+            cost(program("bare_stop.c"), max(map(int, os.listdir(f"/proc/{pid}/task"))), 100).cpu
+            * 10
+        )
+    )
+    beside = [
+        f"limit {spread(bare)}",
+        *(f"{name} {spread(times)}" for name, times in peers.items()),
+    ]
     if perf_works():
         perf = repeated(lambda: cost(*perf_record(case, pid, 2, 100, "dwarf")).cpu / 200 * 1000)
         beside.append(f"perf {spread(perf)}, without sleepers or unwinding")
-    row("CPU per round, 1,000 sleepers and a spinner, start-up included", spread(ours, " ms"), "; ".join(beside))
+    row(
+        "CPU per round, 1,000 sleepers and a spinner, start-up included",
+        spread(ours, " ms"),
+        "; ".join(beside),
+    )
 
     dump = repeated(lambda: cost(STACKSNAP, pid).wall * 1000)
-    eu_stack = repeated(lambda: cost("eu-stack", "-p", pid).wall * 1000) if "eu-stack" in peers else []
+    eu_stack = (
+        repeated(lambda: cost("eu-stack", "-p", pid).wall * 1000) if "eu-stack" in peers else []
+    )
     other = crowd(case, 0, 1)
     busy = repeated(lambda: sample(pid, "-n", 200).cpu / 200 * 1000)
     row("The same, while another program keeps a CPU busy", spread(busy, " ms"))
-    row("One dump of those 1,000 threads", spread(dump, " ms"), f"eu-stack {spread(eu_stack)}" if eu_stack else "")
+    row(
+        "One dump of those 1,000 threads",
+        spread(dump, " ms"),
+        f"eu-stack {spread(eu_stack)}" if eu_stack else "",
+    )
     other.end()
     target.end()
 
@@ -82,7 +103,11 @@ def cpu(case: Case) -> None:
     server = case.start(program("workload.c"), "server", 20)
     reads = [cost(program("bare_peek.c"), server.pid, 200) for _ in range(REPEATS)]
     what = "Share of a core at 100 Hz, 20 threads that each wake 50 times a second"
-    row(what, share(server.pid), f"the reads of /proc alone {spread([100 * run.cpu / run.wall for run in reads])}")
+    row(
+        what,
+        share(server.pid),
+        f"the reads of /proc alone {spread([100 * run.cpu / run.wall for run in reads])}",
+    )
     server.end()
     redis = Redis(case)
     redis.load()
@@ -125,7 +150,9 @@ def throughput(case: Case) -> None:
     client.end()
 
     busy = case.start(program("workload.c"), "busy", 40)
-    lost_throughput(case, "Throughput lost by 40 busy threads", lambda: ask(busy)[0], "-p", busy.pid)
+    lost_throughput(
+        case, "Throughput lost by 40 busy threads", lambda: ask(busy)[0], "-p", busy.pid
+    )
     row("Rounds missed there", spread(repeated(lambda: missed(case, busy.pid, 100)), "%"))
 
 
@@ -136,7 +163,12 @@ def missed(case: Case, pid: int, hertz: int) -> float:
 
 def rate(case: Case) -> None:
     for what, target, threads, rates in [
-        ("Highest rate held on one busy thread", lambda: crowd(case, 0, 1), 1, (5000, 10000, 15000)),
+        (
+            "Highest rate held on one busy thread",
+            lambda: crowd(case, 0, 1),
+            1,
+            (5000, 10000, 15000),
+        ),
         ("The same on 1,000 idle threads", lambda: crowd(case, 999, 0), 1000, (400, 2000, 5000)),
     ]:
         process = target()
@@ -151,7 +183,10 @@ def start(case: Case) -> None:
     node = case.start(need("node"), "-e", "console.log('ready'); setTimeout(() => {}, 1e6)")
     ours = repeated(lambda: sample(node.pid, "-n", 1).wall * 1000, 7)
     dumpers = stack_dumpers(node.pid).items()
-    peers = [f"{name} {spread(repeated(lambda: cost(*command).wall * 1000))}" for name, command in dumpers]
+    peers = [
+        f"{name} {spread(repeated(lambda: cost(*command).wall * 1000))}"
+        for name, command in dumpers
+    ]
     row("Start to exit, `-n 1` on node", spread(ours, " ms"), "; ".join(peers))
 
 
@@ -169,7 +204,10 @@ def memory(case: Case) -> None:
 
     for sleepers in 1000, 10000:
         target = crowd(case, sleepers, 1)
-        row(f"Peak memory at {sleepers:,} threads", spread(repeated(lambda: watch(target.pid, [1.5])[0]), " MB"))
+        row(
+            f"Peak memory at {sleepers:,} threads",
+            spread(repeated(lambda: watch(target.pid, [1.5])[0]), " MB"),
+        )
         target.end()
     target = case.start(program("workload.c"), "wanderer", 1)
     peaks = ", ".join(map(number, watch(target.pid, [5, 10, 20], "-F", 2000)))
@@ -205,7 +243,11 @@ def make(case: Case) -> None:
     times = [run.wall for run in runs]
     slowdowns = [200 * times[i] / (times[i - 1] + times[i + 1]) - 100 for i in range(1, 10, 2)]
     ours = 100 * json.loads(stats.read_text())["cpu_seconds"] / runs[-2].cpu
-    row("Slowdown of `make -j2` when followed", spread(slowdowns, "%"), f"our CPU is {ours:.1f}% of the whole")
+    row(
+        "Slowdown of `make -j2` when followed",
+        spread(slowdowns, "%"),
+        f"our CPU is {ours:.1f}% of the whole",
+    )
 
 
 def read(case: Case) -> None:
@@ -216,6 +258,8 @@ def read(case: Case) -> None:
             frames = [f"function_{depth}_{path >> depth}" for depth in range(14, -1, -1)]
             print(";".join(["server", "main", *frames]), 1 + line % 7, file=file)
     ours = repeated(lambda: cost(STACKSNAP, "--read", saved, "--format", "svg").wall)
-    script = shutil.which("flamegraph.pl", path=f"{os.environ['PATH']}:/usr/share/perl5/Devel/NYTProf")
+    script = shutil.which(
+        "flamegraph.pl", path=f"{os.environ['PATH']}:/usr/share/perl5/Devel/NYTProf"
+    )
     beside = f"flamegraph.pl {number(cost(script, saved).wall)}, run once" if script else ""
     row("`--read` of 1 million lines to SVG", spread(ours, " s"), beside)

@@ -50,7 +50,9 @@ class Cost:
 def cost(*command: object) -> Cost:
     """Runs a command to its end, with its output thrown away."""
     started = time.monotonic()
-    child = Process(*command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    child = Process(
+        *command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
     _, status, usage = os.wait4(child.pid, 0)
     child.returncode = os.waitstatus_to_exitcode(status)
     assert child.returncode == 0, f"{command} failed"

@@ -112,11 +112,23 @@ class Lines(NamingCase):
                 self.check(program, "inlined.go", names)
         if os.uname().machine != "x86_64":
             return
-        run(go, "build", "-ldflags=-s -w", "-o", program, TARGETS / "reads_clock.go", env=environment)
+        run(
+            go,
+            "build",
+            "-ldflags=-s -w",
+            "-o",
+            program,
+            TARGETS / "reads_clock.go",
+            env=environment,
+        )
         profile = self.profile("-p", self.start(program).pid, "-n", 200, "-F", 1000)
-        self.assertGreater(profile.count("runtime.goexit", "runtime.main", "main.main", "main.spin"), 0)
+        self.assertGreater(
+            profile.count("runtime.goexit", "runtime.main", "main.main", "main.spin"), 0
+        )
         # The runtime's own threads read the clock too, but seldom.
-        through = sum(n for s, n in profile.stacks.items() if "main.spin" in s and "runtime.nanotime1" in s)
+        through = sum(
+            n for s, n in profile.stacks.items() if "main.spin" in s and "runtime.nanotime1" in s
+        )
         self.assertGreater(through, 0.8 * profile.count("runtime.nanotime1"), profile.stdout)
 
     def test_stripped_go(self):

@@ -51,7 +51,13 @@ class Ending(Case):
         self.assertGreater(run.end(signal.SIGTERM).count("doze"), 0)
 
     def test_the_target_exits(self):
-        for mode in [], ["--no-follow"], ["--no-stop"], ["--no-stop", "-F", 0.001], ["--no-follow", "-t"]:
+        for mode in (
+            [],
+            ["--no-follow"],
+            ["--no-stop"],
+            ["--no-stop", "-F", 0.001],
+            ["--no-follow", "-t"],
+        ):
             target = self.start(build("crowd.c"), 2, 0)
             chosen = threads(target.pid)[-1:] if "-t" in mode else []
             target.wait_asleep()

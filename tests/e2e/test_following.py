@@ -18,12 +18,17 @@ class Following(Case):
         rate = stats["rounds"] / stats["elapsed_seconds"]
         self.assertAlmostEqual(profile.count("main", "child_work") / rate / worked, 1, delta=0.2)
         self.assertEqual(stats["processes"], 201)
-        faults = profile.count("[unknown]") + sum([*stats["incomplete"].values(), *stats["lost"].values()])
+        faults = profile.count("[unknown]") + sum(
+            [*stats["incomplete"].values(), *stats["lost"].values()]
+        )
         self.assertLess(faults, 0.02 * stats["samples"])
 
     def test_the_cost_of_a_child_is_given_back(self):
         script = 'while read -r line; do "$0" 500 0; done'
-        env = {**os.environ, "ASAN_OPTIONS": "quarantine_size_mb=0:thread_local_quarantine_size_kb=0"}
+        env = {
+            **os.environ,
+            "ASAN_OPTIONS": "quarantine_size_mb=0:thread_local_quarantine_size_kb=0",
+        }
         command = ["--", "sh", "-c", script, build("brood.c")]
         options = {"wrapper": FEW_FILES, "stdout": subprocess.PIPE, "env": env}
         run = Run(self, "-F", 1000, "-o", self.dir / "out", *command, **options)

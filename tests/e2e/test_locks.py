@@ -197,7 +197,9 @@ class FileLocks(Case):
         return self.dump("--tree", parent.pid)
 
     def test_no_deadlock_if_a_timer_will_end_the_wait(self):
-        dump = self.locked_out(need("flock"), "lock", "flock", "-w", 9999, "lock", "true", processes=2)
+        dump = self.locked_out(
+            need("flock"), "lock", "flock", "-w", 9999, "lock", "true", processes=2
+        )
         self.assertIn("held by process", dump)
         self.assertNotIn("Deadlock", dump)
 

@@ -98,7 +98,9 @@ class Rounds(Case):
         by = "state,tid,thread,pid,command,process"
         (stack,) = self.profile("-p", pid, "-n", 2, "--by", by).stacks
         command = f"{target.args[0]} 0 0"
-        self.assertEqual(stack[:6], ("sleeping", f"tid-{pid}", "crowd", f"pid-{pid}", command, "crowd"))
+        self.assertEqual(
+            stack[:6], ("sleeping", f"tid-{pid}", "crowd", f"pid-{pid}", command, "crowd")
+        )
         (bare,) = self.profile("-p", pid, "-n", 2, "--by", "none").stacks
         self.assertEqual(bare, stack[6:])
 

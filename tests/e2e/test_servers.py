@@ -18,7 +18,9 @@ class RealPrograms(Case):
 
     def oracle(self, pid):
         """For each thread, its frames from the innermost as addresses within their page."""
-        result = subprocess.run([need("eu-stack"), "-q", "-n0", "-p", str(pid)], capture_output=True)
+        result = subprocess.run(
+            [need("eu-stack"), "-q", "-n0", "-p", str(pid)], capture_output=True
+        )
         stacks = {}
         for block in result.stdout.decode().split("TID ")[1:]:
             frames = re.findall(r"^#\d+ +0x(\w+)", block, re.M)

@@ -53,7 +53,9 @@ class StackCase(harness.Case):
                     start = stack.index(caller)
                     self.assertTrue(stack[start : start + len(chain)] == chain, brief)
 
-    def check_build(self, *flags, compiler="gcc", shapes=("plain", "alloca", "realigned", "signal")):
+    def check_build(
+        self, *flags, compiler="gcc", shapes=("plain", "alloca", "realigned", "signal")
+    ):
         program = build("awkward_stack.c", *flags, compiler=compiler)
         for shape in shapes:
             for mode in ("run", "sleep"):
@@ -128,7 +130,9 @@ class Places(StackCase):
     def test_no_frame_is_doubled_while_an_exception_is_thrown(self):
         target = self.start(build("throws.cpp"))
         profile = self.profile("-p", target.pid, "-n", 2000, "-F", 4000, "--by", "none")
-        chains = {tuple(f for f in s if f in ("catches", "cleans", "throws")) for s in profile.stacks}
+        chains = {
+            tuple(f for f in s if f in ("catches", "cleans", "throws")) for s in profile.stacks
+        }
         self.assertIn(("catches", "cleans", "throws"), chains)
         self.assertEqual([chain for chain in chains if len(set(chain)) < len(chain)], [])
 
@@ -214,13 +218,20 @@ class Libunwind(StackCase):
             program = build("awkward_stack.c", *flags, compiler="gcc")
             for shape in ("plain", "thread", "alloca", "realigned", "deep", *SIGNAL_SHAPES):
                 self.check(program, shape, "run", "--unwinder", "libunwind")
-                both = [self.stacks(program, shape, "sleep", "--unwinder", engine)
-                        for engine in ("dwfl", "libunwind")]
+                both = [
+                    self.stacks(program, shape, "sleep", "--unwinder", engine)
+                    for engine in ("dwfl", "libunwind")
+                ]
                 self.assertTrue(both[0] == both[1], [stacks[0][:20] for stacks in both])
 
     def test_where_it_finds_no_table_the_stack_is_incomplete(self):
-        program = build("awkward_stack.c", "-g", "-fno-asynchronous-unwind-tables",
-                        "-fno-unwind-tables", FRAME_POINTERS)
+        program = build(
+            "awkward_stack.c",
+            "-g",
+            "-fno-asynchronous-unwind-tables",
+            "-fno-unwind-tables",
+            FRAME_POINTERS,
+        )
         for stack in self.stacks(program, "plain", "run", "--unwinder", "libunwind"):
             self.assertTrue(stack[0] == "[incomplete]" or has_chain(stack, "main", "outer", "stay"))
 
@@ -247,8 +258,15 @@ class Runtimes(harness.Case):
         harness.need_attach()
         subprocess.run([need("javac"), "-d", self.dir, harness.TARGETS / "Busy.java"], check=True)
         for sign in "+-":
-            target = self.start(need("java"), f"-XX:{sign}PreserveFramePointer", "-Xshare:auto",
-                                "-XX:-UsePerfData", "-cp", self.dir, "Busy")
+            target = self.start(
+                need("java"),
+                f"-XX:{sign}PreserveFramePointer",
+                "-Xshare:auto",
+                "-XX:-UsePerfData",
+                "-cp",
+                self.dir,
+                "Busy",
+            )
             profile = self.check(target, "^(busy|asleep)$")
             self.assertGreater(profile.share("JavaCalls::call_helper"), 0.9)
             target.end()

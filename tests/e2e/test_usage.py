@@ -99,7 +99,9 @@ class Usage(Case):
             raise unittest.SkipTest("the 32-bit target is for x86")
         source, program = self.dir / "pause.s", self.dir / "pause32"
         source.write_text(".globl _start\n_start: mov $29, %eax\nint $0x80\njmp _start\n")
-        subprocess.run([need("cc"), "-m32", "-nostdlib", "-static", source, "-o", program], check=True)
+        subprocess.run(
+            [need("cc"), "-m32", "-nostdlib", "-static", source, "-o", program], check=True
+        )
         try:
             target = self.spawn(program)
         except OSError:

@@ -212,7 +212,9 @@ class Profiles(Case):
         pid = self.sleep_in("io-1=sleep", "io-2=sleep", "timer=sleep").pid
         self.assertEqual(set(self.waits("-t", "^io-", pid)), {"io-1", "io-2"})
         self.assertEqual(set(self.waits("-t", tids(pid)["timer"], pid)), {"timer"})
-        self.assertIn("6 samples of 2 threads", self.profile("-t", "^io-", "-p", pid, "-n", 3).stderr)
+        self.assertIn(
+            "6 samples of 2 threads", self.profile("-t", "^io-", "-p", pid, "-n", 3).stderr
+        )
 
     def kernel_frames(self, pid, **options):
         (stack,) = self.profile("-p", pid, "-n", 1, "-k", "--why", **options).stacks

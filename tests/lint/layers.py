@@ -15,7 +15,9 @@ SOLE_USERS = {
     r"#\s*include <sys/ptrace": ("os",),
     r"#\s*(if|elif).*__(x86_64|aarch64)__": ("arch",),
 }
-TYPE = re.compile(r"^(?:struct|class|enum class|enum) (\w+)(?: final)?(?: : [^;{]*)? \{", re.MULTILINE)
+TYPE = re.compile(
+    r"^(?:struct|class|enum class|enum) (\w+)(?: final)?(?: : [^;{]*)? \{", re.MULTILINE
+)
 
 
 def faults_in(layer, line):

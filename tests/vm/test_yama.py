@@ -34,7 +34,9 @@ class Yama(Case):
 
     def test_a_command_its_grandchildren_and_its_orphans_are_sampled(self):
         profile = self.family()
-        working = {stack[0] for stack in profile.stacks if "child_work" in stack and "main" in stack}
+        working = {
+            stack[0] for stack in profile.stacks if "child_work" in stack and "main" in stack
+        }
         self.assertEqual(working, {"brood", "orphan"})
         asleep = [stack for stack in profile.stacks if "clock_nanosleep" in stack]
         self.assertEqual({stack[0] for stack in asleep}, {"sleep"})

@@ -56,6 +56,10 @@ class Life {
   bool may_replay() const { return replays_ < 16; }
   bool replaying() const { return phase_ == Phase::ReplayDue || phase_ == Phase::Replaying; }
 
+  // It will stop once more, as it enters the read. If our exit ended that stop, the kernel would
+  // wake it as for a signal, and the read would come up short after all.
+  bool replay_due() const { return phase_ == Phase::ReplayDue; }
+
   bool group_stopped() const { return phase_ == Phase::GroupStopped; }
   bool exiting() const { return phase_ == Phase::Exiting; }
 

@@ -134,7 +134,7 @@ bool Rounds::settle_owed() {
       thread.jostled.reset();
       retake(thread, thread.life.take_last());
     }
-    owed = owed || thread.life.owed() > 0;
+    owed = owed || thread.life.owed() > 0 || (!thread.ended && thread.life.replay_due());
   }
   return owed;
 }

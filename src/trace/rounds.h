@@ -22,7 +22,7 @@ class Rounds {
   // Counts one thread in a round that is over.
   void retake(Thread& thread, Round round);
 
-  // Returns whether any round is still owed to a thread.
+  // Returns whether any round is still owed to a thread, or any other stop of ours is to come.
   bool settle_owed();
 
  private:

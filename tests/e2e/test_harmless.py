@@ -48,6 +48,14 @@ class Harmless(Case):
             self.assertGreater(run.end().count("getrandom"), 100)
             self.assertEqual(ask(target)[1], 0)
 
+    def test_nor_is_getrandom_short_after_the_last_round(self):
+        target = self.start(build("busy_calls.c"), "getrandom")
+        for mode in [["-n", 1], ["-n", 2]] * 10:
+            self.stacksnap("-p", target.pid, *mode)
+        calls, _ = ask(target)
+        wait_for(lambda: ask(target)[0] > calls, "progress")
+        self.assertEqual(ask(target)[1], 0)
+
     def test_a_waitall_reader_is_spared_once_seen(self):
         target, run = self.busy("waitall", rounds=300)
         self.assertIn("MSG_WAITALL", run.end().stderr)

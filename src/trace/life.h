@@ -54,6 +54,7 @@ class Life {
   void replay(Reaction& reaction);
   // Signals that come faster than the read can finish must not keep it from returning at all.
   bool may_replay() const { return replays_ < 16; }
+  void replay_was_whole() { replays_ = 0; }
   bool replaying() const { return phase_ == Phase::ReplayDue || phase_ == Phase::Replaying; }
 
   // It will stop once more, as it enters the read. If our exit ended that stop, the kernel would

@@ -217,10 +217,15 @@ void Stops::handle_stop(Thread& thread, const Event& event) {
 
   if (event.kind == Kind::Signal) thread.rewinder.before_signal(thread.tid, event.signal);
   std::optional<arch::RawRegisters> raw;
-  if (wanted || reaction.repair != Repair::None) raw = ptrace::registers(thread.tid);
+  const bool replayed = event.kind == Kind::Call && !thread.life.replaying();
+  if (wanted || replayed || reaction.repair != Repair::None) raw = ptrace::registers(thread.tid);
   const Registers registers = raw ? arch::registers_at_stop(*raw) : Registers();
   const auto finished = raw ? call_at_stop(thread.tid, *raw) : std::nullopt;
   if (finished && reaction.repair != Repair::None) apply_repair(thread, *raw, *finished, reaction);
+  if (replayed && finished && !arch::kStopHidesCall &&
+      !is_short_endless_read(thread.tid, *finished, process.program(thread.tid).memory())) {
+    thread.life.replay_was_whole();
+  }
   if (!wanted) return resume(thread, reaction, false);
   if (!raw) {
     counts_.lost_exited += reaction.counted.size();

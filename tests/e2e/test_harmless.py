@@ -78,7 +78,8 @@ class Harmless(Case):
     def test_an_ignored_signal_does_not_cut_a_read_short(self):
         target, run = self.busy("getrandom", "-F", 20, rounds=1)
         reader = threads(target.pid)[-1]
-        for _ in range(10):
+        # More of them than one read may be made again.
+        for _ in range(40):
             calls, _ = ask(target)
             ctypes.CDLL(None).tgkill(target.pid, reader, signal.SIGWINCH)
             wait_for(lambda: ask(target)[0] > calls + 1, "progress")

@@ -46,8 +46,8 @@ bool Observer::defer(Thread& thread, Round round) {
   thread.life.owe(round);
   // One that queues for a CPU will show the same stack whenever we look, but not the same state.
   constexpr size_t kRoundsUnwatched = 8;
-  const bool queues = thread.crowded() && thread.state == State::Running && !plan_.states;
-  if (!queues || thread.life.owed() % kRoundsUnwatched == 0) settle_owed(thread);
+  const bool may_wait = thread.queues() && !plan_.states;
+  if (!may_wait || thread.life.owed() % kRoundsUnwatched == 0) settle_owed(thread);
   return true;
 }
 
@@ -188,8 +188,7 @@ bool Observer::stop(Thread& thread, Round round) {
 bool Observer::observe(Thread& thread, Round round, const Stat* stat) {
   if (!thread.sampled() || thread.process->launching) return false;
   // Its state and name can wait until it has had its turn.
-  const bool queues = thread.crowded() && thread.state == State::Running;
-  if (queues && thread.selected && defer(thread, round)) return false;
+  if (thread.queues() && thread.selected && defer(thread, round)) return false;
   std::optional<Stat> read;
   if (stat == nullptr && (plan_.names || plan_.states)) read = thread.read_stat();
   if (read) stat = &*read;

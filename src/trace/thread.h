@@ -74,6 +74,8 @@ struct Thread {
 
   bool sampled() const { return !ended && !life.exiting(); }
   bool crowded() const { return queueing > 0; }
+  // Whether it is most likely waiting for a CPU now.
+  bool queues() const { return crowded() && state == State::Running; }
   // Only such a thread will be in the same state at a later look.
   bool always_busy() const { return busy > 0.9; }
   // Whether we hear of all its events.

@@ -7,6 +7,7 @@
 #include "app/session.h"
 #include "app/version.h"
 #include "core/error.h"
+#include "os/mounts.h"
 #include "os/signals.h"
 
 namespace stacksnap {
@@ -29,12 +30,7 @@ int run(const Options& options) {
   return 0;
 }
 
-}  // namespace
-}  // namespace stacksnap
-
-int main(int argc, char** argv) {
-  using namespace stacksnap;
-  occupy_standard_streams();
+int run_and_report(int argc, char** argv) {
   int failure = 1;
   try {
     const Options options = parse_options(argc, argv);
@@ -48,4 +44,14 @@ int main(int argc, char** argv) {
     say(error.what());
     return failure;
   }
+}
+
+}  // namespace
+}  // namespace stacksnap
+
+int main(int argc, char** argv) {
+  stacksnap::occupy_standard_streams();
+  const int status = stacksnap::run_and_report(argc, argv);
+  stacksnap::close_inherited_if_abandoning();
+  return status;
 }

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "core/error.h"
+#include "os/mounts.h"
 #include "os/scheduler.h"
 
 namespace stacksnap {
@@ -150,6 +151,13 @@ void Worker::run(const std::atomic<bool>& failed) {
     for (Sighting& sighting : delivery.sightings) {
       count(sighting);
       sighting.snapshot.reset();
+    }
+    for (const std::string& mount : take_silent_mounts()) {
+      progress_.hide();
+      say(fmt::format(
+          "the mount {} does not answer, so frames in its files may lack names and callers; see to "
+          "its server",
+          mount));
     }
 
     const Time now = Clock::now();

@@ -13,6 +13,7 @@ namespace {
 
 // Left for the outputs, and for files that are opened, read and closed.
 constexpr long kReserved = 28;
+constexpr rlim_t kMostDescriptors = 1 << 16;
 
 std::atomic<long> budget = 256;
 std::atomic<long> kept_count = 0;
@@ -29,6 +30,10 @@ Fd::~Fd() {
 
 Fd Fd::open(const std::string& path, int flags, int mode) {
   return Fd(::open(path.c_str(), flags | O_CLOEXEC, mode));
+}
+
+Fd Fd::open_in(const std::string& name, int flags, int mode) const {
+  return Fd(openat(number_, name.c_str(), flags | O_CLOEXEC, mode));
 }
 
 bool Fd::keep(Need need) {
@@ -55,10 +60,15 @@ void raise_descriptor_limit() {
   if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
   const rlimit raised{limit.rlim_max, limit.rlim_max};
   if (setrlimit(RLIMIT_NOFILE, &raised) == 0) limit = raised;
-  budget = static_cast<long>(std::min<rlim_t>(limit.rlim_cur, 1 << 20)) - kReserved;
+  const auto most = static_cast<long>(std::min<rlim_t>(limit.rlim_cur, kMostDescriptors));
+  budget = most - kReserved;
+  // Once there are threads, each growth of the table of descriptors takes the kernel some 10 ms,
+  // which a target might have to wait for. So it gets its full size now.
+  const Fd root = Fd::open("/", O_PATH);
+  const Fd last(fcntl(root.get(), F_DUPFD_CLOEXEC, most - 1));
 }
 
-std::optional<std::string> read_file(const std::string& path) {
+std::optional<std::string> read_file(const std::string& path, size_t most_bytes) {
   const Fd file = Fd::open(path);
   if (!file) return std::nullopt;
   std::string text;
@@ -67,13 +77,16 @@ std::optional<std::string> read_file(const std::string& path) {
     const ssize_t got = read(file.get(), chunk, sizeof chunk);
     if (got < 0) return std::nullopt;
     if (got == 0) return text;
-    text.append(chunk, got);
+    if (text.append(chunk, got).size() > most_bytes) {
+      errno = EFBIG;
+      return std::nullopt;
+    }
   }
 }
 
-std::optional<std::string> read_link(const std::string& path) {
+std::optional<std::string> read_link(const std::string& path, int directory) {
   char target[PATH_MAX];
-  const ssize_t length = readlink(path.c_str(), target, sizeof target);
+  const ssize_t length = readlinkat(directory, path.c_str(), target, sizeof target);
   if (length < 0) return std::nullopt;
   return std::string(target, length);
 }

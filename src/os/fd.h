@@ -26,6 +26,8 @@ class Fd {
 
   // Close-on-exec. On failure the result is empty, and errno says why.
   static Fd open(const std::string& path, int flags = O_RDONLY, int mode = 0666);
+  // The same for a name in this directory.
+  Fd open_in(const std::string& name, int flags, int mode = 0666) const;
 
   // How dearly a descriptor is wanted. A shortcut gets only a part of the budget.
   enum class Need { Shortcut, Handle };
@@ -37,6 +39,9 @@ class Fd {
   // Reads until `into` is full, or the file ends or fails. Returns how much was read.
   size_t read_at(uint64_t offset, std::span<uint8_t> into) const;
 
+  // A path that leads to this very file, whatever has become of its name.
+  std::string path() const { return "/proc/self/fd/" + std::to_string(number_); }
+
   int get() const { return number_; }
   explicit operator bool() const { return number_ >= 0; }
 
@@ -45,11 +50,15 @@ class Fd {
   bool kept_ = false;
 };
 
-// Raises the soft limit on descriptors to the hard one, and sizes the budget to fit.
+// Raises the soft limit on descriptors to the hard one, and sizes the budget to fit. Call it before
+// any thread is started.
 void raise_descriptor_limit();
 
-// On failure, errno says why.
-std::optional<std::string> read_file(const std::string& path);
-std::optional<std::string> read_link(const std::string& path);
+// As much of a table in /proc as the kernel writes in about a millisecond.
+constexpr size_t kQuickRead = 192 << 10;
+
+// On failure, errno says why: EFBIG if it has more than `most_bytes`.
+std::optional<std::string> read_file(const std::string& path, size_t most_bytes = SIZE_MAX);
+std::optional<std::string> read_link(const std::string& path, int directory = AT_FDCWD);
 
 }  // namespace stacksnap

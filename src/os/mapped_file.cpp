@@ -1,17 +1,11 @@
 #include "os/mapped_file.h"
 
 #include <fmt/core.h>
-#include <linux/openat2.h>
-#include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/sysmacros.h>
-#include <unistd.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <map>
 #include <mutex>
-#include <vector>
 
 #include "os/procfs.h"
 
@@ -21,34 +15,6 @@ namespace {
 using Proof = MappedFile::Proof;
 
 constexpr std::string_view kDeleted = " (deleted)";
-constexpr int64_t kSecond = 1'000'000'000;
-
-int64_t nanoseconds(int64_t seconds, int64_t rest) {
-  return static_cast<int64_t>(static_cast<uint64_t>(seconds) * kSecond + rest);
-}
-
-// None unless it is a regular file. Asks no server.
-std::optional<FileVersion> version_of(const Fd& file) {
-  if (!file) return std::nullopt;
-  struct statx about {};
-  if (statx(file.get(), "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_BASIC_STATS, &about) == 0) {
-    if (!S_ISREG(about.stx_mode)) return std::nullopt;
-    return FileVersion{makedev(about.stx_dev_major, about.stx_dev_minor), about.stx_ino,
-                       about.stx_size, nanoseconds(about.stx_mtime.tv_sec, about.stx_mtime.tv_nsec),
-                       nanoseconds(about.stx_ctime.tv_sec, about.stx_ctime.tv_nsec)};
-  }
-  // Old kernels and old seccomp profiles have no statx.
-  struct stat old {};
-  if (fstat(file.get(), &old) != 0 || !S_ISREG(old.st_mode)) return std::nullopt;
-  return FileVersion{old.st_dev, old.st_ino, static_cast<uint64_t>(old.st_size),
-                     nanoseconds(old.st_mtim.tv_sec, old.st_mtim.tv_nsec),
-                     nanoseconds(old.st_ctim.tv_sec, old.st_ctim.tv_nsec)};
-}
-
-Fd open_for_reading(const Fd& handle) {
-  // Without O_NONBLOCK, a lease on the file would hold us up.
-  return Fd::open(fmt::format("/proc/self/fd/{}", handle.get()), O_RDONLY | O_NONBLOCK);
-}
 
 // The kernel prints a newline as \012, and those four characters as themselves.
 std::string with_newlines(std::string path) {
@@ -58,31 +24,39 @@ std::string with_newlines(std::string path) {
 }
 
 // Offers `accept` a handle on each file that may be the mapped one, until it takes one. It is
-// told whether the kernel itself linked to the file.
+// told whether the kernel itself linked to the file, which asks no server. Returns false if a
+// route was left untried for want of patience.
 template <typename Accept>
-void offer_routes(Tid tid, const Mapping& mapping, Accept accept) {
-  const auto offer = [&](const std::string& path, bool linked) {
-    Fd handle = Fd::open(path, O_PATH);
+bool offer_routes(Tid tid, const Mapping& mapping, Pace pace, Accept accept) {
+  const auto by_link = [&](const std::string& link, bool linked) {
+    Fd handle = Fd::open(link, O_PATH);
     return handle && accept(std::move(handle), linked);
   };
+  bool tried_all = true;
+  const auto by_path = [&](const RootedPath& place) {
+    Fd handle = find_in_root(tid, place, Links::Follow, pace);
+    tried_all = tried_all && (handle || errno != EWOULDBLOCK);
+    return handle && accept(std::move(handle), false);
+  };
   const Range& range = mapping.range;
-  if (offer(fmt::format("/proc/{}/map_files/{:x}-{:x}", tid, range.start, range.end), true)) return;
+  if (by_link(fmt::format("/proc/{}/map_files/{:x}-{:x}", tid, range.start, range.end), true)) {
+    return true;
+  }
 
   const std::string path = with_newlines(mapping.path);
   const std::string exe = proc_path(tid, "exe");
-  if (read_link(exe) == path && offer(exe, true)) return;
-  if (!path.starts_with('/')) return;
+  if ((read_link(exe) == path && by_link(exe, true)) || !path.starts_with('/')) return true;
   const RootedPath rooted = rooted_path(tid, path);
-  if (offer(rooted.root + rooted.path, false) || offer(path, false)) return;
-  if (path != mapping.path && offer(rooted.root + mapping.path, false)) return;
+  if (by_path(rooted) || by_path({"/", path})) return true;
+  if (path != mapping.path && by_path({rooted.root, mapping.path})) return true;
 
   // A memfd, or a deleted library, is often still open in the process that loaded it.
-  if (!path.ends_with(kDeleted)) return;
   constexpr int kDescriptorsTried = 32;
-  for (int number = 3; number < kDescriptorsTried; ++number) {
-    const std::string link = fmt::format("/proc/{}/fd/{}", tid, number);
-    if (read_link(link) == path && offer(link, false)) return;
+  for (int number = 3; number < kDescriptorsTried && path.ends_with(kDeleted); ++number) {
+    const std::string link = descriptor_path(tid, number);
+    if (read_link(link) == path && by_link(link, false)) return true;
   }
+  return tried_all;
 }
 
 std::optional<Proof> proof_that(const FileVersion& file, const Mapping& mapping, bool linked) {
@@ -122,18 +96,18 @@ struct HeldFiles {
 
 }  // namespace
 
-std::shared_ptr<const MappedFile> MappedFile::hold(Tid tid, const Mapping& mapping) {
-  // Never destroyed: a tracer that is stuck in an attach may outlive main().
+MappedFile::Found MappedFile::hold(Tid tid, const Mapping& mapping, Pace pace) {
+  // Never destroyed: an errand may outlive main().
   static HeldFiles& held = *new HeldFiles;
 
   // While a handle is open, its inode number cannot pass to another file.
   std::shared_ptr<const MappedFile> file = held.find(mapping.device, mapping.inode);
   if (file && file->proof_ == Proof::Exact && version_of(file->handle_) == file->version_) {
-    return file;
+    return {file};
   }
 
   file = nullptr;
-  offer_routes(tid, mapping, [&](Fd handle, bool linked) {
+  const bool tried_all = offer_routes(tid, mapping, pace, [&](Fd handle, bool linked) {
     const auto version = version_of(handle);
     const auto proof = version ? proof_that(*version, mapping, linked) : std::nullopt;
     if (!version || !proof) return false;
@@ -144,16 +118,18 @@ std::shared_ptr<const MappedFile> MappedFile::hold(Tid tid, const Mapping& mappi
     held.add(file);
     return true;
   });
-  return file;
+  return {file, true, !tried_all};
 }
 
-Fd MappedFile::open(Tid tid, const Mapping& mapping) const {
-  if (handle_) return open_for_reading(handle_);
-  Fd file;
-  offer_routes(tid, mapping, [&](const Fd& handle, bool) {
+TargetFile MappedFile::open(Tid tid, const Mapping& mapping) const {
+  const auto remote = remote_mount_of(tid, mapping, Pace::Patient);
+  if (handle_) return {handle_, remote};
+  TargetFile file;
+  offer_routes(tid, mapping, Pace::Patient, [&](const Fd& handle, bool) {
     const auto now = version_of(handle);
-    if (now && now->device == version_.device && now->inode == version_.inode)
-      file = open_for_reading(handle);
+    if (now && now->device == version_.device && now->inode == version_.inode) {
+      file = {handle, remote};
+    }
     return static_cast<bool>(file);
   });
   return file;
@@ -172,23 +148,9 @@ std::string plain_path(const Mapping& mapping) {
   return path;
 }
 
-RootedPath rooted_path(Tid tid, std::string path) {
-  std::string root = proc_path(tid, "root");
-  const std::string prefix = read_link(root).value_or("/");
-  if (path.starts_with(prefix + '/')) path.erase(0, prefix.size());
-  return {std::move(root), std::move(path)};
-}
-
-Fd open_regular(const std::string& root, const std::string& path, Links links) {
-  const Fd directory = Fd::open(root, O_PATH | O_DIRECTORY);
-  if (!directory) return {};
-  const int flags = O_PATH | O_CLOEXEC | (links == Links::Refuse ? O_NOFOLLOW : 0);
-  open_how how{.flags = static_cast<uint64_t>(flags), .resolve = RESOLVE_IN_ROOT};
-  Fd handle(
-      static_cast<int>(syscall(SYS_openat2, directory.get(), path.c_str(), &how, sizeof how)));
-  // Before Linux 5.6 an absolute link leads out of the root; callers check what they get anyway.
-  if (!handle && errno != ENOENT) handle = Fd::open(root + '/' + path, flags);
-  return version_of(handle) ? open_for_reading(handle) : Fd();
+std::optional<Mount> remote_mount_of(Tid tid, const Mapping& mapping, Pace pace) {
+  if (mapping.path.starts_with("/memfd:")) return std::nullopt;
+  return remote_mount(tid, mapping.device, Unlisted::Remote, pace);
 }
 
 }  // namespace stacksnap

@@ -3,25 +3,11 @@
 
 #include <memory>
 #include <string>
-#include <tuple>
 
 #include "core/address_space.h"
-#include "os/fd.h"
+#include "os/target_file.h"
 
 namespace stacksnap {
-
-// One version of one file. Inode numbers are used again, and files are rewritten in place.
-struct FileVersion {
-  uint64_t device = 0;
-  uint64_t inode = 0;
-  uint64_t size = 0;
-  int64_t modified_ns = 0;
-  int64_t changed_ns = 0;
-
-  auto fields() const { return std::tie(device, inode, size, modified_ns, changed_ns); }
-  bool operator==(const FileVersion&) const = default;
-  bool operator<(const FileVersion& other) const { return fields() < other.fields(); }
-};
 
 class MappedFile {
  public:
@@ -29,8 +15,13 @@ class MappedFile {
   // stat give one file different numbers, so there its bytes should be held against the memory.
   enum class Proof : uint8_t { Exact, Likely, PathOnly };
 
-  // The file behind `mapping` in the process of thread `tid`; null if it cannot be reached.
-  static std::shared_ptr<const MappedFile> hold(Tid tid, const Mapping& mapping);
+  struct Found {
+    std::shared_ptr<const MappedFile> file;  // null if it cannot be reached
+    bool looked_up = false;                  // it was not held already
+    bool needs_patience = false;             // only a server could say where it is
+  };
+  // The file behind `mapping` in the process of thread `tid`.
+  static Found hold(Tid tid, const Mapping& mapping, Pace pace);
 
   MappedFile(Fd handle, FileVersion version, Proof proof)
       : handle_(std::move(handle)), version_(version), proof_(proof) {}
@@ -38,9 +29,9 @@ class MappedFile {
   const FileVersion& version() const { return version_; }
   Proof proof() const { return proof_; }
 
-  // Opens it for reading, which may hang on a network file system. If there was no descriptor to
-  // spare for holding it, it is looked for again as `mapping` of thread `tid`.
-  Fd open(Tid tid, const Mapping& mapping) const;
+  // Not for the tracer. If there was no descriptor to spare for holding it, it is looked for again
+  // as `mapping` of thread `tid`.
+  TargetFile open(Tid tid, const Mapping& mapping) const;
 
   // Whether it has been written to since. A plug-in that is rewritten in place and loaded again
   // looks the same in maps. As quick as one system call, and false if no descriptor is held.
@@ -58,17 +49,7 @@ class MappedFile {
 // A mapping's path as it was given to open(): newlines restored, and no " (deleted)".
 std::string plain_path(const Mapping& mapping);
 
-// The root of thread `tid`, and `path` of its maps as the thread itself would spell it. They
-// differ in a chroot.
-struct RootedPath {
-  std::string root;
-  std::string path;
-};
-RootedPath rooted_path(Tid tid, std::string path);
-
-// Opens a regular file for reading, with `root` standing for "/" in `path` and in its links.
-// Anything else, such as a FIFO or a device, is refused without being opened.
-enum class Links { Follow, Refuse };
-Fd open_regular(const std::string& root, const std::string& path, Links links = Links::Follow);
+// The mount of a mapping's file, if that is remote.
+std::optional<Mount> remote_mount_of(Tid tid, const Mapping& mapping, Pace pace);
 
 }  // namespace stacksnap

@@ -11,6 +11,8 @@
 namespace stacksnap {
 namespace {
 
+std::atomic<uint64_t> serials = 0;
+
 // 7f12a000-7f12b000 r-xp 00026000 fe:01 1234     /usr/lib/libc.so.6
 std::optional<Mapping> parse_line(std::string_view line) {
   const auto start = parse_number<Address>(take_until(line, '-'), 16);
@@ -68,17 +70,24 @@ std::vector<Mapping> parse_maps(std::string_view text) {
   return mappings;
 }
 
-std::shared_ptr<const AddressSpace> make_address_space(
-    Pid pid, Tid live_tid, const std::vector<Mapping>& mappings,
-    std::shared_ptr<const ProcessMemory> memory) {
-  static std::atomic<uint64_t> serials = 0;
+std::shared_ptr<const AddressSpace> make_address_space(Pid pid, Tid live_tid,
+                                                       const std::vector<Mapping>& mappings,
+                                                       std::shared_ptr<const ProcessMemory> memory,
+                                                       Pace pace) {
   constexpr uint64_t kHugePage = 2 << 20;
+  constexpr size_t kMostQuickLookUps = 64;
+  size_t look_ups = 0;
+  bool needs_patience = false;
 
   std::map<FileKey, std::shared_ptr<const MappedFile>> files;
   const auto hold = [&](const Mapping& mapping) {
-    if (!has_file(mapping)) return;
+    if (!has_file(mapping) || needs_patience) return;
     const auto [entry, added] = files.try_emplace(key_of(mapping));
-    if (added) entry->second = MappedFile::hold(live_tid, mapping);
+    if (!added) return;
+    const MappedFile::Found found = MappedFile::hold(live_tid, mapping, pace);
+    entry->second = found.file;
+    look_ups += found.looked_up ? 1 : 0;
+    needs_patience = found.needs_patience || (pace == Pace::Quick && look_ups > kMostQuickLookUps);
   };
   for (size_t i = 0; i < mappings.size(); ++i) {
     const Mapping& mapping = mappings[i];
@@ -91,6 +100,7 @@ std::shared_ptr<const AddressSpace> make_address_space(
       hold(mappings[i + 1]);
     }
   }
+  if (needs_patience) return nullptr;
 
   auto space = std::make_shared<AddressSpace>(AddressSpace{
       .serial = ++serials, .pid = pid, .live_tid = live_tid, .memory = std::move(memory)});
@@ -105,6 +115,36 @@ std::shared_ptr<const AddressSpace> make_address_space(
     }
   }
   return space;
+}
+
+std::shared_ptr<const AddressSpace> amend_address_space(const AddressSpace& base,
+                                                        std::vector<Range> holes,
+                                                        const std::vector<Mapping>& added) {
+  auto space = std::make_shared<AddressSpace>(AddressSpace{
+      .serial = ++serials, .pid = base.pid, .live_tid = base.live_tid, .memory = base.memory});
+  for (const Mapping& mapping : added) holes.push_back(mapping.range);
+  std::vector<Mapping>& all = space->mappings;
+  all.reserve(base.mappings.size() + added.size());
+  std::ranges::copy_if(base.mappings, std::back_inserter(all), [&](const Mapping& mapping) {
+    return std::ranges::none_of(holes, [&](const Range& hole) {
+      return hole.start < mapping.range.end && mapping.range.start < hole.end;
+    });
+  });
+  const auto first_added = all.insert(all.end(), added.begin(), added.end());
+  std::ranges::inplace_merge(all, first_added, {}, [](const Mapping& m) { return m.range.start; });
+  return space;
+}
+
+std::vector<Range> remote_ranges(Tid tid, const std::vector<Mapping>& mappings, Pace pace) {
+  std::map<uint64_t, bool> remote;  // by device
+  std::vector<Range> ranges;
+  for (const Mapping& mapping : mappings) {
+    if (!has_file(mapping)) continue;
+    const auto [entry, added] = remote.try_emplace(mapping.device);
+    if (added) entry->second = remote_mount_of(tid, mapping, pace).has_value();
+    if (entry->second) ranges.push_back(mapping.range);
+  }
+  return ranges;
 }
 
 }  // namespace stacksnap

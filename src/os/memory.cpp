@@ -3,6 +3,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <bit>
 
 #include "os/procfs.h"
@@ -20,7 +21,34 @@ Fd ProcessMemory::reopen() const {
   return read_file(proc_path(tid_, "auxv")) == auxv_ ? std::move(file) : Fd();
 }
 
+void ProcessMemory::avoid_faults_in(std::vector<Range> remote) {
+  const std::lock_guard lock(remote_mutex_);
+  remote_.swap(remote);
+  has_remote_ = !remote_.empty();
+}
+
+size_t ProcessMemory::size_without_fault(Range wanted) const {
+  std::unique_lock lock(remote_mutex_);
+  const auto next = std::ranges::upper_bound(remote_, wanted.start, {}, &Range::end);
+  if (next == remote_.end() || next->start >= wanted.end) return wanted.size();
+  const Address start = std::max(next->start, wanted.start);
+  lock.unlock();
+
+  static const uint64_t page = sysconf(_SC_PAGESIZE);
+  std::vector<uint64_t> entries((wanted.end - 1) / page - start / page + 1);
+  Fd::open(proc_path(tid_, "pagemap"))
+      .read_at(start / page * sizeof(uint64_t),
+               {reinterpret_cast<uint8_t*>(entries.data()), entries.size() * sizeof(uint64_t)});
+  const auto absent = [](uint64_t entry) { return entry >> 62 == 0; };  // from memory and from swap
+  const Address end =
+      (start / page + (std::ranges::find_if(entries, absent) - entries.begin())) * page;
+  return std::clamp(end, start, wanted.end) - wanted.start;
+}
+
 size_t ProcessMemory::read(Address address, std::span<uint8_t> into) const {
+  if (has_remote_ && address + into.size() > address) {
+    into = into.first(size_without_fault({address, address + into.size()}));
+  }
   return file_ ? file_.read_at(address, into) : reopen().read_at(address, into);
 }
 

@@ -1,8 +1,11 @@
 // Reading another process's memory.
 #pragma once
 
+#include <atomic>
+#include <mutex>
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "core/ids.h"
 #include "os/fd.h"
@@ -29,12 +32,21 @@ class ProcessMemory {
   // Whether the program that it was opened on is still there.
   bool current() const;
 
+  // In these sorted ranges, only pages that are there already will be read. To fetch one from a
+  // silent mount would hang us, with the lock on the target's memory map in our hands.
+  void avoid_faults_in(std::vector<Range> remote);
+
  private:
   Fd reopen() const;
+  size_t size_without_fault(Range wanted) const;
 
   Tid tid_;
   Fd file_;           // empty when descriptors are short
   std::string auxv_;  // then this tells one program from the next
+
+  std::atomic<bool> has_remote_ = false;
+  mutable std::mutex remote_mutex_;
+  std::vector<Range> remote_;
 };
 
 // Several times as quick for many pages, and all or nothing. It is only for pages that

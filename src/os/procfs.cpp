@@ -19,13 +19,37 @@ std::string task_path(Pid pid, Tid tid, std::string_view name) {
   return fmt::format("/proc/{}/task/{}/{}", pid, tid, name);
 }
 
+std::string descriptor_path(Tid tid, int number) {
+  return fmt::format("/proc/{}/fd/{}", tid, number);
+}
+
+std::string descriptor_info_path(Tid tid, int number) {
+  return fmt::format("/proc/{}/fdinfo/{}", tid, number);
+}
+
+std::vector<Pid> list_children(Pid pid, Tid tid) {
+  const std::string list = read_file(task_path(pid, tid, "children")).value_or("");
+  std::vector<Pid> children;
+  for (std::string_view rest = list; const auto child = parse_number<Pid>(take_word(rest));) {
+    children.push_back(*child);
+  }
+  return children;
+}
+
+void visit_ids(const std::string& directory, const std::function<bool(int)>& visit) {
+  const std::unique_ptr<DIR, int (*)(DIR*)> entries(opendir(directory.c_str()), closedir);
+  while (const dirent* entry = entries ? readdir(entries.get()) : nullptr) {
+    const auto id = parse_number<int>(entry->d_name);
+    if (id && !visit(*id)) return;
+  }
+}
+
 std::vector<int> list_ids(const std::string& directory) {
   std::vector<int> ids;
-  const std::unique_ptr<DIR, int (*)(DIR*)> entries(opendir(directory.c_str()), closedir);
-  if (!entries) return ids;
-  while (const dirent* entry = readdir(entries.get())) {
-    if (const auto id = parse_number<int>(entry->d_name)) ids.push_back(*id);
-  }
+  visit_ids(directory, [&](int id) {
+    ids.push_back(id);
+    return true;
+  });
   return ids;
 }
 

@@ -1,6 +1,7 @@
 // The small files of /proc: their names, and their contents as values.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -16,7 +17,16 @@ std::string proc_path(Tid id, std::string_view name);
 // /proc/PID/task/TID/NAME, whose `stat` does not add up every thread.
 std::string task_path(Pid pid, Tid tid, std::string_view name);
 
-// The entries of a directory that are numbers.
+// /proc/TID/fd/N and /proc/TID/fdinfo/N.
+std::string descriptor_path(Tid tid, int number);
+std::string descriptor_info_path(Tid tid, int number);
+
+// The children that one thread has made.
+std::vector<Pid> list_children(Pid pid, Tid tid);
+
+// The entries of a directory that are numbers. The first reads them as it goes, and ends when
+// `visit` returns false.
+void visit_ids(const std::string& directory, const std::function<bool(int)>& visit);
 std::vector<int> list_ids(const std::string& directory);
 
 struct Stat {

@@ -6,7 +6,7 @@
 #include <memory>
 
 #include "core/text.h"
-#include "os/mapped_file.h"
+#include "os/target_file.h"
 #include "symbols/bytes.h"
 
 namespace stacksnap {
@@ -30,10 +30,10 @@ bool belongs(const ElfImage& image, const DebugLink& link) {
   return link.checksum && checksum_of(image) == *link.checksum;
 }
 
-std::optional<ElfImage> open_image(const RootedPath& place) {
-  Fd opened = open_regular(place.root, place.path);
+std::optional<ElfImage> open_image(Tid tid, const RootedPath& place) {
+  TargetFile opened = open_regular(tid, place);
   if (!opened) return std::nullopt;
-  return ElfImage::parse(bytes_of(std::move(opened)));
+  return ElfImage::parse(bytes_in_file(std::move(opened)));
 }
 
 // The places that gdb looks in, for a file at `path`, with `store` in the part of /usr/lib/debug.
@@ -117,7 +117,7 @@ std::optional<DebugFile> DebugFiles::find(const DebugLink& link, Tid tid, const 
   if (link.build_id.empty() && !link.checksum) return std::nullopt;
   std::string stranger;
   const auto consider = [&](const RootedPath& place) -> std::optional<DebugFile> {
-    auto image = open_image(place);
+    auto image = open_image(tid, place);
     if (!image || !useful(*image)) return std::nullopt;
     if (belongs(*image, link)) return DebugFile{std::move(*image), place.path};
     if (stranger.empty()) stranger = place.path;

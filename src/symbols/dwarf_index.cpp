@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "core/text.h"
-#include "os/mapped_file.h"
+#include "os/target_file.h"
 #include "symbols/names.h"
 
 namespace stacksnap {
@@ -142,7 +142,7 @@ void set_position(SourceFrame& frame, Dwarf_Die& unit, const char* file, uint64_
 bool has_split_file(Dwarf_Die& skeleton) {
   const char* name = text_of(skeleton, DW_AT_dwo_name);
   if (!name) name = text_of(skeleton, DW_AT_GNU_dwo_name);
-  return name && open_regular("/", whole_path(skeleton, name));
+  return name && open_regular(0, {"/", whole_path(skeleton, name)});
 }
 
 // libdw opens and maps a .dwo file itself. A copy in the mapping's place cannot be cut short by

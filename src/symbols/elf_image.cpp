@@ -48,11 +48,6 @@ auto first_of(const Items& items, Test test) -> decltype(&*items.begin()) {
 
 }  // namespace
 
-ByteSource bytes_of(Fd file) {
-  return [shared = std::make_shared<const Fd>(std::move(file))](
-             uint64_t offset, std::span<uint8_t> into) { return shared->read_at(offset, into); };
-}
-
 ByteSource bytes_of(std::string_view buffer) {
   return [buffer](uint64_t offset, std::span<uint8_t> into) {
     return bytes_from(buffer, offset).copy(reinterpret_cast<char*>(into.data()), into.size());

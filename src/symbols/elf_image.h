@@ -5,14 +5,15 @@
 #include <elf.h>
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "core/ids.h"
-#include "os/fd.h"
 
 namespace stacksnap {
 
@@ -26,7 +27,12 @@ struct Section {
 // Returns how many bytes there were at an offset in the file.
 using ByteSource = std::function<size_t(uint64_t offset, std::span<uint8_t> into)>;
 
-ByteSource bytes_of(Fd file);
+// Of an Fd or a TargetFile.
+template <typename File>
+ByteSource bytes_in_file(File file) {
+  return [shared = std::make_shared<const File>(std::move(file))](
+             uint64_t offset, std::span<uint8_t> into) { return shared->read_at(offset, into); };
+}
 // The buffer must outlive what is returned.
 ByteSource bytes_of(std::string_view buffer);
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "core/text.h"
-#include "os/mapped_file.h"
 #include "os/procfs.h"
 #include "symbols/start_time.h"
 
@@ -17,7 +16,7 @@ constexpr Duration kLookEvery = 5ms;
 constexpr uint64_t kMostRead = 128 << 20;
 constexpr size_t kTailSize = 256;
 
-std::string read_text(const Fd& file, uint64_t offset, size_t size) {
+std::string read_text(const TargetFile& file, uint64_t offset, size_t size) {
   std::string text(size, '\0');
   text.resize(file.read_at(offset, {reinterpret_cast<uint8_t*>(text.data()), size}));
   return text;
@@ -47,35 +46,34 @@ bool JitNames::serves(const AddressSpace& space) const {
   return !memory_.owner_before(space.memory) && !space.memory.owner_before(memory_);
 }
 
-std::optional<std::string> JitNames::objection_to(const struct stat& file) const {
-  if (std::find(owners_.begin(), owners_.end(), file.st_uid) == owners_.end()) {
+std::optional<std::string> JitNames::objection_to(const struct statx& file) const {
+  if (std::find(owners_.begin(), owners_.end(), file.stx_uid) == owners_.end()) {
     return "it belongs to another user";
   }
-  if (file.st_nlink > 1) return "it is a link to another file";
-  if (as_duration(file.st_mtim) < started_) return "it is older than the process";
+  if (file.stx_nlink > 1) return "it is a link to another file";
+  if (as_duration({file.stx_mtime.tv_sec, file.stx_mtime.tv_nsec}) < started_)
+    return "it is older than the process";
   return std::nullopt;
 }
 
 void JitNames::reopen(Tid tid) {
-  Fd found = open_regular(proc_path(tid, "root"), path_, Links::Refuse);
-  struct stat about {};
-  if (!found || fstat(found.get(), &about) != 0) return;
-  if (const auto objection = objection_to(about)) {
+  TargetFile found = open_regular(tid, {proc_path(tid, "root"), path_}, Links::Refuse);
+  const auto about = found ? cached_status(found.fd().get()) : std::nullopt;
+  if (!about) return;
+  if (const auto objection = objection_to(*about)) {
     warnings_.add(path_ + " was not used, as " + *objection +
                   "; remove it, and have the program write it again");
     return;
   }
-  file_ = Fd();
   file_ = std::move(found);
 }
 
 void JitNames::read_news() {
-  struct stat about {};
-  if (!file_ || fstat(file_.get(), &about) != 0) return;
-  const auto size = static_cast<uint64_t>(about.st_size);
-  const bool touched = as_duration(about.st_mtim) != as_duration(modified_);
+  const auto version = file_ ? version_of(file_.fd()) : std::nullopt;
+  if (!version) return;
+  const uint64_t size = version->size;
+  const bool touched = std::exchange(modified_ns_, version->modified_ns) != version->modified_ns;
   if (size == read_to_ && !touched) return;
-  modified_ = about.st_mtim;
 
   // The JVM writes the whole file anew each time it is asked for it.
   if (size <= read_to_ || read_text(file_, read_to_ - tail_.size(), tail_.size()) != tail_) {
@@ -115,7 +113,7 @@ const PerfMap::Function* JitNames::find(const AddressSpace& space, Address addre
     next_look_ = now + kLookEvery;
     reopen(space.live_tid);
     read_news();
-    if (!file_.keep(Fd::Need::Handle)) file_ = Fd();
+    if (file_ && !file_.fd().keep(Fd::Need::Handle)) file_ = {};
   } else if (!map_.find(address)) {
     read_news();
   }

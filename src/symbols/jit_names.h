@@ -8,7 +8,7 @@
 #include <string>
 
 #include "core/address_space.h"
-#include "os/fd.h"
+#include "os/target_file.h"
 #include "symbols/options.h"
 #include "symbols/perf_map.h"
 
@@ -27,7 +27,7 @@ class JitNames {
 
  private:
   void reopen(Tid tid);
-  std::optional<std::string> objection_to(const struct stat& file) const;
+  std::optional<std::string> objection_to(const struct statx& file) const;
   void read_news();
 
   Notes& warnings_;
@@ -36,11 +36,11 @@ class JitNames {
   std::vector<uid_t> owners_;
   Duration started_{};  // in Unix time
 
-  Fd file_;  // kept if it can be, so that the last samples of a process are named too
+  TargetFile file_;  // kept if it can be, so that the last samples of a process are named too
   Time next_look_{};
   PerfMap map_;
   uint64_t read_to_ = 0;
-  timespec modified_{};
+  int64_t modified_ns_ = 0;
   std::string tail_;  // the bytes before `read_to_`, to notice a file that was written anew
 };
 

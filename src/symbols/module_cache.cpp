@@ -93,6 +93,8 @@ std::optional<ModuleCache::Placement> ModuleCache::place_by_file(const AddressSp
     return Placement{load({version, {}}, *image, std::move(origin)), index};
   }
 
+  if (is_silent(mapping.device)) return std::nullopt;
+
   // The process's memory shows the new bytes too, so it is no better a source. But what was read
   // before still holds, unless the process may have loaded a version that we missed.
   const bool missed = mapping.file->rewritten() && version.size > 0;

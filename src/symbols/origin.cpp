@@ -24,12 +24,12 @@ Origin::Origin(const AddressSpace& space, const Mapping& mapping, Kind kind)
 ByteSource Origin::open() const {
   if (kind_ == Kind::Memory) return open_memory();
   auto file = file_.lock();
-  auto opened = std::make_shared<const Fd>(file ? file->open(tid_, mapping_) : Fd());
-  if (!*opened) return {};
+  const TargetFile opened = file ? file->open(tid_, mapping_) : TargetFile();
+  if (!opened) return {};
   return [file, opened](uint64_t offset, std::span<uint8_t> into) {
-    const size_t got = opened->read_at(offset, into);
+    const size_t got = opened.read_at(offset, into);
     // Afterwards, because a write moves the file's time before it changes its bytes.
-    return file->matches(*opened) ? got : 0;
+    return file->matches(opened.fd()) ? got : 0;
   };
 }
 

@@ -3,6 +3,7 @@
 #include <libunwind-ptrace.h>
 
 #include "os/memory.h"
+#include "os/mounts.h"
 #include "symbols/module.h"
 #include "unwind/engine.h"
 #include "unwind/recent.h"
@@ -99,6 +100,9 @@ std::optional<Registers> step_once(const Remote& remote) {
 class LibunwindEngine final : public Engine {
  public:
   Unwound step(const Snapshot& snapshot, const Frame& frame) override {
+    // It would open the file itself, with no deadline.
+    const Mapping* mapping = snapshot.space->find(frame.inside);
+    if (mapping != nullptr && is_silent(mapping->device)) return {};
     Remote& remote = remotes_[snapshot.space->serial];
     if (!remote.handle && !open_remote(remote, snapshot.space->live_tid)) return {};
     Step step{snapshot, frame};

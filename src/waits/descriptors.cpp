@@ -45,14 +45,6 @@ SocketTable list_sockets(Tid tid, const std::string& protocol) {
 
 }  // namespace
 
-std::string descriptor_path(Tid tid, int number) {
-  return proc_path(tid, "fd/" + std::to_string(number));
-}
-
-std::string descriptor_info_path(Tid tid, int number) {
-  return proc_path(tid, "fdinfo/" + std::to_string(number));
-}
-
 std::string socket_protocol(Tid tid, int number) {
   char name[64] = "";
   getxattr(descriptor_path(tid, number).c_str(), "system.sockprotoname", name, sizeof name - 1);

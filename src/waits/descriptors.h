@@ -11,10 +11,6 @@
 
 namespace stacksnap {
 
-// /proc/TID/fd/N and /proc/TID/fdinfo/N.
-std::string descriptor_path(Tid tid, int number);
-std::string descriptor_info_path(Tid tid, int number);
-
 // "tcp", "udp", "unix", "netlink"...
 std::string socket_protocol(Tid tid, int number);
 

@@ -6,7 +6,7 @@
 
 #include "os/fd.h"
 #include "os/procfs.h"
-#include "waits/descriptors.h"
+#include "os/target_file.h"
 
 namespace stacksnap {
 namespace {
@@ -17,11 +17,10 @@ constexpr int kRestPerSearch = 10;
 constexpr size_t kMostFindings = 4096;
 
 // What the kernel remembers of the file: a network file system is not asked.
-struct statx cached_status(const LockRequest& request) {
-  struct statx status {};
-  statx(AT_FDCWD, descriptor_path(request.tid, request.descriptor).c_str(), AT_STATX_DONT_SYNC,
-        STATX_INO | STATX_SIZE, &status);
-  return status;
+struct statx status_of(const LockRequest& request) {
+  constexpr struct statx kUnknown {};
+  return cached_status(AT_FDCWD, descriptor_path(request.tid, request.descriptor))
+      .value_or(kUnknown);
 }
 
 // The bytes that fcntl(2) was asked for. The sums wrap, as the target may have scribbled on them.
@@ -29,7 +28,7 @@ void set_range(FileLock& lock, const LockRequest& request, std::string_view info
   const struct flock& range = request.range;
   uint64_t start = range.l_start;
   if (range.l_whence == SEEK_CUR) start += status_number(info, "pos").value_or(0);
-  if (range.l_whence == SEEK_END) start += cached_status(request).stx_size;
+  if (range.l_whence == SEEK_END) start += status_of(request).stx_size;
   lock.first = range.l_len < 0 ? start + range.l_len : start;
   if (range.l_len != 0) lock.last = range.l_len < 0 ? start - 1 : start + range.l_len - 1;
 }
@@ -128,7 +127,7 @@ Pid FileLocks::holder(const LockRequest& request) {
                .exclusive = request.range.l_type == F_WRLCK,
                .pid = request.pid,
                .device = device(request, status_number(*info, "mnt_id").value_or(0)),
-               .inode = inode ? *inode : cached_status(request).stx_ino},
+               .inode = inode ? *inode : status_of(request).stx_ino},
               parse_file_locks(*info)};
   set_range(query.wanted, request, *info);
 

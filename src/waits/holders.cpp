@@ -63,9 +63,7 @@ bool is_older(const KnownThread& thread, Pid than) {
 std::vector<Pid> children_of(Pid pid) {
   std::vector<Pid> children;
   for (const Tid tid : list_ids(proc_path(pid, "task"))) {
-    const std::string list = read_file(task_path(pid, tid, "children")).value_or("");
-    std::string_view rest = list;
-    while (const auto child = parse_number<Pid>(take_word(rest))) children.push_back(*child);
+    std::ranges::copy(list_children(pid, tid), std::back_inserter(children));
   }
   return children;
 }
@@ -81,7 +79,7 @@ std::optional<KnownThread> child_called(Pid parent, Pid id) {
   return std::nullopt;
 }
 
-std::string list_children(const std::vector<Pid>& children) {
+std::string children_text(const std::vector<Pid>& children) {
   constexpr size_t kMostListed = 6;
   std::string text = "any of " + std::to_string(children.size()) + " children (";
   for (size_t i = 0; i < std::min(children.size(), kMostListed); ++i) {
@@ -178,7 +176,7 @@ void Holders::describe_child(const SleepingCall& call, Wait& wait) {
     // Another thread could start another child.
     wait.timed = look_up_thread(call.pid).value_or(KnownThread{}).threads != 1;
   } else if (!children.empty()) {
-    wait.detail = list_children(children);
+    wait.detail = children_text(children);
   }
   if (child) set_holder(wait, *child);
 }

@@ -22,6 +22,7 @@ class Job {
   // Once it is done: what it threw.
   const std::optional<std::string>& error() const { return error_; }
 
+  Tid tid() const { return tid_; }
   void signal(int number);
 
  private:

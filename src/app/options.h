@@ -7,7 +7,7 @@
 
 #include "app/outputs.h"
 #include "profile/naming.h"
-#include "trace/plan.h"
+#include "targets/plan.h"
 
 namespace stacksnap {
 

@@ -9,12 +9,16 @@
 
 #include "app/job.h"
 #include "app/stats_file.h"
+#include "app/watchdog.h"
 #include "app/worker.h"
 #include "core/error.h"
 #include "core/text.h"
+#include "os/mounts.h"
+#include "os/scheduler.h"
 #include "os/signals.h"
-#include "trace/targets.h"
-#include "trace/tracer.h"
+#include "sampler/tracer.h"
+#include "sampler/wait_stage.h"
+#include "targets/refusal.h"
 
 namespace stacksnap {
 namespace {
@@ -24,6 +28,17 @@ using namespace std::chrono_literals;
 // Once we are told to end, neither a tracer that is stuck in the kernel nor a reader that takes
 // nothing may keep us for longer than this.
 constexpr Duration kPatience = 600ms;
+// But a target's registers are put right first.
+constexpr Duration kPatienceWithRepair = 4s;
+
+// A thread of ours that sleeps uninterruptibly for this long hangs on something of a target's.
+constexpr Duration kLongestHang = 1s;
+
+// For when a thread of ours cannot be joined. Our exit lets go of every target.
+[[noreturn]] void exit_at_once(int status) {
+  close_inherited_if_abandoning();
+  _exit(status);
+}
 
 std::string subject_of(const Options& options) {
   std::string subject;
@@ -45,6 +60,8 @@ class Session {
   void start_tracer();
   void end_tracer();
   void tend_tracer();
+  bool tracer_is_lost() const;
+  void tend_wait_stage();
   void tend_worker();
   void wait(Duration limit);
   void take_signal(int signal);
@@ -61,11 +78,16 @@ class Session {
   Fd bell_{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
   std::vector<int> pipes_ = outputs_.pipes();
 
-  Channel channel_;
+  Channel channel_{options_.plan.waits};
   Tracer tracer_;
   Worker worker_;
   std::optional<Job> tracing_;
+  std::optional<Job> reading_waits_;
   std::optional<Job> working_;
+  Watchdog tracer_watchdog_;
+  Watchdog wait_stage_watchdog_;
+  Watchdog worker_watchdog_;
+  bool tracer_hangs_ = false;
   bool tracer_over_ = false;  // written by the tracer's job
   std::atomic<bool> failed_ = false;
   std::optional<std::string> error_;
@@ -73,6 +95,7 @@ class Session {
   std::optional<Time> ending_since_;
   bool signalled_ = false;
   int suspend_signal_ = 0;
+  int fatal_signal_ = 0;
 };
 
 Session::Session(const Options& options)
@@ -108,10 +131,15 @@ void Session::take_signal(int signal) {
     tracing_->signal(SIGCHLD);
   } else if (Signals::suspends(signal)) {
     Signals::obey(signal);
+  } else if (!Signals::asks_to_end(signal)) {
+    if (!tracing_) Signals::obey(signal);
+    fatal_signal_ = signal;
+    end_tracer();
   } else {
-    if (signalled_ && !command_ && Clock::now() - ending_since_.value_or(Time::max()) > 1s) {
+    if (signalled_ && !command_ && !tracer_.finishing() &&
+        Clock::now() - ending_since_.value_or(Time::max()) > 1s) {
       say("ended by a second signal, before the profile was written");
-      _exit(1);
+      exit_at_once(1);
     }
     signalled_ = true;
     worker_.hurry();
@@ -135,15 +163,27 @@ void Session::wait(Duration limit) {
   }
 }
 
+bool Session::tracer_is_lost() const {
+  const Duration patience = tracer_.finishing() ? kPatienceWithRepair : kPatience;
+  return tracer_hangs_ || (ending_since_ && Clock::now() - *ending_since_ > patience);
+}
+
 void Session::tend_tracer() {
   if (!tracing_) return;
   if (!tracing_->done()) {
-    tracer_.unblock();
-    if (ending_since_ && Clock::now() - *ending_since_ > kPatience) channel_.close();
+    if (!tracer_hangs_ && tracer_watchdog_.is_stuck(tracing_->tid(), kLongestHang)) {
+      tracer_hangs_ = true;
+      channel_.to_worker().warn(
+          "a target's memory or file is locked in the kernel, as on a mount that does not answer, "
+          "so the run ends here and lets go of every target");
+      end_tracer();
+    }
+    if (tracer_is_lost()) channel_.entrance().close();
     return;
   }
   if (!error_) error_ = tracing_->error();
   tracing_.reset();
+  tracer_.clear_up();
   if (const int signal = std::exchange(suspend_signal_, 0)) Signals::obey(signal);
   if (!error_ && !tracer_over_ && !ending_since_) return start_tracer();
 
@@ -152,7 +192,19 @@ void Session::tend_tracer() {
                          options_.command[0], errno_text(cause));
   }
   failed_ = error_.has_value();
-  channel_.close();
+  channel_.entrance().close();
+}
+
+void Session::tend_wait_stage() {
+  if (!reading_waits_) return;
+  if (reading_waits_->done()) {
+    if (!error_) error_ = reading_waits_->error();
+    reading_waits_.reset();
+  } else if ((tracing_ && !ending_since_) ||
+             !wait_stage_watchdog_.is_stuck(reading_waits_->tid(), kLongestHang)) {
+    return;
+  }
+  channel_.to_worker().close();
 }
 
 void Session::tend_worker() {
@@ -164,6 +216,9 @@ void Session::tend_worker() {
   } else if (signalled_ && outputs_.blocked_for() > kPatience) {
     outputs_.stop_waiting();
     if (!error_) error_ = "the reader of our output takes nothing, so the profile is cut short";
+  } else if (signalled_ && !command_ && worker_watchdog_.is_stuck(working_->tid(), kLongestHang)) {
+    say("a file or a target's memory is locked in the kernel, so the profile could not be written");
+    exit_at_once(1);
   }
 }
 
@@ -194,17 +249,23 @@ int Session::await_command(bool succeeded) {
 
 int Session::run() {
   working_.emplace("worker", bell_.get(), [this] { worker_.run(failed_); });
+  if (options_.plan.waits) {
+    reading_waits_.emplace("waits", bell_.get(),
+                           [this] { run_wait_stage(channel_, options_.plan.deadlocks); });
+  }
   start_tracer();
-  const auto stuck = [&] { return ending_since_ && Clock::now() - *ending_since_ > kPatience; };
-  while (working_ || (tracing_ && !stuck())) {
-    wait(tracer_.attaching() ? 5ms : ending_since_ ? 20ms : 100ms);
+  while (working_ || (tracing_ && !tracer_is_lost())) {
+    wait(ending_since_ ? 20ms : 100ms);
     tend_tracer();
+    if (fatal_signal_ != 0 && (!tracing_ || tracer_is_lost())) Signals::obey(fatal_signal_);
+    tend_wait_stage();
     tend_worker();
   }
   const bool succeeded = report();
+  // The command would wait for such a tracer at its next signal, and we for the command.
+  if (tracer_hangs_ && tracing_ && command_) exit_at_once(125);
   const int status = command_ ? await_command(succeeded) : succeeded ? 0 : 1;
-  // A tracer that is stuck cannot be joined. Our exit lets go of its targets.
-  if (tracing_) _exit(status);
+  if (tracing_ || reading_waits_) exit_at_once(status);
   return status;
 }
 

@@ -9,6 +9,11 @@ namespace {
 
 double microseconds(Duration time) { return seconds(time) * 1e6; }
 
+std::string time_text(Duration time) {
+  return microseconds(time) < 999.5 ? fmt::format("{:.0f} µs", microseconds(time))
+                                    : fmt::format("{:.1f} ms", microseconds(time) / 1e3);
+}
+
 std::string percent(uint64_t part, uint64_t whole) {
   const double share = 100.0 * static_cast<double>(part) / static_cast<double>(whole);
   return share < 0.1 ? "under 0.1%" : fmt::format("{:.1f}%", share);
@@ -36,10 +41,36 @@ std::string figures(const Summary& summary) {
     line += fmt::format(" in {:.{}f} s ({:.5g} Hz)", seconds(counts.elapsed),
                         seconds(counts.elapsed) < 0.95 ? 2 : 1, rate_reached(summary));
   }
-  if (summary.pauses.count() == 0) return line + "; no thread was paused";
-  return line + fmt::format("; pause p50 {:.0f} µs, p99 {:.0f} µs",
-                            microseconds(summary.pauses.quantile(0.5)),
-                            microseconds(summary.pauses.quantile(0.99)));
+  const Duration longest = counts.longest_wait.time;
+  if (summary.pauses.count() > 0) {
+    line += fmt::format("; pause p50 {:.0f} µs, p99 {:.0f} µs",
+                        microseconds(summary.pauses.quantile(0.5)),
+                        microseconds(summary.pauses.quantile(0.99)));
+  } else {
+    line +=
+        longest == Duration() ? "; no thread was paused" : "; no thread was paused for a sample";
+  }
+  return longest == Duration() ? line : line + "; longest wait " + time_text(longest);
+}
+
+void add_harm(const TraceCounts& counts, std::vector<std::string>& lines) {
+  constexpr std::string_view kCauses[] = {
+      "we were busy with other threads; sample fewer, or use --no-follow",
+      "its stack is deep, and takes that long to copy; use a lower -F, or --no-stop",
+      "we were waiting for a CPU; run stacksnap as root with no niceness, or use --no-stop",
+      "stacksnap was stopped; suspend it with Ctrl-Z, which lets go first",
+      "--stop-all holds each thread until the last is copied; leave it out"};
+  const LongestWait& wait = counts.longest_wait;
+  if (wait.time > std::chrono::milliseconds(10)) {
+    lines.push_back(fmt::format("thread {} waited up to {} for us at {}, because {}", wait.tid,
+                                time_text(wait.time), wait.at,
+                                kCauses[static_cast<int>(wait.cause)]));
+  }
+  if (counts.calls_unrepaired > 0) {
+    lines.push_back(counted(counts.calls_unrepaired, "call") +
+                    " ended early because of us, beyond repair; see EFFECT ON THE TARGET in the "
+                    "man page");
+  }
 }
 
 void add_missed(const Summary& summary, std::vector<std::string>& lines) {
@@ -68,7 +99,7 @@ void add_missed(const Summary& summary, std::vector<std::string>& lines) {
 }
 
 std::string_view remedy_for(std::string_view cause) {
-  if (cause == "copy_cut") return "later copies are larger, so sample for longer";
+  if (cause == "copy_cut") return "later copies are larger, up to 10 MB, so sample for longer";
   if (cause == "unreadable") return "a 32-bit program cannot be read; for another, try as root";
   if (cause == "engine_failed") return "try the other --unwinder";
   if (cause == "unknown_code") return "for JIT code, keep frame pointers and write a perf map";
@@ -132,6 +163,7 @@ std::vector<std::string> summary_lines(const Summary& summary) {
   if (counts.left_children) {
     lines.emplace_back("its earlier children were not sampled; add --tree for those");
   }
+  add_harm(counts, lines);
   add_missed(summary, lines);
   add_incomplete(summary, lines);
   if (const uint64_t lost = counts.lost_exited + counts.lost_never_stopped) {

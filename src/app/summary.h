@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "core/counts.h"
 #include "profile/histogram.h"
-#include "trace/channel.h"
 
 namespace stacksnap {
 

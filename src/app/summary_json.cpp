@@ -43,6 +43,10 @@ std::string summary_json(const Summary& summary) {
   json["pause_us"]["p50"] = microseconds(summary.pauses.quantile(0.5));
   json["pause_us"]["p99"] = microseconds(summary.pauses.quantile(0.99));
   json["pause_us"]["max"] = microseconds(summary.pauses.max());
+  json["longest_wait_us"] = microseconds(counts.longest_wait.time);
+  json["calls_restarted"] = counts.calls_restarted;
+  json["calls_finished"] = counts.calls_finished;
+  json["calls_unrepaired"] = counts.calls_unrepaired;
   json["incomplete"] = by_cause(summary.incomplete);
   json["lost"] =
       by_cause({{"exited", counts.lost_exited}, {"never_stopped", counts.lost_never_stopped}});

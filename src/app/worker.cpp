@@ -47,22 +47,33 @@ Worker::Worker(const Options& options, Channel& channel, Outputs& outputs, std::
   summary_.selective = !options.plan.threads.empty();
 }
 
+void Worker::hint(const Sighting& sighting, const Walk& walk) {
+  const Snapshot& snapshot = sighting.capture->snapshot;
+  const bool cut = walk.verdict == Verdict::CopyCut;
+  Hint hint{.kind = cut ? Hint::Kind::Cut : Hint::Kind::Enough,
+            .tid = snapshot.identity.tid,
+            .in_heap = snapshot.in_heap,
+            .depth = walk.depth,
+            .provisional = sighting.provisional,
+            .round = sighting.round};
+  for (const StackCopy& copy : snapshot.stacks)
+    hint.copied = std::max(hint.copied, copy.bytes.size());
+  if (walk.verdict == Verdict::Complete && snapshot.stacks.size() == 1 && !snapshot.partial &&
+      walk.top + kWorthSaving < snapshot.stacks[0].range().end) {
+    hint.top = walk.top;
+  }
+  if (cut || hint.top != 0 || hint.in_heap || hint.provisional) channel_.hint(hint);
+}
+
 // Returns false if the tracer is to take this sample again.
 bool Worker::digest(const Sighting& sighting, Slot& slot) {
-  const Snapshot& snapshot = *sighting.snapshot;
+  const Snapshot& snapshot = sighting.capture->snapshot;
   const bool seen = snapshot.sight == Sight::Stopped || snapshot.sight == Sight::Peeked;
   const Walk walk = seen ? unwinder_.walk(snapshot) : Walk();
+  hint(sighting, walk);
+  if (walk.verdict == Verdict::CopyCut && sighting.provisional) return false;
 
-  const bool cut = walk.verdict == Verdict::CopyCut;
-  const bool overlong = seen && walk.verdict == Verdict::Complete && snapshot.stacks.size() == 1 &&
-                        !snapshot.partial &&
-                        walk.top + kWorthSaving < snapshot.stacks[0].range().end;
-  if (cut || overlong || sighting.provisional) {
-    channel_.hint({snapshot.identity.tid, cut, overlong ? walk.top : 0, sighting.provisional,
-                   sighting.round});
-  }
-  if (cut && sighting.provisional) return false;
-
+  slot.serial = sighting.serial;
   namer_.name(outputs_.stacks(), snapshot, walk, sighting.state, slot.named);
   slot.running_unseen = snapshot.sight == Sight::Running;
   slot.unproven = std::ranges::any_of(walk.frames, &WalkedFrame::unproven);
@@ -80,12 +91,15 @@ void Worker::count(const Sighting& sighting) {
   }
   if (sighting.slot >= slots_.size()) slots_.resize(sighting.slot + 1);
   Slot& slot = slots_[sighting.slot];
-  if (sighting.snapshot) {
-    const bool stopped = sighting.snapshot->sight == Sight::Stopped;
+  if (sighting.capture) {
+    sighting.capture->settle_space();
+    const bool stopped = sighting.capture->snapshot.sight == Sight::Stopped;
     if (stopped) summary_.pauses.add(sighting.pause);
     if (!digest(sighting, slot)) return;
     ++(stopped ? summary_.stopped : summary_.peeked);
   } else {
+    // Only a provisional snapshot that was withdrawn leaves a thread with none.
+    if (slot.serial != sighting.serial) return;
     if (sighting.state != slot.named.origin.state) {
       namer_.restate(outputs_.stacks(), sighting.state, slot.named);
     }
@@ -142,15 +156,17 @@ void Worker::run(const std::atomic<bool>& failed) {
   bool told_of_no_match = false;
   for (Delivery delivery; !delivery.last;) {
     const Time wake = Clock::now() + kNap;
-    channel_.take(delivery, options_.flush == 0ns ? wake : std::min(wake, flush_due));
-    summary_.counts = delivery.counts;
-    for (const std::string& note : delivery.notes) {
+    delivery = channel_.to_worker().take(options_.flush == 0ns ? wake : std::min(wake, flush_due));
+    for (const std::string& warning : delivery.warnings) {
       progress_.hide();
-      say(note);
+      say(warning);
     }
-    for (Sighting& sighting : delivery.sightings) {
-      count(sighting);
-      sighting.snapshot.reset();
+    for (Batch& batch : delivery.batches) {
+      summary_.counts = batch.counts;
+      for (Sighting& sighting : std::exchange(batch.sightings, {})) {
+        count(sighting);
+        channel_.discharge(sighting);
+      }
     }
     for (const std::string& mount : take_silent_mounts()) {
       progress_.hide();

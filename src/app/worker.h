@@ -7,6 +7,7 @@
 #include "app/console.h"
 #include "app/options.h"
 #include "app/summary.h"
+#include "sampler/channel.h"
 
 namespace stacksnap {
 
@@ -26,6 +27,7 @@ class Worker {
  private:
   // A thread's last snapshot.
   struct Slot {
+    uint64_t serial = 0;
     Named named;
     std::string_view incomplete;  // the cause, if it is
     bool unproven = false;
@@ -33,6 +35,7 @@ class Worker {
   };
 
   void count(const Sighting& sighting);
+  void hint(const Sighting& sighting, const Walk& walk);
   bool digest(const Sighting& sighting, Slot& slot);
   void flush();
   bool matches_no_thread() const;

@@ -53,6 +53,7 @@ struct CodeAtPc {
 std::optional<FinishedCall> call_at_stop(const RawRegisters& raw, const CodeAtPc& code);
 
 // Results that the kernel keeps to itself: it makes the call again.
+constexpr int64_t kRestartSys = -512;
 constexpr int64_t kRestartNoIntr = -513;
 constexpr int64_t kRestartNoHand = -514;
 
@@ -62,6 +63,12 @@ enum class Restart {
 };
 // Changes `raw` so that the finished call is made again. With kStopHidesCall, always.
 void restart_call(RawRegisters& raw, const Call& call, Restart how);
+
+// `raw` is from the end of a call. These make the thread go back and make `call` in its place, or
+// see another result. Neither leans on the kernel, so both work at any kind of stop.
+RawRegisters with_call(RawRegisters raw, const Call& call);
+RawRegisters with_result(RawRegisters raw, int64_t result);
+int64_t result_in(const RawRegisters& raw);
 
 // Where a ucontext_t holds sp.
 extern const size_t kContextSpOffset;

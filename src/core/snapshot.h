@@ -49,12 +49,16 @@ enum class Sight : uint8_t {
   Unreadable,  // nothing: the kernel refused
 };
 
+// The most that is copied of one thread, which bounds its pause. Default stacks have 8 or 10 MB.
+constexpr size_t kLargestCopy = 10 << 20;
+
 struct Snapshot {
   Identity identity;
   Sight sight = Sight::Unreadable;
   Registers registers;
   std::vector<StackCopy> stacks;  // the one that sp is in, then one that a signal interrupted
   bool partial = false;           // the copy ends before the stack's region does
+  bool in_heap = false;           // a stack of it has no known top, as a fiber's has none
   std::shared_ptr<const AddressSpace> space;
   std::optional<Wait> wait;
   std::vector<std::string> kernel_frames;  // innermost first

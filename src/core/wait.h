@@ -39,7 +39,7 @@ struct Wait {
   HolderIs holder_is = HolderIs::Present;
 
   bool timed = false;      // it can end whatever its holder does
-  bool unsettled = false;  // it can change while the thread sleeps on, so it is not to be reused
+  bool unsettled = false;  // a later look may tell more
   bool deadlock = false;
 
   bool held_by_process() const { return held == Held::FileLock || held == Held::Child; }

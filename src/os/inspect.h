@@ -4,7 +4,6 @@
 #include <string_view>
 
 #include "core/ids.h"
-#include "os/memory.h"
 
 namespace stacksnap {
 
@@ -13,13 +12,6 @@ bool is_32_bit(std::string_view auxv);
 
 Address entry_point(std::string_view auxv);
 
-// What the executable's headers say. They can tell before the program's first instruction.
-struct Build {
-  bool checks_for_leaks = false;  // with a sanitizer
-  bool is_go = false;
-};
-Build read_build(const ProcessMemory& memory, std::string_view auxv);
-
 // Whether the thread has started a check for leaks. That is done by a child which, unlike a forked
 // one, sends no signal when it exits.
 bool is_checking_for_leaks(Pid pid, Tid tid);
@@ -27,12 +19,18 @@ bool is_checking_for_leaks(Pid pid, Tid tid);
 // Whether the executable is set-user-ID or set-group-ID, to ids that the process did not get.
 bool lost_privilege(Pid pid);
 
-// Whether descriptor `fd` is /dev/zero, /dev/full, /dev/random or /dev/urandom.
-bool is_endless_device(Tid tid, int fd);
+constexpr uint64_t signal_bit(int signal) { return uint64_t{1} << (signal - 1); }
 
-// The signals that have a handler, with signal 1 in the lowest bit.
-uint64_t caught_signals(Tid tid);
-inline bool catches(Tid tid, int signal) { return (caught_signals(tid) >> (signal - 1) & 1) != 0; }
+// Sets of signal_bit().
+struct SignalState {
+  uint64_t caught = 0;   // by a handler
+  uint64_t ignored = 0;  // by choice or by default: untraced, these would not even wake it
+  uint64_t due = 0;      // pending, and not blocked
+};
+SignalState signal_state(Tid tid);
+inline bool catches(Tid tid, int signal) {
+  return (signal_state(tid).caught & signal_bit(signal)) != 0;
+}
 
 // Whether it is PID 1 of its namespace, as a container's first process is.
 bool is_init(Pid pid);

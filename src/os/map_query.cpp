@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <climits>
 
 #include "os/procfs.h"
 
@@ -23,6 +24,17 @@ struct Query {
 constexpr unsigned long kRequest = _IOWR('f', 17, Query);
 constexpr uint64_t kWritable = 2;
 constexpr uint64_t kExecutable = 4;
+constexpr uint64_t kCoveringOrNext = 16;
+
+std::optional<Mapping> ask(const Fd& maps, Query query) {
+  if (ioctl(maps.get(), kRequest, &query) != 0) return std::nullopt;
+  return Mapping{.range = {query.start, query.end},
+                 .offset = query.offset,
+                 .device = makedev(query.major, query.minor),
+                 .inode = query.inode,
+                 .executable = (query.permissions & kExecutable) != 0,
+                 .writable = (query.permissions & kWritable) != 0};
+}
 
 // maps and map_files spell a newline differently, and a file may be deleted at any time.
 std::string_view comparable(std::string_view path) {
@@ -33,21 +45,31 @@ std::string_view comparable(std::string_view path) {
 
 }  // namespace
 
-MapQuery::MapQuery(Tid tid) : maps_(Fd::open(proc_path(tid, "maps"))) {
-  Query query;
-  const bool works = ioctl(maps_.get(), kRequest, &query) == 0 || errno == ENOENT;
-  if (!works || !maps_.keep(Fd::Need::Shortcut)) maps_ = Fd();
+MapQuery::MapQuery(Tid tid) {
+  // Tried on ourselves, since a target's map may be locked.
+  static const bool works = [] {
+    Query query;
+    return ioctl(Fd::open("/proc/self/maps").get(), kRequest, &query) == 0 || errno == ENOENT;
+  }();
+  if (works) maps_ = Fd::open(proc_path(tid, "maps"));
+  if (!maps_.keep(Fd::Need::Shortcut)) maps_ = Fd();
 }
 
 std::optional<Mapping> MapQuery::at(Address address) const {
-  Query query{.address = address};
-  if (ioctl(maps_.get(), kRequest, &query) != 0) return std::nullopt;
-  return Mapping{.range = {query.start, query.end},
-                 .offset = query.offset,
-                 .device = makedev(query.major, query.minor),
-                 .inode = query.inode,
-                 .executable = (query.permissions & kExecutable) != 0,
-                 .writable = (query.permissions & kWritable) != 0};
+  return ask(maps_, {.address = address});
+}
+
+std::optional<Mapping> MapQuery::at_or_after(Address address) const {
+  return ask(maps_, {.flags = kCoveringOrNext, .address = address});
+}
+
+std::optional<Mapping> MapQuery::with_path_at(Address address) const {
+  char path[PATH_MAX] = "";
+  auto mapping =
+      ask(maps_,
+          {.address = address, .name_size = sizeof path, .name = reinterpret_cast<uint64_t>(path)});
+  if (mapping) mapping->path = path;
+  return mapping;
 }
 
 bool MapQuery::still_maps(Tid live_tid, const Mapping& mapping) const {

@@ -15,8 +15,10 @@ class MapQuery {
 
   bool available() const { return static_cast<bool>(maps_); }
 
-  // The mapping that holds `address`, without its path. Only if available().
+  // The mapping that holds `address`. Only if available(), and only the last gives its path.
   std::optional<Mapping> at(Address address) const;
+  std::optional<Mapping> at_or_after(Address address) const;
+  std::optional<Mapping> with_path_at(Address address) const;
 
   // Whether the same file is still mapped there. Unless available(), it goes by the file's path.
   bool still_maps(Tid live_tid, const Mapping& mapping) const;

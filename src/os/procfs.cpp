@@ -127,6 +127,10 @@ std::optional<Whereabouts> parse_syscall(std::string_view text) {
   return whole ? std::optional(where) : std::nullopt;
 }
 
+std::optional<Whereabouts> read_whereabouts(Pid pid, Tid tid) {
+  return parse_syscall(read_file(task_path(pid, tid, "syscall")).value_or(""));
+}
+
 std::string read_status(Tid tid) { return read_file(proc_path(tid, "status")).value_or(""); }
 
 std::string_view status_field(std::string_view text, std::string_view key) {

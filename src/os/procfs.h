@@ -65,6 +65,7 @@ struct Whereabouts {
   Address pc = 0;
 };
 std::optional<Whereabouts> parse_syscall(std::string_view text);
+std::optional<Whereabouts> read_whereabouts(Pid pid, Tid tid);
 
 // /proc/TID/status; empty if it cannot be read.
 std::string read_status(Tid tid);

@@ -4,8 +4,13 @@
 #include <sys/ptrace.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include <cerrno>
+#include <csetjmp>
+#include <csignal>
+#include <utility>
+#include <vector>
 
 namespace stacksnap {
 namespace {
@@ -34,8 +39,7 @@ Event decode(const siginfo_t& info) {
       return {Birth, tid, 0, event_message(tid)};
     case PTRACE_EVENT_EXEC: {
       // Until this report is taken, the kernel refuses requests for a thread whose id has changed.
-      siginfo_t taken{};
-      waitid(P_PID, tid, &taken, WSTOPPED | WNOHANG | __WALL);
+      take_report(tid);
       return {Exec, tid, 0, event_message(tid)};
     }
     case PTRACE_EVENT_EXIT:
@@ -56,6 +60,39 @@ long options(ptrace::Reports reports) {
   return bits;
 }
 
+// Makes the thread that owns it jump out of a call that lasts over a millisecond. By SIGPIPE, which
+// has no other use here, and which sanitizers do not put off until the call returns.
+class Alarm {
+ public:
+  Alarm() {
+    struct sigaction action {};
+    action.sa_flags = SA_NODEFER | SA_RESTART;
+    action.sa_handler = [](int) {
+      if (sigjmp_buf* const place = std::exchange(landing, nullptr)) siglongjmp(*place, 1);
+    };
+    sigaction(SIGPIPE, &action, nullptr);
+    sigaddset(&action.sa_mask, SIGPIPE);
+    pthread_sigmask(SIG_UNBLOCK, &action.sa_mask, nullptr);
+    sigevent event{.sigev_signo = SIGPIPE, .sigev_notify = SIGEV_THREAD_ID};
+    event._sigev_un._tid = gettid();
+    made_ = timer_create(CLOCK_MONOTONIC, &event, &timer_) == 0;
+  }
+  ~Alarm() {
+    if (made_) timer_delete(timer_);
+  }
+
+  void set(sigjmp_buf* place) const {
+    landing = place;
+    const itimerspec time{.it_value = {0, place != nullptr ? 1'000'000 : 0}};
+    if (made_) timer_settime(timer_, 0, &time, nullptr);
+  }
+
+ private:
+  static inline thread_local sigjmp_buf* volatile landing = nullptr;
+  timer_t timer_{};
+  bool made_ = false;
+};
+
 }  // namespace
 
 std::optional<Event> next_event(Tid tid) {
@@ -65,6 +102,11 @@ std::optional<Event> next_event(Tid tid) {
     return std::nullopt;
   }
   return decode(info);
+}
+
+void take_report(Tid tid) {
+  siginfo_t info{};
+  waitid(P_PID, tid, &info, WSTOPPED | WNOHANG | __WALL);
 }
 
 void reap(Tid tid) {
@@ -82,7 +124,14 @@ namespace ptrace {
 // Never PTRACE_ATTACH: its SIGSTOP stays pending on a thread in D state, and stops the whole
 // process after we have gone.
 int seize(Tid tid, Reports reports) {
-  return ::ptrace(PTRACE_SEIZE, tid, nullptr, options(reports)) == 0 ? 0 : errno;
+  // Behind an exec the call waits, and starts again after any handler that returns.
+  thread_local const Alarm alarm;
+  sigjmp_buf give_up;
+  if (sigsetjmp(give_up, 0) != 0) return EBUSY;
+  alarm.set(&give_up);
+  const int error = ::ptrace(PTRACE_SEIZE, tid, nullptr, options(reports)) == 0 ? 0 : errno;
+  alarm.set(nullptr);
+  return error;
 }
 
 bool interrupt(Tid tid) { return ::ptrace(PTRACE_INTERRUPT, tid, nullptr, nullptr) == 0; }
@@ -98,9 +147,23 @@ std::optional<arch::RawRegisters> registers(Tid tid) {
   return buffer.iov_len == sizeof raw ? std::optional(raw) : std::nullopt;
 }
 
-bool set_registers(Tid tid, arch::RawRegisters& raw) {
+bool set_registers(Tid tid, arch::RawRegisters raw) {
   iovec buffer{&raw, sizeof raw};
   return ::ptrace(PTRACE_SETREGSET, tid, long{NT_PRSTATUS}, &buffer) == 0;
+}
+
+bool swap_words(Tid tid, Address address, std::span<uint64_t> words) {
+  std::vector<uint64_t> theirs(words.size());
+  errno = 0;
+  for (size_t i = 0; i < words.size(); ++i) {
+    theirs[i] = ::ptrace(PTRACE_PEEKDATA, tid, address + i * sizeof(uint64_t), nullptr);
+  }
+  if (errno != 0) return false;
+  for (size_t i = 0; i < words.size(); ++i) {
+    ::ptrace(PTRACE_POKEDATA, tid, address + i * sizeof(uint64_t),
+             std::exchange(words[i], theirs[i]));
+  }
+  return errno == 0;
 }
 
 // It fails only if the thread was killed meanwhile, which is an event of its own.

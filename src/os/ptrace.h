@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 
 #include "arch/machine.h"
 #include "core/ids.h"
@@ -33,7 +34,10 @@ struct Event {
 // reap().
 std::optional<Event> next_event(Tid tid = 0);
 
-// Hands a dead tracee back to its real parent. Any of our threads may call it.
+// Ends the report of a stop with no signal, whose thread is to stay stopped for a while.
+void take_report(Tid tid);
+
+// Hands a dead tracee back to its real parent.
 void reap(Tid tid);
 
 // Whether a child or tracee of any of our threads is dead and unreaped.
@@ -47,13 +51,18 @@ enum class Reports {
   Exits,   // and the last stop
 };
 
-// Returns 0 or errno. It disturbs nothing, but blocks while the target is inside exec.
+// Returns 0 or errno, and disturbs nothing. It cannot be done while the process is inside exec,
+// which may be waiting for us or for a silent mount. So after a millisecond it gives EBUSY, though
+// it may have succeeded just then.
 int seize(Tid tid, Reports reports);
 
 // These return false if the thread has gone.
 bool interrupt(Tid tid);
 bool set_reports(Tid tid, Reports reports);
-bool set_registers(Tid tid, arch::RawRegisters& raw);
+bool set_registers(Tid tid, arch::RawRegisters raw);
+
+// Exchanges `words` with those at `address`. False, with nothing changed, if those cannot be read.
+bool swap_words(Tid tid, Address address, std::span<uint64_t> words);
 
 // None for a 32-bit thread too.
 std::optional<arch::RawRegisters> registers(Tid tid);

@@ -26,6 +26,7 @@ std::optional<uint64_t> read_clock(clockid_t clock) {
 }
 
 bool set_policy(uint32_t policy) {
+  constexpr uint64_t kNotInherited = 1;  // by the threads that this one starts
   // The kernel's sched_attr, which older C libraries do not declare. From Linux 6.12 a short
   // `runtime` lets a thread that wakes go ahead of the one on the CPU; before, it is ignored.
   struct {
@@ -34,8 +35,12 @@ bool set_policy(uint32_t policy) {
     int32_t nice = 0;
     uint32_t priority = 0;
     uint64_t runtime = 100'000, deadline = 0, period = 0;
-  } attributes{.policy = policy, .priority = policy == SCHED_FIFO ? 1U : 0U};
-  return syscall(SYS_sched_setattr, 0, &attributes, 0) == 0;
+  } attributes{
+      .policy = policy, .flags = kNotInherited, .priority = policy == SCHED_FIFO ? 1U : 0U};
+  const bool set = syscall(SYS_sched_setattr, 0, &attributes, 0) == 0;
+  // The end of a real-time spell brings back the default.
+  prctl(PR_SET_TIMERSLACK, 1, 0, 0, 0);
+  return set;
 }
 
 }  // namespace
@@ -46,6 +51,10 @@ Promptness::Promptness(Duration period)
   // Whoever set a policy or a niceness for us meant it.
   may_hurry_ = sched_getscheduler(0) == SCHED_OTHER && getpriority(PRIO_PROCESS, 0) == 0;
   if (may_hurry_) set_policy(SCHED_OTHER);
+  // Under this limit, a real-time thread that runs for too long at a stretch is killed.
+  rlimit limit{};
+  may_hurry_ =
+      may_hurry_ && getrlimit(RLIMIT_RTTIME, &limit) == 0 && limit.rlim_cur == RLIM_INFINITY;
   if (may_hurry_ && machine_is_full()) hurry();
 }
 

@@ -51,6 +51,7 @@ void nap(Duration length);
 
 // Sleeps until a tracee or child has news, or for `limit`. Returns whose news it was, or 0 if
 // that is not known; others may have news too. SIGCHLD must be blocked in every thread.
+// With no news, errno is EINTR if we were stopped meanwhile.
 std::optional<Tid> await_child_signal(Duration limit);
 
 // Keeps the calling thread on one CPU after another, and frees it again.

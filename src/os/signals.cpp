@@ -33,7 +33,7 @@ Signals::Signals() {
   pthread_sigmask(SIG_BLOCK, nullptr, &while_waiting_);
   // A script's `&` ignores SIGINT, and `kill -INT` should still end us. But nohup means it.
   for (const int signal : {SIGINT, SIGTERM, SIGQUIT, SIGCONT}) take(signal);
-  for (const int signal : {SIGHUP, SIGTSTP, SIGTTIN, SIGTTOU}) {
+  for (const int signal : {SIGHUP, SIGTSTP, SIGTTIN, SIGTTOU, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU}) {
     if (!is_ignored(signal)) take(signal);
   }
 }
@@ -57,6 +57,10 @@ std::vector<int> Signals::wait(std::span<pollfd> watched, Duration limit) {
 
 bool Signals::suspends(int signal) {
   return signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU;
+}
+
+bool Signals::asks_to_end(int signal) {
+  return signal == SIGINT || signal == SIGTERM || signal == SIGQUIT || signal == SIGHUP;
 }
 
 void Signals::obey(int signal) {

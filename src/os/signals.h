@@ -24,8 +24,10 @@ class Signals {
   void take_children() { take(SIGCHLD); }
 
   static bool suspends(int signal);
+  // As Ctrl-C does. Others that are taken would have killed us, and are to once we have let go.
+  static bool asks_to_end(int signal);
 
-  // Stops us as `signal` would have, and returns when we are continued.
+  // Stops or kills us as `signal` would have, and returns when we are continued.
   static void obey(int signal);
 
  private:

@@ -6,8 +6,8 @@
 
 #include <algorithm>
 
+#include "os/descriptor.h"
 #include "os/fd.h"
-#include "os/inspect.h"
 #include "os/procfs.h"
 
 namespace stacksnap {
@@ -18,6 +18,16 @@ constexpr size_t kMostDescriptors = 128;
 bool set_call_number(Tid tid, int number) {
   iovec buffer{&number, sizeof number};
   return ::ptrace(PTRACE_SETREGSET, tid, long{NT_ARM_SYSTEM_CALL}, &buffer) == 0;
+}
+
+// None if there are more than can be looked through in a stop.
+std::vector<int> few_descriptors(Tid tid) {
+  std::vector<int> open;
+  visit_ids(proc_path(tid, "fd"), [&](int fd) {
+    open.push_back(fd);
+    return open.size() <= kMostDescriptors;
+  });
+  return open.size() <= kMostDescriptors ? open : std::vector<int>();
 }
 
 }  // namespace
@@ -47,18 +57,16 @@ std::optional<uint64_t> hidden_first_argument(Tid tid, const arch::FinishedCall&
 }
 
 std::optional<uint64_t> only_epoll_descriptor(Tid tid) {
-  std::vector<int> open = list_ids(proc_path(tid, "fd"));
-  if (open.size() > kMostDescriptors) return std::nullopt;
+  std::vector<int> open = few_descriptors(tid);
   std::erase_if(open, [&](int fd) {
-    return read_link(proc_path(tid, "fd/" + std::to_string(fd))) != "anon_inode:[eventpoll]";
+    return read_link(descriptor_path(tid, fd)) != "anon_inode:[eventpoll]";
   });
   return open.size() == 1 ? std::optional<uint64_t>(open[0]) : std::nullopt;
 }
 
 bool may_read_endless_device(Tid tid) {
-  const std::vector<int> open = list_ids(proc_path(tid, "fd"));
-  return open.size() <= kMostDescriptors &&
-         std::ranges::any_of(open, [&](int fd) { return is_endless_device(tid, fd); });
+  return std::ranges::any_of(few_descriptors(tid),
+                             [&](int fd) { return is_endless_device(tid, fd); });
 }
 
 }  // namespace stacksnap

@@ -18,6 +18,9 @@ bool lacks_link(const FrameRule& rule, const Position& at) {
 void add_frame(Walk& walk, const Snapshot& snapshot, const WalkedFrame& frame, Address sp) {
   walk.frames.push_back(frame);
   if (snapshot.stacks.empty()) return;
+  for (const StackCopy& piece : snapshot.stacks) {
+    if (piece.range().contains(sp)) walk.depth = std::max(walk.depth, sp - piece.start);
+  }
   const Range copy = snapshot.stacks.front().range();
   if (sp < copy.start || sp > copy.end) return;
   // All that a step reads lies below its caller's sp, but for the registers that a signal saved.

@@ -35,7 +35,8 @@ struct WalkedFrame {
 struct Walk {
   std::vector<WalkedFrame> frames;  // innermost first
   Verdict verdict = Verdict::Complete;
-  Address top = 0;  // a copy that ended here would have been enough
+  Address top = 0;     // a copy that ended here would have been enough
+  uint64_t depth = 0;  // the most bytes that it went into any piece of the copy
 };
 
 // Belongs to the worker.

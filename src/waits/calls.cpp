@@ -9,7 +9,6 @@
 #include "arch/call_names.h"
 #include "core/text.h"
 #include "os/procfs.h"
-#include "waits/descriptors.h"
 #include "waits/kernel_frames.h"
 
 namespace stacksnap {
@@ -43,7 +42,7 @@ std::vector<int> polled(const SleepingCall& call) {
   if (count > kLongestPoll) return {};
   std::vector<pollfd> entries(count);
   const std::span bytes(reinterpret_cast<uint8_t*>(entries.data()), count * sizeof(pollfd));
-  if (call.memory.read(call.call.args[0], bytes) != bytes.size()) return {};
+  if (call.memory->read(call.call.args[0], bytes) != bytes.size()) return {};
   std::vector<int> numbers;
   for (const pollfd& entry : entries) {
     if (entry.fd >= 0) numbers.push_back(entry.fd);
@@ -57,7 +56,7 @@ std::vector<int> selected(const SleepingCall& call) {
   std::vector<int> numbers;
   std::vector<uint8_t> bits((count + 7) / 8);
   for (const Address set : std::span(call.call.args).subspan(1, 3)) {
-    if (set == 0 || call.memory.read(set, bits) != bits.size()) continue;
+    if (set == 0 || call.memory->read(set, bits) != bits.size()) continue;
     for (int number = 0; number < count; ++number) {
       if ((bits[number / 8] >> number % 8 & 1) != 0) numbers.push_back(number);
     }
@@ -69,15 +68,20 @@ std::vector<int> selected(const SleepingCall& call) {
 
 SleepingCall identify_call(const Sleeper& sleeper) {
   const Call call = sleeper.call.value_or(Call{});
-  const AddressSpace& space = *sleeper.snapshot->space;
-  const Address pc = sleeper.snapshot->registers.pc;
-  const auto code = space.memory->read<arch::CodeBeforePc>(pc - sizeof(arch::CodeBeforePc));
+  const auto code =
+      sleeper.memory->read<arch::CodeBeforePc>(sleeper.pc - sizeof(arch::CodeBeforePc));
   const auto site = code ? arch::system_call_site(*code) : arch::SystemCallSite{};
 
   std::string name(site.foreign ? "" : arch::call_name(call.number));
   if (name == "restart_syscall") name = restarted_call(sleeper, call, site);
   if (name.empty()) name = "syscall_" + std::to_string(call.number);
-  return {sleeper.pid, sleeper.tid, name, call, site, pc, space, *space.memory};
+  return {sleeper.pid, sleeper.tid, name, call, site, sleeper.pc, sleeper.memory};
+}
+
+// It may have been restarted since, which changes its number alone.
+bool still_in(const SleepingCall& call) {
+  const auto now = read_whereabouts(call.pid, call.tid);
+  return now && now->call && now->call->args == call.call.args;
 }
 
 std::vector<int> awaited_descriptors(const SleepingCall& call) {
@@ -129,7 +133,10 @@ std::optional<std::string> awaited_path(const SleepingCall& call) {
   const bool first = kPathFirst.contains(call.name);
   if (!first && !kPathSecond.contains(call.name)) return std::nullopt;
   std::array<uint8_t, PATH_MAX> bytes{};
-  const size_t got = call.memory.read(call.call.args[first ? 0 : 1], bytes);
+  const Address path = call.call.args[first ? 0 : 1];
+  // The next page is touched only if the path runs on into it.
+  size_t got = call.memory->read(path, std::span(bytes).first(PATH_MAX - path % PATH_MAX));
+  if (std::count(bytes.begin(), bytes.begin() + got, 0) == 0) got = call.memory->read(path, bytes);
   return std::string(bytes.begin(), std::find(bytes.begin(), bytes.begin() + got, 0));
 }
 

@@ -1,32 +1,45 @@
 // Which call a sleeper is in, and what that call's arguments name.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "arch/system_call_site.h"
+#include "core/snapshot.h"
 #include "os/memory.h"
-#include "waits/wait_reader.h"
 
 namespace stacksnap {
 
+// A thread that was just seen not to be running.
+struct Sleeper {
+  Pid pid = 0;
+  Tid tid = 0;
+  State state = State::Sleeping;
+  std::optional<Call> call;  // as /proc shows it, so it may be restart_syscall
+  Address pc = 0;
+  std::shared_ptr<const ProcessMemory> memory;
+};
+
 // A sleeper's call, with what is needed to follow its pointers.
 struct SleepingCall {
-  Pid pid;
-  Tid tid;
+  Pid pid = 0;
+  Tid tid = 0;
   std::string name;  // of the call that was made, though the kernel may have restarted it since
   Call call;
   arch::SystemCallSite site;
-  Address pc;
-  const AddressSpace& space;
-  const ProcessMemory& memory;
+  Address pc = 0;
+  std::shared_ptr<const ProcessMemory> memory;
 
   int int_arg(size_t index) const { return static_cast<int>(call.args[index]); }
 };
 
-// The sleeper must be in a call, and its snapshot must have an address space with memory.
+// The sleeper must be in a call.
 SleepingCall identify_call(const Sleeper& sleeper);
+
+// Whether the thread is in that call now.
+bool still_in(const SleepingCall& call);
 
 // The descriptors that it waits on. None for an event loop's long list.
 std::vector<int> awaited_descriptors(const SleepingCall& call);

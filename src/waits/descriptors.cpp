@@ -1,11 +1,12 @@
 #include "waits/descriptors.h"
 
-#include <sys/xattr.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cctype>
 
 #include "core/text.h"
+#include "os/descriptor.h"
 #include "os/fd.h"
 #include "os/procfs.h"
 
@@ -46,54 +47,60 @@ SocketTable list_sockets(Tid tid, const std::string& protocol) {
 }  // namespace
 
 std::string socket_protocol(Tid tid, int number) {
-  char name[64] = "";
-  getxattr(descriptor_path(tid, number).c_str(), "system.sockprotoname", name, sizeof name - 1);
-  std::string protocol = name;  // "TCP", "UDPv6", "UNIX-STREAM"
+  std::string protocol = socket_protocol_name(tid, number);
   std::transform(protocol.begin(), protocol.end(), protocol.begin(),
                  [](unsigned char c) { return std::tolower(c); });
   protocol.resize(std::min({protocol.find("v6"), protocol.find("-stream"), protocol.size()}));
   return protocol.empty() ? "socket" : protocol;
 }
 
+OpenDescriptor look_at_descriptor(Tid tid, int number) {
+  const auto link = read_link(descriptor_path(tid, number));
+  if (!link) return {number, {"closed descriptor"}};
+  if (const auto inode = bracketed(*link, "socket:[")) {
+    const std::string protocol = socket_protocol(tid, number);
+    if (protocol != "tcp" && protocol != "udp" && protocol != "unix") return {number, {protocol}};
+    return {number,
+            {protocol},
+            parse_number<uint64_t>(*inode).value_or(0),
+            read_link(proc_path(tid, "ns/net")).value_or("")};
+  }
+  if (const auto inode = bracketed(*link, "pipe:[")) {
+    return {number, {"pipe", "inode " + std::string(*inode)}};
+  }
+  if (const auto kind = bracketed(*link, "anon_inode:[")) return {number, {std::string(*kind)}};
+  constexpr std::string_view kAnonymous = "anon_inode:";
+  return {number, {link->substr(link->starts_with(kAnonymous) ? kAnonymous.size() : 0)}};
+}
+
 void Descriptors::begin_round() {
   ++round_;
   const Time now = Clock::now();
-  std::erase_if(listings_, [&](const auto& entry) {
+  std::erase_if(tables_, [&](const auto& entry) {
     return now - entry.second.read_at > kListingLife + kRestPerListing * entry.second.took;
   });
 }
 
-std::optional<Description> Descriptors::describe(Tid tid, int number) {
-  const auto link = read_link(descriptor_path(tid, number));
-  if (!link) return std::nullopt;
-  if (const auto inode = bracketed(*link, "socket:[")) {
-    return describe_socket(tid, number, parse_number<uint64_t>(*inode).value_or(0));
-  }
-  if (const auto inode = bracketed(*link, "pipe:[")) {
-    return Description{"pipe", "inode " + std::string(*inode)};
-  }
-  if (const auto kind = bracketed(*link, "anon_inode:[")) return Description{std::string(*kind)};
-  constexpr std::string_view kAnonymous = "anon_inode:";
-  return Description{link->substr(link->starts_with(kAnonymous) ? kAnonymous.size() : 0)};
-}
+Description Descriptors::describe(Tid tid, const OpenDescriptor& descriptor) {
+  const uint64_t inode = descriptor.socket_inode;
+  if (inode == 0) return descriptor.description;
 
-Description Descriptors::describe_socket(Tid tid, int number, uint64_t inode) {
-  const std::string protocol = socket_protocol(tid, number);
-  if (protocol != "tcp" && protocol != "udp" && protocol != "unix") return {protocol};
-
-  Listing& listing = listings_[{read_link(proc_path(tid, "ns/net")).value_or(""), protocol}];
-  if (!listing.sockets.contains(inode)) {
+  const std::string& protocol = descriptor.description.on;
+  Table& table = tables_[{descriptor.network, protocol}];
+  if (!table.sockets.contains(inode)) {
     const Time start = Clock::now();
-    if (listing.round == round_ || start < listing.read_at + kRestPerListing * listing.took) {
+    if (table.round == round_ || start < table.read_at + kRestPerListing * table.took) {
       return {.on = protocol, .unsettled = true};
     }
-    listing.sockets = list_sockets(tid, protocol);
-    listing.round = round_;
-    listing.read_at = Clock::now();
-    listing.took = listing.read_at - start;
+    // The thread may have gone since, but its namespace is most often ours.
+    const bool ours = descriptor.network == read_link("/proc/self/ns/net");
+    table.sockets = list_sockets(ours ? getpid() : tid, protocol);
+    table.round = round_;
+    table.read_at = Clock::now();
+    table.took = table.read_at - start;
   }
   // One that is not listed even now was made in another namespace, or has no address yet.
-  return listing.sockets.try_emplace(inode, Description{protocol}).first->second;
+  return table.sockets.try_emplace(inode, Description{protocol}).first->second;
 }
 
 }  // namespace stacksnap

@@ -1,9 +1,7 @@
-// What a target's descriptors lead to. None of them is ever opened or duplicated: a second
-// reference to a pipe or a socket changes what closing it does.
+// What a target's descriptors lead to.
 #pragma once
 
 #include <map>
-#include <optional>
 #include <string>
 
 #include "core/ids.h"
@@ -11,28 +9,37 @@
 
 namespace stacksnap {
 
+// What one look at a descriptor shows.
+struct OpenDescriptor {
+  int number = 0;
+  Description description;
+  // Of a socket whose address a table has.
+  uint64_t socket_inode = 0;
+  std::string network;  // its namespace
+};
+
+OpenDescriptor look_at_descriptor(Tid tid, int number);
+
 // "tcp", "udp", "unix", "netlink"...
 std::string socket_protocol(Tid tid, int number);
 
+// Finds the addresses of sockets, which takes the longer the more there are.
 class Descriptors {
  public:
   void begin_round();
 
-  // None if it has been closed.
-  std::optional<Description> describe(Tid tid, int number);
+  Description describe(Tid tid, const OpenDescriptor& descriptor);
 
  private:
-  struct Listing {
+  struct Table {
     SocketTable sockets;
     uint64_t round = 0;
     Time read_at;
     Duration took{};
   };
 
-  Description describe_socket(Tid tid, int number, uint64_t inode);
-
   uint64_t round_ = 1;
-  std::map<std::pair<std::string, std::string>, Listing> listings_;  // by namespace and protocol
+  std::map<std::pair<std::string, std::string>, Table> tables_;  // by namespace and protocol
 };
 
 }  // namespace stacksnap

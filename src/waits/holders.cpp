@@ -9,8 +9,6 @@
 #include "core/text.h"
 #include "os/inspect.h"
 #include "os/procfs.h"
-#include "waits/descriptors.h"
-#include "waits/pthread_locks.h"
 
 namespace stacksnap {
 namespace {
@@ -24,27 +22,10 @@ bool is_c_library(const Mapping& mapping) {
 }
 
 // Other locks can hold any bytes beside their futex word, but they are not the C library's code.
-bool made_by_c_library(const SleepingCall& call) {
-  const Mapping* code = call.space.find(call.pc - 1);
+bool made_by_c_library(const SleepingCall& call, const AddressSpace& space) {
+  const Mapping* code = space.find(call.pc - 1);
   if (code == nullptr || call.site.wrapper) return false;
-  const std::vector<Mapping>& all = call.space.mappings;
-  return is_c_library(*code) || std::none_of(all.begin(), all.end(), is_c_library);  // or static
-}
-
-std::optional<PthreadLock> read_pthread_lock(const SleepingCall& call) {
-  if (!may_be_pthread_lock(call.call)) return std::nullopt;
-  FutexWords words;
-  words.fill(~0U);
-  const std::span bytes(reinterpret_cast<uint8_t*>(words.data()), sizeof words);
-  constexpr size_t kBefore = kFutexWordAt * sizeof(uint32_t);
-  const Address futex = call.call.args[0];
-  // The word may be the first of its mapping, or nearly so.
-  for (size_t skip = 0; call.memory.read(futex - kBefore + skip, bytes.subspan(skip)) == 0;) {
-    skip += sizeof(uint32_t);
-    if (skip > kBefore) return std::nullopt;
-  }
-  const auto lock = recognise_pthread_lock(call.call, words);
-  return lock && (lock->by_kernel || made_by_c_library(call)) ? lock : std::nullopt;
+  return is_c_library(*code) || std::ranges::none_of(space.mappings, is_c_library);  // or static
 }
 
 void set_holder(Wait& wait, const KnownThread& holder) {
@@ -95,41 +76,43 @@ void Holders::begin_round() {
   file_locks_.begin_round();
 }
 
-void Holders::describe(const SleepingCall& call, Wait& wait) {
-  if (call.name == "futex") describe_futex(call, wait);
-  if (call.name == "flock" || call.name == "fcntl") describe_file_lock(call, wait);
-  if (call.name == "wait4" || call.name == "waitid") describe_child(call, wait);
-  if (wanted_ && wait.held != Held::Nothing) wait.unsettled = true;
+void Holders::describe(const WaitClues& clues, const AddressSpace& space, Wait& wait) {
+  const SleepingCall& call = clues.call;
+  if (clues.lock && (clues.lock->by_kernel || made_by_c_library(call, space))) {
+    describe_lock(call, *clues.lock, wait);
+  }
+  if (!wanted_ || !wait.held_by_process()) return;
+  Wait found = wait;
+  if (wait.held == Held::FileLock) describe_file_lock(call, found);
+  if (wait.held == Held::Child) describe_child(call, found);
+  // The search comes after the sample, so it holds only if the thread has slept on.
+  if (still_in(call)) wait = std::move(found);
 }
 
-void Holders::describe_futex(const SleepingCall& call, Wait& wait) {
-  auto lock = read_pthread_lock(call);
-  // A busy lock is often between two owners, but not for long.
-  if (!lock || lock->held == Held::MaybeMutex) lock = read_pthread_lock(call);
-  if (!lock) return;
-  wait.held = lock->held;
-  wait.lock = lock->address;
+void Holders::describe_lock(const SleepingCall& call, const PthreadLock& lock, Wait& wait) {
+  wait.held = lock.held;
+  wait.lock = lock.address;
   wait.timed = call.call.args[3] != 0;
-  if (lock->held == Held::MaybeMutex) return;
-  wait.on = lock->held == Held::Mutex ? "mutex" : lock->held == Held::Rwlock ? "rwlock" : "thread";
-  if (lock->readers) wait.holder_is = HolderIs::Readers;
-  if (!wanted_ || lock->owner == 0) return;
+  if (lock.held == Held::MaybeMutex) return;
+  wait.on = lock.held == Held::Mutex ? "mutex" : lock.held == Held::Rwlock ? "rwlock" : "thread";
+  if (lock.readers) wait.holder_is = HolderIs::Readers;
+  if (!wanted_ || lock.owner == 0) return;
 
-  auto owner = ids_.find(call.pid, lock->owner);
+  auto owner = ids_.find(call.pid, lock.owner);
   // The kernel hands such a lock over inside the call, so this thread is on its way out with it.
-  if (lock->by_kernel && owner && owner->tid == call.tid) return;
-  if (owner && !owner->exited && (owner->pid == call.pid || lock->shared)) {
+  if (lock.by_kernel && owner && owner->tid == call.tid) return;
+  if (owner && !owner->exited && (owner->pid == call.pid || lock.shared)) {
     set_holder(wait, *owner);
     return;
   }
   // An owner that let go and then exited, or that is newer than our list of threads, is no orphan.
   ids_.begin_round();
-  owner = ids_.find(call.pid, lock->owner);
+  owner = ids_.find(call.pid, lock.owner);
   if (read_pthread_lock(call) != lock) return;
-  const bool outsider = owner && owner->pid != call.pid && !lock->shared;
+  const bool outsider = owner && owner->pid != call.pid && !lock.shared;
   if (outsider && !is_older(*owner, call.pid)) owner.reset();  // the id has been used again
   if (owner) set_holder(wait, *owner);
-  if (!owner && !ids_.contained(call.pid)) wait.holder = lock->owner;
+  if (!owner && !ids_.contained(call.pid)) wait.holder = lock.owner;
   if (!owner || owner->exited) {
     wait.holder_is = HolderIs::Exited;
   } else if (outsider) {
@@ -143,14 +126,11 @@ void Holders::describe_file_lock(const SleepingCall& call, Wait& wait) {
   if (call.name == "flock") {
     request.range.l_type = (command & LOCK_EX) != 0 ? F_WRLCK : F_RDLCK;
   } else {
-    if (command != F_SETLKW && command != F_OFD_SETLKW) return;
-    const auto range = call.memory.read<struct flock>(call.call.args[2]);
+    const auto range = call.memory->read<struct flock>(call.call.args[2]);
     if (!range) return;
     request.kind = command == F_SETLKW ? FileLock::Kind::Posix : FileLock::Kind::OpenFile;
     request.range = *range;
   }
-  wait.held = Held::FileLock;
-  if (!wanted_) return;
   // These calls take no timeout, so programs have a signal end them.
   wait.timed =
       catches(call.tid, SIGALRM) || !read_file(proc_path(call.pid, "timers")).value_or("").empty();
@@ -158,10 +138,6 @@ void Holders::describe_file_lock(const SleepingCall& call, Wait& wait) {
 }
 
 void Holders::describe_child(const SleepingCall& call, Wait& wait) {
-  wait.held = Held::Child;
-  wait.on = "child";
-  if (!wanted_) return;
-
   std::optional<KnownThread> child;
   const bool by_type = call.name == "waitid";
   const int id = call.int_arg(by_type ? 1 : 0);

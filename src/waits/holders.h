@@ -1,7 +1,7 @@
 // The waits that somebody is to blame for: locks, joins and children.
 #pragma once
 
-#include "waits/calls.h"
+#include "waits/clues.h"
 #include "waits/file_locks.h"
 #include "waits/thread_ids.h"
 
@@ -15,12 +15,12 @@ class Holders {
   void begin_round();
 
   // Does nothing for a call that waits for none of these.
-  void describe(const SleepingCall& call, Wait& wait);
+  void describe(const WaitClues& clues, const AddressSpace& space, Wait& wait);
 
   std::vector<Pid> lock_sharers(Tid waiter) const { return file_locks_.sharers(waiter); }
 
  private:
-  void describe_futex(const SleepingCall& call, Wait& wait);
+  void describe_lock(const SleepingCall& call, const PthreadLock& lock, Wait& wait);
   void describe_file_lock(const SleepingCall& call, Wait& wait);
   void describe_child(const SleepingCall& call, Wait& wait);
 

@@ -1,52 +1,32 @@
-// Finds out what sleepers wait for and who holds it, without stopping them.
+// Works out from its clues what a sleeper waits for and who holds it.
 #pragma once
 
-#include <memory>
-#include <span>
-#include <string>
-#include <vector>
-
-#include "core/snapshot.h"
-#include "waits/kernel_frames.h"
+#include "waits/clues.h"
+#include "waits/holders.h"
 
 namespace stacksnap {
 
-// A thread that was just seen not to be running.
-struct Sleeper {
-  Pid pid = 0;
-  Tid tid = 0;
-  State state = State::Sleeping;
-  std::optional<Call> call;            // as /proc shows it, so it may be restart_syscall
-  const Snapshot* snapshot = nullptr;  // only its pc and its address space are used
-};
-
-struct Waiter {
-  Sleeper sleeper;
-  Wait* wait = nullptr;
-};
-
-// Belongs to the tracer, so it is quick, and opens nothing that can hang.
+// It reads the kernel's tables, which can take long, so it is not for the tracer.
 class WaitReader {
  public:
   // Only a `thorough` one finds holders and looks into event loops. That is the dear part, and
   // --why has no use for it.
-  explicit WaitReader(bool thorough = true);
-  ~WaitReader();
+  explicit WaitReader(bool thorough) : thorough_(thorough), holders_(thorough) {}
 
   // Forgets the tables that were read for the last round.
   void begin_round();
 
-  std::optional<Wait> read(const Sleeper& sleeper);
+  Wait read(const WaitClues& clues, const AddressSpace& space);
 
-  // Given this round's waits that have a holder, sets `deadlock` in those that form a cycle and
-  // still do at a second look. A new cycle is watched for 20 ms; without one, this takes no time.
-  void mark_deadlocks(std::span<const Waiter> waiters);
+  Holders& holders() { return holders_; }
 
  private:
-  bool stays_deadlocked(std::span<const Waiter* const> members, Time watch_until);
+  void describe_few(const WaitClues& clues, Wait& wait);
+  void describe_event_loop(const WaitClues& clues, Wait& wait);
 
-  struct Tables;
-  std::unique_ptr<Tables> tables_;
+  bool thorough_;
+  Descriptors descriptors_;
+  Holders holders_;
 };
 
 }  // namespace stacksnap

@@ -1,5 +1,5 @@
 // The rules of a thread's life, played against a model of the kernel in random orders.
-#include "trace/life.h"
+#include "stops/life.h"
 
 #include <doctest/doctest.h>
 

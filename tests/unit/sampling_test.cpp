@@ -7,8 +7,8 @@
 #include "core/text.h"
 #include "os/procfs.h"
 #include "profile/histogram.h"
-#include "trace/schedule.h"
-#include "trace/thread.h"
+#include "sampler/schedule.h"
+#include "stops/skid.h"
 
 using namespace stacksnap;
 using namespace std::chrono_literals;
@@ -60,11 +60,9 @@ TEST_CASE("few samples skid, however often remote stops land on a call") {
 
 TEST_CASE("many short turns on a CPU show frequent calls, with no stop") {
   const auto prone_after = [](uint64_t turns, uint64_t ran_ns) {
-    Thread thread;
-    const Time start = Clock::now();
-    thread.note_progress({.ran_ns = 1000, .turns = 1}, start);
-    thread.note_progress({.ran_ns = 1000 + ran_ns, .turns = 1 + turns}, start + 100ms);
-    return thread.skid.prone();
+    Skid skid;
+    skid.note_progress({.ran_ns = 1000, .turns = 1}, {.ran_ns = 1000 + ran_ns, .turns = 1 + turns});
+    return skid.prone();
   };
   CHECK(prone_after(2000, 50'000'000));
   CHECK_FALSE(prone_after(25, 99'000'000));  // it shares a CPU, by time slices

@@ -49,6 +49,19 @@ void restart_call(RawRegisters& raw, const Call& call, Restart /*how*/) {
   raw.regs[0] = call.args[0];
 }
 
+RawRegisters with_call(RawRegisters raw, const Call& call) {
+  raw.pc -= sizeof kSvc;
+  std::ranges::copy(call.args, raw.regs);
+  return raw;
+}
+
+RawRegisters with_result(RawRegisters raw, int64_t result) {
+  raw.regs[0] = result;
+  return raw;
+}
+
+int64_t result_in(const RawRegisters& raw) { return static_cast<int64_t>(raw.regs[0]); }
+
 }  // namespace stacksnap::arch
 
 #endif

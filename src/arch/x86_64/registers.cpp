@@ -44,6 +44,25 @@ void restart_call(RawRegisters& raw, const Call& /*call*/, Restart how) {
   raw.rax = how == Restart::Always ? kRestartNoIntr : kRestartNoHand;
 }
 
+RawRegisters with_call(RawRegisters raw, const Call& call) {
+  constexpr uint64_t kSyscallSize = 2;
+  raw.rip -= kSyscallSize;
+  raw.rax = call.number;
+  raw.orig_rax = -1;
+  size_t i = 0;
+  for (auto* argument : {&raw.rdi, &raw.rsi, &raw.rdx, &raw.r10, &raw.r8, &raw.r9}) {
+    *argument = call.args[i++];
+  }
+  return raw;
+}
+
+RawRegisters with_result(RawRegisters raw, int64_t result) {
+  raw.rax = result;
+  return raw;
+}
+
+int64_t result_in(const RawRegisters& raw) { return static_cast<int64_t>(raw.rax); }
+
 }  // namespace stacksnap::arch
 
 #endif

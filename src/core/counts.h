@@ -1,0 +1,48 @@
+// The tracer's own counts.
+#pragma once
+
+#include <string_view>
+
+#include "core/ids.h"
+
+namespace stacksnap {
+
+// The longest time that a thread stood still until we let it go on.
+struct LongestWait {
+  enum class Cause {
+    Busy,     // with other threads
+    Copy,     // of its own deep stack
+    NoCpu,    // we were waiting for one
+    Stopped,  // we were, by a signal or a freezer
+    StopAll,
+  };
+
+  Duration time{};
+  Tid tid = 0;
+  std::string_view at;  // "a signal"
+  Cause cause = Cause::Busy;
+};
+
+struct TraceCounts {
+  uint64_t rounds = 0;
+  uint64_t missed_late = 0;
+  uint64_t missed_backlog = 0;
+  uint64_t missed_suspended = 0;
+  uint64_t lost_exited = 0;
+  uint64_t lost_never_stopped = 0;
+  uint64_t processes = 0;
+  uint64_t threads = 0;
+  uint64_t chosen = 0;     // threads that --thread has matched
+  uint64_t skidded = 0;    // stops that should have been made from the thread's CPU, and were not
+  uint64_t forbidden = 0;  // of those, because we may not run there
+  uint64_t calls_restarted = 0;
+  uint64_t calls_finished = 0;
+  uint64_t calls_unrepaired = 0;
+  bool left_children = false;  // a target had some, and --tree was not given
+  Duration elapsed{};
+  LongestWait longest_wait;
+
+  uint64_t missed() const { return missed_late + missed_backlog + missed_suspended; }
+};
+
+}  // namespace stacksnap

@@ -1,0 +1,38 @@
+#include "sampler/activity.h"
+
+#include <algorithm>
+
+namespace stacksnap {
+
+void Activity::note_progress(const Progress& now, Time time) {
+  if (looked_at_ != Time() && now.ran_ns != 0) {
+    const auto ran = static_cast<double>(now.ran_ns - progress_.ran_ns);
+    const auto queued = static_cast<double>(now.queued_ns - progress_.queued_ns);
+    const auto passed = static_cast<double>((time - looked_at_).count()) + 1;
+    constexpr double kMemoryNs = 200e6;
+    busy_ += ((ran + queued) / passed - busy_) * std::min(passed / kMemoryNs, 1.0);
+    // The kernel adds these up only at a tick or a switch, so no change says nothing.
+    if (ran + queued > 0) queueing_ns_ = queueing_ns_ / 2 + queued - ran;
+  }
+  if (looked_at_ != Time() && now != progress_) ran_at_ = time;
+  progress_ = now;
+  looked_at_ = time;
+}
+
+Way choose_way(const Activity& activity, const Evidence& now) {
+  if (now.stop_awaited || now.progress == activity.preempted_by_us()) return Way::Defer;
+  const Look& last = activity.last_look();
+  if (!now.running) {
+    // One that has been woken has the same stack, but that may not have been wanted of a sleeper.
+    const bool same_state = now.state.value_or(last.state) == last.state ||
+                            (now.state == State::Running && last.has_snapshot);
+    const bool holds = now.progress == last.holds_while && same_state && !now.owed_rounds;
+    return holds ? Way::Reuse : Way::Peek;
+  }
+  if (now.replay != 0) {
+    return last.has_snapshot && last.replay == now.replay ? Way::Reuse : Way::Unseen;
+  }
+  return now.may_stop ? Way::Stop : Way::Unseen;
+}
+
+}  // namespace stacksnap

@@ -1,0 +1,133 @@
+#include "sampler/capturer.h"
+
+#include "waits/clues.h"
+#include "waits/kernel_frames.h"
+
+namespace stacksnap {
+namespace {
+
+using Outcome = StackCopier::Outcome;
+
+constexpr Duration kLongestUnchecked = std::chrono::milliseconds(100);
+constexpr Duration kCoolingTime = std::chrono::milliseconds(1);
+
+// Enough for the innermost frames, however full the queue is.
+constexpr size_t kLeastBudget = 256;
+
+}  // namespace
+
+Outcome Capturer::copy(const Subject& subject) {
+  Thread& thread = subject.thread;
+  Process& process = thread.process;
+  const auto attempt = [&] {
+    const size_t budget = std::max(subject.budget, kLeastBudget);
+    return copier_.copy({thread, extent(thread), tracees_.watched(thread), budget},
+                        subject.registers);
+  };
+  const Outcome outcome = attempt();
+  if (outcome != Outcome::Unreadable || process.loaded->memory().current()) return outcome;
+
+  // It ran exec while we were not attached.
+  process.loaded = std::make_unique<Program>(process.pid, thread.tid());
+  process.needs_listing = true;
+  extent(thread) = {};
+  return attempt();
+}
+
+void Capturer::warm_up(Thread& thread) {
+  ThreadStack& stack = stacks_[thread];
+  if (stack.sp == 0 || thread.process.attachment == Attachment::Never) return;
+  if (Clock::now() - activities_[thread].looked_at() < kCoolingTime) return;
+  if (stack.extent.expected() > kSmallCopy) return;
+  // It fails, since the thread is not stopped, but it goes most of the way.
+  ptrace::registers(thread.tid());
+  Registers registers;
+  registers.set(arch::kSp, stack.sp);
+  copier_.copy({thread, stack.extent, tracees_.watched(thread), kSmallCopy}, registers);
+}
+
+void Capturer::identify(Thread& thread, Snapshot& snapshot, bool read, bool held) {
+  Process& process = thread.process;
+  const Program& program = process.program(thread.tid());
+  Names& names = names_[process];
+  const bool is_new = std::exchange(names.program, program.serial()) != program.serial();
+  if (is_new || (read && names.read_in != round_)) {
+    names.read_in = round_;
+    std::string name(process.comm_file.read(process.pid, process.pid).value_or(names.process));
+    if (name.ends_with('\n')) name.pop_back();
+    const bool with_command = plan_.commands && !program.memory_is_locked();
+    std::string command = with_command ? read_command(thread.tid()) : "";
+    // If it has run on into an exec, these are not the names that go with the copy.
+    if ((name != names.process || command != names.command) &&
+        (held || names.process.empty() || program.memory().current())) {
+      names.process = std::move(name);
+      names.command = std::move(command);
+      for (const auto& each : process.threads) activities_.expire(*each);
+    }
+  }
+  snapshot.identity = {process.pid,   thread.tid(),  thread.serial,
+                       names.process, names.command, thread.name()};
+}
+
+std::unique_ptr<Capture> Capturer::describe(const Subject& subject, bool seen, bool same_place,
+                                            bool held) {
+  Thread& thread = subject.thread;
+  if (!seen) return unseen(thread, Sight::Unreadable);
+  Program& program = thread.process.program(thread.tid());
+  // A thread that is back where it was says nothing new of its process, so that is looked at
+  // seldom.
+  Time& checked_at = names_[thread.process].checked_at;
+  same_place = same_place && Clock::now() - checked_at < kLongestUnchecked;
+  if (!same_place) checked_at = Clock::now();
+
+  auto capture = std::make_unique<Capture>();
+  Snapshot& snapshot = capture->snapshot;
+  snapshot.sight = subject.sight;
+  snapshot.registers = subject.registers;
+  copier_.fill(snapshot);
+  program.code().find_space(thread.tid(), *capture, {round_, held, same_place});
+  if (!snapshot.space && !capture->late_space) snapshot.sight = Sight::Unreadable;
+  identify(thread, snapshot, !same_place || plan_.commands, held);
+  if (subject.state == State::Running || snapshot.sight == Sight::Unreadable) return capture;
+
+  if (plan_.kernel) snapshot.kernel_frames = read_kernel_frames(thread.process.pid, thread.tid());
+  if (!plan_.waits) return capture;
+  if (auto clues = gather_clues({thread.process.pid, thread.tid(), subject.state, subject.asleep_in,
+                                 subject.registers.pc, program.shared_memory()})) {
+    // A lock changes hands while its waiter sleeps on.
+    if (plan_.deadlocks && clues->may_have_holder()) capture->reusable = false;
+    capture->clues = std::make_shared<const WaitClues>(std::move(*clues));
+  }
+  return capture;
+}
+
+std::unique_ptr<Capture> Capturer::capture(const Subject& subject,
+                                           const std::function<bool()>& release) {
+  const Outcome outcome = copy(subject);
+  if (outcome == Outcome::OverBudget && subject.may_postpone) {
+    release();
+    return nullptr;
+  }
+  ThreadStack& stack = stacks_[subject.thread];
+  const Address sp = subject.registers.get(arch::kSp).value_or(0);
+  const bool same_place = sp == stack.sp && subject.registers.pc == stack.pc;
+  std::tie(stack.sp, stack.pc) = std::pair(sp, subject.registers.pc);
+
+  // The copy is all that a thread has to stand still for, unless the rest could change too.
+  const bool has_wait = subject.state != State::Running && (plan_.waits || plan_.kernel);
+  const bool hold = !subject.restless && (subject.fleeting || has_wait ||
+                                          subject.thread.process.loaded->code().changes_quickly());
+  if (!hold && !release()) return nullptr;
+  auto capture = describe(subject, outcome != Outcome::Unreadable, same_place, hold);
+  if (outcome == Outcome::OverBudget) capture->reusable = false;
+  return !hold || release() ? std::move(capture) : nullptr;
+}
+
+std::unique_ptr<Capture> Capturer::unseen(Thread& thread, Sight why) {
+  auto capture = std::make_unique<Capture>();
+  capture->snapshot.sight = thread.in_kernel() ? Sight::InKernel : why;
+  identify(thread, capture->snapshot, true, true);
+  return capture;
+}
+
+}  // namespace stacksnap

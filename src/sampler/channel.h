@@ -1,0 +1,77 @@
+// The queues from the tracer to the worker, and the hints that flow back.
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "core/counts.h"
+#include "core/sighting.h"
+
+namespace stacksnap {
+
+struct Batch {
+  std::vector<Sighting> sightings;
+  TraceCounts counts;
+  bool wakes_worker = false;
+};
+
+struct Delivery {
+  std::vector<Batch> batches;
+  std::vector<std::string> warnings;  // for the user, as raw text
+  bool urgent = false;
+  bool last = false;
+};
+
+// No call but take() ever waits for more than the other side's swap of two vectors.
+class Queue {
+ public:
+  // Unless it is `urgent`, the taker is left asleep: it does better with many rounds at a time.
+  void put(Batch batch, bool urgent);
+  void warn(std::string text);
+  void close();
+  Delivery take(Time deadline);
+
+  // For how long something urgent has lain here.
+  Duration lag() const;
+
+ private:
+  mutable std::mutex mutex_;
+  std::condition_variable wake_;
+  Delivery queued_;
+  Time urgent_since_;
+};
+
+// Sightings go to the worker, by way of the wait stage if there is one.
+class Channel {
+ public:
+  explicit Channel(bool has_wait_stage) : has_wait_stage_(has_wait_stage) {}
+
+  Queue& entrance() { return has_wait_stage_ ? to_wait_stage_ : to_worker_; }
+  Queue& to_worker() { return to_worker_; }
+
+  // A sighting counts as queued from when the tracer makes it until the worker has done with it.
+  void charge(const Sighting& sighting);
+  void discharge(Sighting& sighting);
+  // The bytes that are left for copies of stacks.
+  size_t room() const;
+  // Whether no new round should begin.
+  bool behind() const;
+
+  void hint(const Hint& hint);
+  std::vector<Hint> take_hints();
+
+ private:
+  bool has_wait_stage_;
+  Queue to_wait_stage_;
+  Queue to_worker_;
+  std::atomic<size_t> bytes_ = 0;
+  std::mutex hints_mutex_;
+  std::vector<Hint> hints_;
+};
+
+size_t bytes_in(const Sighting& sighting);
+
+}  // namespace stacksnap

@@ -1,0 +1,131 @@
+#include "sampler/dispatcher.h"
+
+#include <algorithm>
+
+namespace stacksnap {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A thread on a CPU stops well within this.
+constexpr Duration kQuickStop = 60us;
+
+}  // namespace
+
+void Dispatcher::serve() {
+  // A target that makes events as fast as we serve them must not keep the rounds waiting.
+  constexpr int kMostAtOnce = 64;
+  for (int served = 0; served < kMostAtOnce; ++served) {
+    const auto event = stops.events().next(Time());
+    if (!event) return;
+    dispatch(*event);
+  }
+}
+
+void Dispatcher::wait(Time deadline) {
+  const auto event = stops.events().next(deadline);
+  if (!event) return;
+  dispatch(*event);
+  serve();
+}
+
+void Dispatcher::poll_for(Thread& thread, Time asked_at) {
+  do {
+    if (const auto event = stops.events().of(thread.tid())) return dispatch(*event);
+  } while (Clock::now() - asked_at < kQuickStop);
+}
+
+void Dispatcher::wait_for(std::span<Thread* const> threads, Time deadline) {
+  for (Thread* thread : threads) {
+    while (!thread->ended() && tracees.life(*thread).awaited()) {
+      const auto event = stops.events().next(deadline);
+      if (event) dispatch(*event);
+      if (Clock::now() >= deadline) return serve();
+    }
+  }
+}
+
+void Dispatcher::dispatch(const Event& event) {
+  if (const auto stop = stops.accept(event)) {
+    activities.expire(stop->thread);
+    stop->reaction.counted.empty() ? stops.resume(*stop) : sample(*stop);
+  }
+  activities.admit_arrivals();
+}
+
+Dispatcher::Resumption Dispatcher::resume_sampled(const Stop& stop) {
+  Thread& thread = stop.thread;
+  const Activity& activity = activities[thread];
+  const Time asked_at = stop.request ? stop.request->made_at : stop.noticed;
+  Resumption done{.slow = !stop.request || stop.noticed - asked_at > 4 * kQuickStop};
+  // A thread that waits for a CPU may still be waiting in the next round. It is then not stopped
+  // again, which also ensures that it gets to run between two stops.
+  if (done.slow || activity.crowded()) done.progress = thread.read_progress();
+  const bool copied_much = capturer.extent(thread).expected() > kSmallCopy;
+  stops.resume(stop, copied_much ? LongestWait::Cause::Copy : LongestWait::Cause::Busy);
+
+  // Until a slow stop began, the thread was running or waiting for a CPU, as it would have anyway.
+  Duration excused{};
+  if (done.slow && done.progress) {
+    excused = Duration(done.progress->queued_ns - activity.progress().queued_ns +
+                       done.progress->ran_ns - activity.progress().ran_ns);
+  }
+  done.pause = Clock::now() - std::min(asked_at + excused, stop.noticed);
+  if (stop.request && stop.request->local && step_aside_ && !stops.holding()) {
+    if (thread.read_stat() && thread.cpu() == sched_getcpu()) pin_.move_away();
+  }
+  return done;
+}
+
+void Dispatcher::learn_skid(const Stop& stop, const StopRequest& request, bool slow) {
+  const Activity& activity = activities[stop.thread];
+  Skid& learned = skid(stop.thread);
+  if (request.local) {
+    // A remote stop would not shorten the pause of one that queues anyway, so few are tried.
+    if (!activity.crowded() || activity.progress().turns % 8 == 0) learned.stopped_locally();
+  } else if (stop.call || !slow) {  // one that was not on its CPU shows nothing of skid
+    counts.skidded += learned.prone() ? 1 : 0;
+    learned.stopped_remotely(stop.call.has_value());
+  }
+}
+
+void Dispatcher::sample(const Stop& stop) {
+  Thread& thread = stop.thread;
+  const StopRequest request = stop.request.value_or(StopRequest());
+  const bool is_trap = stop.event.kind == Event::Kind::Trap;
+  const bool was_asleep = request.woke_meanwhile && stop.call;
+  const State state = was_asleep ? State::Sleeping : activities[thread].state();
+  // A large copy would keep the others that we have asked to stop waiting. It comes later, by
+  // itself.
+  const bool has_turn = request.large || tracees.pending_stops() == 0 || !thread.alive();
+  const Capturer::Subject subject{
+      .thread = thread,
+      .sight = Sight::Stopped,
+      .registers = stop.registers,
+      .state = state,
+      .asleep_in = was_asleep ? stop.call : request.asleep_in,
+      .budget = std::min(recorder.room(), has_turn || plan.stop_all ? kLargestCopy : kSmallCopy),
+      .may_postpone = !request.large && thread.alive() && !plan.stop_all,
+      .fleeting = !is_trap};
+  Resumption done;
+  auto capture = capturer.capture(subject, [&] {
+    done = resume_sampled(stop);
+    return true;
+  });
+  if (stop.request && is_trap && activities[thread].state() == State::Running) {
+    learn_skid(stop, request, done.slow);
+  }
+
+  Life& life = tracees.life(thread);
+  if (!capture) {
+    for (const Round& round : stop.reaction.counted) life.owe(round);
+    return;
+  }
+  Look look{.state = state, .replay = life.replay_number()};
+  if (state == State::Running && done.progress && done.progress->ran_ns != 0) {
+    look.holds_while = done.progress;
+  }
+  recorder.record(thread, look, std::move(capture), stop.reaction.counted, done.pause);
+}
+
+}  // namespace stacksnap

@@ -1,0 +1,67 @@
+// Serves events, and samples each stopped thread that is owed rounds. A followed target waits for
+// this at every signal, fork and exec, so whatever loops on the tracer calls serve_if_due().
+#pragma once
+
+#include "os/scheduler.h"
+#include "sampler/capturer.h"
+#include "sampler/recorder.h"
+#include "stops/skid.h"
+#include "stops/stops.h"
+
+namespace stacksnap {
+
+// The tracer's parts that most others need.
+struct Sampling {
+  const Plan& plan;
+  TraceCounts& counts;
+  Roster& roster;
+  Stops& stops;
+  Tracees& tracees;
+  Activities& activities;
+  Capturer& capturer;
+  Recorder& recorder;
+};
+
+class Dispatcher : Sampling {
+ public:
+  explicit Dispatcher(const Sampling& parts) : Sampling(parts) {}
+
+  // Serves the events that are waiting. It is cheap when there are none.
+  void serve();
+  void serve_if_due(Duration interval = std::chrono::microseconds(50)) {
+    if (Clock::now() - stops.events().looked_at() > interval) serve();
+  }
+
+  // Sleeps, serving events. Returns at `deadline`, or after serving some.
+  void wait(Time deadline);
+
+  // Spins for a moment, in case the thread stops at once: that is sooner than we would wake.
+  void poll_for(Thread& thread, Time asked_at);
+
+  // Sleeps until each of `threads` has stopped, but not past `deadline`.
+  void wait_for(std::span<Thread* const> threads, Time deadline);
+
+  Skid& skid(const Thread& thread) { return skids_[thread]; }
+
+  // Whether we leave a thread's CPU as we resume it. Unless the scheduler moves the thread,
+  // which it often does not even if a CPU is idle, it would wait for the rest of our work.
+  void step_aside(bool wanted) { step_aside_ = wanted; }
+  CpuPin& pin() { return pin_; }
+
+ private:
+  void dispatch(const Event& event);
+  void sample(const Stop& stop);
+  struct Resumption {
+    Duration pause{};
+    std::optional<Progress> progress;
+    bool slow = false;
+  };
+  Resumption resume_sampled(const Stop& stop);
+  void learn_skid(const Stop& stop, const StopRequest& request, bool slow);
+
+  PerThreadUntilExec<Skid> skids_;
+  CpuPin pin_;
+  bool step_aside_ = false;
+};
+
+}  // namespace stacksnap

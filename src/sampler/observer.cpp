@@ -1,0 +1,233 @@
+#include "sampler/observer.h"
+
+namespace stacksnap {
+
+// Keeps its name up to date. Returns whether it is to be counted.
+bool Observer::admit(Thread& thread, const std::optional<Stat>& stat) {
+  if (!plan.names) return true;
+  if (!tracees.attached(thread) && (!stat || stat->dead())) {
+    tracees.vanished(thread);
+    return false;
+  }
+  if (stat && thread.take_name(stat->name, plan.threads)) {
+    counts.chosen += thread.newly_selected() ? 1 : 0;
+    activities.totals(thread.process).unsampled_ns.reset();
+    activities.expire(thread);
+  }
+  return thread.selected();
+}
+
+// None if the thread has gone.
+std::optional<Evidence> Observer::gather(Thread& thread, const std::optional<Stat>& stat) {
+  const Life& life = tracees.life(thread);
+  Evidence evidence{life.awaited(), life.owed() > 0, life.replay_number()};
+  if (plan.states && stat) evidence.state = stat->state();
+  if (evidence.stop_awaited) return evidence;
+  const auto progress = thread.read_progress();
+  if (!progress) return std::nullopt;
+  evidence.progress = *progress;
+  return evidence;
+}
+
+void Observer::defer(Thread& thread, Round round) {
+  Life& life = tracees.life(thread);
+  life.owe(round);
+  // One that queues for a CPU will show the same stack whenever we look, but not the same state.
+  constexpr size_t kRoundsUnwatched = 8;
+  const bool may_wait = activities[thread].queues() && !plan.states;
+  if (life.awaited() && (!may_wait || life.owed() % kRoundsUnwatched == 0)) settle_owed(thread);
+}
+
+void Observer::settle_owed(Thread& thread) {
+  Activity& activity = activities[thread];
+  std::optional<Progress>& runnable_with = memos_[thread].runnable_with;
+  // A thread in a stop that we have yet to serve is not asleep. Only one in D state can be.
+  const auto progress = thread.read_progress();
+  // To fall asleep it would have had to run.
+  if (progress && progress == runnable_with) return;
+  const auto stat = progress ? thread.read_stat() : std::nullopt;
+  if (!progress || !stat) return tracees.vanished(thread);
+  if (stat->state() == State::Running) runnable_with = progress;
+  if (stat->state() == State::Running || stat->letter == 't' || stat->dead()) {
+    if (activity.state() == State::Uninterruptible || activity.last_look().holds_while) {
+      activity.note_woken();
+    }
+    return;
+  }
+
+  Life& life = tracees.life(thread);
+  const std::vector<Round> owed = life.settle();
+  if (progress == activity.last_look().holds_while) {
+    for (const Round& round : owed) recorder.reuse(thread, round);
+  } else if (peek(thread, *progress, owed) != Peek::Done) {
+    for (const Round& round : owed) life.owe(round);
+    if (thread.ended()) counts.lost_exited += life.settle().size();
+  }
+}
+
+void Observer::reuse(Thread& thread, Round round, const Evidence& evidence) {
+  if (evidence.running || evidence.state == State::Running) {
+    activities[thread].note_woken();
+    activities.activate(thread);
+  }
+  recorder.reuse(thread, round);
+}
+
+bool Observer::reuse_if_idle(Thread& thread, Round round) {
+  const auto evidence = gather(thread, plan.states ? thread.read_stat() : std::nullopt);
+  if (!evidence || choose_way(activities[thread], *evidence) != Way::Reuse) return false;
+  reuse(thread, round, *evidence);
+  return true;
+}
+
+// The order matters: progress, whereabouts, copy, and progress again. A thread that was not running
+// in between, and whose progress is the same, cannot have touched its stack.
+Observer::Peek Observer::peek(Thread& thread, const Progress& before,
+                              std::span<const Round> rounds) {
+  const auto where = thread.read_whereabouts();
+  if (activities[thread].ran_at() == Time()) thread.close_whereabouts();
+  if (where && where->running) return Peek::Running;
+
+  const bool usable = where && where->sp != 0;
+  const auto stat = plan.states || !usable ? thread.read_stat() : std::nullopt;
+  if (!usable && (!stat || stat->dead() || (where && !thread.in_kernel()))) {
+    // It has exited, or is about to. If we are attached, an event will say so.
+    if (!stat || !tracees.attached(thread)) tracees.vanished(thread);
+    return Peek::Gone;
+  }
+  if (usable && stat && stat->state() == State::Running) return Peek::Moved;
+  // In a stop that only we can end, it is a running thread that waits for us.
+  const Life& life = tracees.life(thread);
+  if (stat && stat->letter == 't' && tracees.attached(thread) && !life.group_stopped()) {
+    return Peek::InOurStop;
+  }
+  const State state = stat ? stat->state() : State::Sleeping;
+  const Program& program = thread.process.program(thread.tid());
+  if (!where || !usable || program.is_32_bit() || program.memory_is_locked()) {
+    recorder.record(thread, {state}, capturer.unseen(thread, Sight::Unreadable), rounds);
+    return Peek::Done;
+  }
+  return peek_asleep(thread, {state, false, before, life.replay_number()}, *where, rounds);
+}
+
+Observer::Peek Observer::peek_asleep(Thread& thread, const Look& look, const Whereabouts& where,
+                                     std::span<const Round> rounds) {
+  stops.repairs().note_asleep(thread, where.call);
+  if (!recorder.wanted(look.state)) {
+    activities[thread].saw(look);
+    return Peek::Done;
+  }
+  // Few sleeps are long enough for more than the copy to fit.
+  bool& woke = memos_[thread].woke_during_peek;
+  const Registers registers = arch::registers_at_peek(where.sp, where.pc, where.call);
+  auto capture =
+      capturer.capture({.thread = thread,
+                        .sight = Sight::Peeked,
+                        .registers = registers,
+                        .state = look.state,
+                        .asleep_in = where.call,
+                        .budget = recorder.room(),
+                        .may_postpone = !turns_.is_ending(),
+                        .restless = woke},
+                       [&] { return !(woke = thread.read_progress() != look.holds_while); });
+  if (!capture) return Peek::Moved;
+  recorder.record(thread, look, std::move(capture), rounds);
+  return Peek::Done;
+}
+
+void Observer::count_unseen(Thread& thread, Round round) {
+  const auto stat = thread.read_stat();
+  if (stat && !stat->dead()) {
+    std::vector<Round> rounds = tracees.life(thread).settle();
+    rounds.push_back(round);
+    recorder.record(thread, {State::Running}, capturer.unseen(thread, Sight::Running), rounds);
+  } else if (!tracees.attached(thread)) {
+    tracees.vanished(thread);
+  }
+}
+
+std::optional<StopRequest> Observer::stop(Thread& thread, StopRequest request) {
+  activities[thread].saw({request.state});
+  if (!recorder.wanted(request.state)) return std::nullopt;
+  request.local = thread.cpu() == sched_getcpu();
+  request.large = turns_.is_large(thread);
+  if (request.large) capturer.make_room(capturer.extent(thread).expected());
+  request.made_at = Clock::now();
+  const int error = tracees.request_stop(thread, request);
+  if (error == 0) {
+    if (request.large) turns_.note_large_stop(thread);
+    return request;
+  }
+  stops.restraint().note_refusal(thread, error);
+  // If we thought that we held it, another thread's exec has put a stranger under its id.
+  thread.process.needs_listing = true;
+  count_unseen(thread, request.round);
+  return std::nullopt;
+}
+
+std::optional<StopRequest> Observer::observe(Thread& thread, Moment moment) {
+  if (!thread.alive() || thread.process.launching) return std::nullopt;
+  Activity& activity = activities[thread];
+  const Round round = moment.round;
+  // The state and name of one that is on its way to a stop can wait until it has had its turn.
+  const bool queues = activity.queues() && thread.selected() && tracees.life(thread).awaited();
+  if (!queues && !moment.stat && (plan.names || plan.states)) moment.stat = thread.read_stat();
+  if (!queues && !admit(thread, moment.stat)) return std::nullopt;
+
+  // A thread that wakes during each of these has no long timeout for a stop to disturb.
+  int peeks_left = 6;
+  for (bool first = true; thread.alive(); first = false) {
+    auto evidence = gather(thread, first ? moment.stat : std::nullopt);
+    if (!evidence) {
+      tracees.vanished(thread);
+      break;
+    }
+    if (first && !evidence->stop_awaited) {
+      dispatcher_.skid(thread).note_progress(activity.progress(), evidence->progress);
+      activity.note_progress(evidence->progress, Clock::now());
+    }
+    Way way = choose_way(activity, *evidence);
+    if (way == Way::Peek) {
+      if (turns_.await_room(thread)) continue;
+      const Peek found =
+          peeks_left-- > 0 ? peek(thread, evidence->progress, {&round, 1}) : Peek::Running;
+      if (found == Peek::Done) {
+        for (const Round& owed : tracees.life(thread).settle()) recorder.reuse(thread, owed);
+      }
+      if (found == Peek::Done || found == Peek::Gone) break;
+      if (found == Peek::InOurStop) dispatcher_.poll_for(thread, Time());
+      if (found != Peek::Running) continue;
+      if (!moment.stat && plan.on_cpu) moment.stat = thread.read_stat();
+      evidence->running = true;
+      evidence->may_stop =
+          evidence->replay == 0 && plan.on_cpu && stops.restraint().may_stop(thread);
+      way = choose_way(activity, *evidence);
+    }
+    if (way == Way::Stop) {
+      if (turns_.is_large(thread) && turns_.await_large_stop()) continue;
+      return stop(thread, {.round = round, .woke_meanwhile = moment.woke_meanwhile});
+    }
+    if (way == Way::Defer) defer(thread, round);
+    if (way == Way::Reuse) reuse(thread, round, *evidence);
+    if (way == Way::Unseen) count_unseen(thread, round);
+    break;
+  }
+  return std::nullopt;
+}
+
+std::optional<StopRequest> Observer::observe_by_stop(Thread& thread, Round round) {
+  if (!thread.alive() || thread.process.launching) return std::nullopt;
+  const auto stat = thread.read_stat();
+  const auto where = thread.read_whereabouts();
+  if (activities[thread].ran_at() == Time()) thread.close_whereabouts();
+  if (where && !where->running) stops.repairs().note_asleep(thread, where->call);
+  // One in D state would not stop, and one that is stopped need not.
+  if (!stat || stat->letter != 'S' || !where || where->running ||
+      !tracees.life(thread).may_interrupt() || !stops.restraint().may_stop(thread)) {
+    return observe(thread, {round, stat});
+  }
+  if (!admit(thread, stat)) return std::nullopt;
+  return stop(thread, {round, State::Sleeping, where->call});
+}
+
+}  // namespace stacksnap

@@ -1,0 +1,53 @@
+// Counts one thread in one round: reads what choose_way() needs, and does what it says.
+#pragma once
+
+#include "sampler/turns.h"
+
+namespace stacksnap {
+
+class Observer : Sampling {
+ public:
+  Observer(const Sampling& parts, Dispatcher& dispatcher, Turns& turns)
+      : Sampling(parts), dispatcher_(dispatcher), turns_(turns) {}
+
+  struct Moment {
+    Round round;
+    std::optional<Stat> stat;     // if it was only just read
+    bool woke_meanwhile = false;  // it was asleep as we took its CPU
+  };
+  // Returns the request, if it asked the thread to stop.
+  std::optional<StopRequest> observe(Thread& thread, Moment moment);
+
+  // The same for --stop-all, which stops sleepers too.
+  std::optional<StopRequest> observe_by_stop(Thread& thread, Round round);
+
+  // Counts an idle thread if it still has not run, and otherwise returns false.
+  bool reuse_if_idle(Thread& thread, Round round);
+
+  // A thread that went to sleep before it could stop is seen there instead.
+  void settle_owed(Thread& thread);
+
+ private:
+  enum class Peek { Done, Moved, Running, InOurStop, Gone };
+
+  struct Memo {
+    bool woke_during_peek = false;
+    std::optional<Progress> runnable_with;  // while a stop is awaited
+  };
+
+  bool admit(Thread& thread, const std::optional<Stat>& stat);
+  std::optional<Evidence> gather(Thread& thread, const std::optional<Stat>& stat);
+  void defer(Thread& thread, Round round);
+  void reuse(Thread& thread, Round round, const Evidence& evidence);
+  Peek peek(Thread& thread, const Progress& before, std::span<const Round> rounds);
+  Peek peek_asleep(Thread& thread, const Look& look, const Whereabouts& where,
+                   std::span<const Round> rounds);
+  std::optional<StopRequest> stop(Thread& thread, StopRequest request);
+  void count_unseen(Thread& thread, Round round);
+
+  Dispatcher& dispatcher_;
+  Turns& turns_;
+  PerThread<Memo> memos_;
+};
+
+}  // namespace stacksnap

@@ -1,0 +1,93 @@
+#include "sampler/recorder.h"
+
+#include "waits/clues.h"
+
+namespace stacksnap {
+namespace {
+
+constexpr size_t kWakeBytes = 512 << 10;
+constexpr size_t kCapturesInBatch = 128;
+
+}  // namespace
+
+void Recorder::add(std::vector<Sighting>& list, Sighting sighting) {
+  channel_.charge(sighting);
+  bytes_since_wake_ += bytes_in(sighting);
+  list.push_back(std::move(sighting));
+}
+
+void Recorder::reuse(const Thread& thread, Round round) {
+  const State state = activities_[thread].state();
+  // It must not overtake its snapshot.
+  const bool behind = !lock_waiters_.empty() && lock_waiters_.back().serial == thread.serial;
+  if (!wanted(state)) return;
+  add(behind ? lock_waiters_ : sightings_, {thread.slot, state, false, thread.serial, round});
+}
+
+void Recorder::record(Thread& thread, Look look, std::unique_ptr<Capture> capture,
+                      std::span<const Round> rounds, Duration pause) {
+  look.has_snapshot = !rounds.empty() && wanted(look.state);
+  if (!look.has_snapshot || !capture->reusable) look.holds_while.reset();
+  activities_[thread].saw(look);
+  if (!look.has_snapshot) return;
+
+  // A short copy needs its hint soon, and a new module may have to be read from the live process.
+  const Snapshot& snapshot = capture->snapshot;
+  const uint64_t space = snapshot.space ? snapshot.space->serial : 0;
+  wakes_worker_ = wakes_worker_ || snapshot.in_heap || space > newest_space_ || capture->late_space;
+  newest_space_ = std::max(newest_space_, space);
+  const WaitClues* clues = capture->clues.get();
+  const bool waits_for_lock = plan_.deadlocks && clues != nullptr && clues->may_have_holder();
+  wakes_wait_stage_ =
+      wakes_wait_stage_ || (clues != nullptr && (plan_.deadlocks || clues->names_socket()));
+
+  size_t copied = 0;
+  for (const StackCopy& copy : snapshot.stacks) copied += copy.bytes.size();
+  const bool provisional =
+      plan_.retake && snapshot.partial && rounds.size() == 1 && copied < kLargestCopy;
+  provisional_ += provisional ? 1 : 0;
+  const bool kept_back = waits_for_lock && in_round_;
+  lock_waiter_bytes_ += kept_back ? copied + sizeof(Capture) : 0;
+  add(kept_back ? lock_waiters_ : sightings_, {thread.slot, look.state, provisional, thread.serial,
+                                               rounds.front(), pause, std::move(capture)});
+  for (const Round& round : rounds.subspan(1)) reuse(thread, round);
+  if (++unsent_captures_ >= kCapturesInBatch || bytes_since_wake_ > kWakeBytes) send();
+}
+
+void Recorder::send() {
+  const bool wakes_worker = std::exchange(wakes_worker_, false) || bytes_since_wake_ > kWakeBytes;
+  if (wakes_worker) bytes_since_wake_ = 0;
+  const size_t count = sightings_.size();
+  channel_.entrance().put({std::exchange(sightings_, {}), counts_, wakes_worker},
+                          std::exchange(wakes_wait_stage_, false) || wakes_worker);
+  if (!in_round_ && count > 1) sightings_.reserve(count);
+  unsent_captures_ = 0;
+}
+
+void Recorder::send_lock_waiters() {
+  wakes_wait_stage_ = wakes_wait_stage_ || !lock_waiters_.empty();
+  std::ranges::move(lock_waiters_, std::back_inserter(sightings_));
+  lock_waiters_.clear();
+  lock_waiter_bytes_ = 0;
+  send();
+}
+
+void Recorder::send_for_room() {
+  wakes_worker_ = true;
+  // They may be what fills the queue. A deadlock across the two batches then goes unmarked.
+  lock_waiter_bytes_ > kLargestCopy ? send_lock_waiters() : send();
+}
+
+void Recorder::end_round() {
+  in_round_ = false;
+  wakes_worker_ = wakes_worker_ || plan_.prompt;
+  send_lock_waiters();
+}
+
+std::vector<Hint> Recorder::take_hints() {
+  std::vector<Hint> hints = channel_.take_hints();
+  provisional_ -= std::ranges::count_if(hints, &Hint::provisional);
+  return hints;
+}
+
+}  // namespace stacksnap

@@ -1,0 +1,58 @@
+// Counts threads: turns what was seen of them into sightings, and sends those on in batches.
+#pragma once
+
+#include <span>
+
+#include "sampler/activities.h"
+#include "sampler/channel.h"
+
+namespace stacksnap {
+
+class Recorder {
+ public:
+  Recorder(const Plan& plan, Activities& activities, Channel& channel, TraceCounts& counts)
+      : plan_(plan), activities_(activities), channel_(channel), counts_(counts) {}
+
+  void begin_round() { in_round_ = true; }
+  void end_round();
+
+  // Whether --on-cpu and --off-cpu let such a thread be counted.
+  bool wanted(State state) const { return state == State::Running ? plan_.on_cpu : plan_.off_cpu; }
+
+  // Counts the thread in each of `rounds`. Only this makes a snapshot one that may be reused.
+  void record(Thread& thread, Look look, std::unique_ptr<Capture> capture,
+              std::span<const Round> rounds, Duration pause = {});
+  // Counts it with its last snapshot.
+  void reuse(const Thread& thread, Round round);
+
+  void send();
+  // Sends all there is, and wakes the worker, so that there will be room.
+  void send_for_room();
+  size_t room() const { return channel_.room(); }
+
+  std::vector<Hint> take_hints();
+  bool awaits_hints() const { return provisional_ > 0; }
+
+ private:
+  void add(std::vector<Sighting>& list, Sighting sighting);
+  void send_lock_waiters();
+
+  const Plan& plan_;
+  Activities& activities_;
+  Channel& channel_;
+  TraceCounts& counts_;
+
+  std::vector<Sighting> sightings_;
+  // They are kept back until the round ends, to be searched for deadlocks together.
+  std::vector<Sighting> lock_waiters_;
+  size_t lock_waiter_bytes_ = 0;
+  bool in_round_ = false;
+  size_t unsent_captures_ = 0;
+  size_t bytes_since_wake_ = 0;
+  bool wakes_worker_ = false;
+  bool wakes_wait_stage_ = false;
+  uint64_t newest_space_ = 0;
+  size_t provisional_ = 0;
+};
+
+}  // namespace stacksnap

@@ -1,0 +1,167 @@
+#include "sampler/rounds.h"
+
+#include <algorithm>
+
+namespace stacksnap {
+namespace {
+
+using namespace std::chrono_literals;
+
+// With this many, the rest of a round takes longer than a move to another CPU does.
+constexpr size_t kManyThreads = 100;
+
+// How long --stop-all keeps the others waiting for a thread that is slow to stop.
+constexpr Duration kLongestHold = 20ms;
+
+}  // namespace
+
+Rounds::Rounds(const Sampling& parts, Dispatcher& dispatcher, Turns& turns, Promptness& promptness)
+    : Sampling(parts),
+      dispatcher_(dispatcher),
+      promptness_(promptness),
+      observer_(parts, dispatcher, turns),
+      proof_(activities, dispatcher),
+      disturbance_(dispatcher),
+      visits_(parts, dispatcher, observer_, disturbance_, promptness) {}
+
+void Rounds::observe_now(Thread& thread) {
+  dispatcher_.serve_if_due();
+  if (!thread.alive()) return;
+  const Activity& activity = activities[thread];
+  // Whatever can be done before the stop is, for one that will most likely be stopped again.
+  const bool runs = activity.state() == State::Running && thread.selected() &&
+                    !activity.crowded() && capturer.has_copied(thread) &&
+                    tracees.life(thread).may_interrupt();
+  if (runs) capturer.warm_up(thread);
+  const auto request =
+      observer_.observe(thread, {round_, runs ? thread.read_stat() : std::nullopt});
+  if (!request) return;
+  if (request->local) {
+    disturbance_.displace(thread);
+  } else if (!activity.crowded()) {
+    dispatcher_.poll_for(thread, request->made_at);
+    disturbance_.add(Clock::now() - request->made_at);
+  }
+}
+
+void Rounds::observe_idle(Process& process) {
+  const bool proven = proof_.holds(process);
+  // Another thread can rename one that is asleep, so each is looked at about once a second.
+  const auto naming_period = static_cast<uint64_t>(plan.frequency) + 1;
+  const size_t count = process.threads.size();
+  for (size_t i = 0; i < count; ++i) {
+    Thread& thread = *process.threads[i];
+    if (activities.is_seen_to(thread)) continue;
+    if (!proven || i % 64 == 0) dispatcher_.serve_if_due();
+    if (thread.ended()) continue;
+    const bool name_due = plan.names && (thread.slot + round_.number) % naming_period == 0;
+    if (activities.is_idle(thread) && !name_due) {
+      if (!thread.selected()) continue;
+      if (proven) recorder.reuse(thread, round_);
+      if (proven || observer_.reuse_if_idle(thread, round_)) continue;
+    }
+    activities.activate(thread);
+    observe_now(thread);
+    disturbance_.await_displaced();
+  }
+  if (!proven) proof_.recount(process);
+}
+
+void Rounds::stop_all() {
+  const Time started = Clock::now();
+  stops.hold(LongestWait::Cause::StopAll);
+  plain_.clear();
+  for (const auto& process : roster.processes()) {
+    for (const auto& thread : process->threads) plain_.push_back(thread.get());
+  }
+  std::erase_if(plain_, [&](Thread* thread) {
+    dispatcher_.serve_if_due(1ms);
+    return !observer_.observe_by_stop(*thread, round_);
+  });
+  // The time is for the slowest, not for our copies of the others.
+  for (Time since = Clock::now(); Thread* const& thread : plain_) {
+    const Time now = Clock::now();
+    dispatcher_.wait_for({&thread, 1}, since + kLongestHold);
+    if (!tracees.life(*thread).awaited()) since += Clock::now() - now;
+  }
+  stops.release();
+  disturbance_.add(Clock::now() - started);
+}
+
+void Rounds::observe_all() {
+  // Active threads come first: we may have taken the CPU of one that feeds them.
+  visits_.choose(round_, plain_);
+  // A stop frees a CPU for whoever queues there, so those that come and go are seen before any.
+  std::partition(plain_.begin(), plain_.end(),
+                 [&](const Thread* thread) { return !activities[*thread].always_busy(); });
+  dispatcher_.step_aside(roster.thread_count() >= kManyThreads && !promptness_.machine_is_full());
+  const size_t processes = roster.processes().size();
+  proof_.begin_round(roster);
+  visits_.observe_at_start();
+  for (Thread* thread : plain_) observe_now(*thread);
+  disturbance_.await_displaced();
+  for (size_t i = 0; i < processes; ++i) observe_idle(*roster.processes()[i]);
+  for (Thread* thread : visits_.tour()) {
+    observe_now(*thread);
+    const bool running = activities[*thread].state() == State::Running;
+    counts.forbidden += running && !dispatcher_.pin().allows(thread->cpu()) ? 1 : 0;
+  }
+  disturbance_.await_displaced();
+}
+
+Duration Rounds::take(Round round, Duration late) {
+  round_ = round;
+  activities.begin_round(round.number);
+  capturer.begin_round(round.number);
+  recorder.begin_round();
+  disturbance_.begin_round();
+  plan.stop_all ? stop_all() : observe_all();
+  recorder.end_round();
+  promptness_.note_delay(late);
+  return disturbance_.total();
+}
+
+void Rounds::retake(Thread& thread, Round round) {
+  round_ = round;
+  observe_now(thread);
+  disturbance_.await_displaced();
+}
+
+bool Rounds::follow_hints() {
+  bool retook = false;
+  for (const Hint& hint : recorder.take_hints()) {
+    Thread* thread = roster.find(hint.tid);
+    const bool cut = hint.kind == Hint::Kind::Cut;
+    if (thread != nullptr && hint.kind != Hint::Kind::WaitAgain)
+      capturer.extent(*thread).learn(hint);
+    const bool may_do_better =
+        cut ? hint.copied < kLargestCopy : hint.kind == Hint::Kind::WaitAgain;
+    if (thread != nullptr && may_do_better) activities.expire(*thread);
+    if (!cut || !hint.provisional) continue;
+    if (thread != nullptr && thread->alive()) {
+      retake(*thread, hint.round);
+    } else {
+      ++counts.lost_exited;
+    }
+    retook = true;
+  }
+  return retook;
+}
+
+bool Rounds::settle_owed() {
+  bool owed = false;
+  for (size_t i = 0; i < activities.active().size(); ++i) {
+    Thread& thread = *activities.active()[i];
+    dispatcher_.serve_if_due();
+    Life& life = tracees.life(thread);
+    if (life.owed() > 0 && life.awaited()) observer_.settle_owed(thread);
+    if (life.owed() > 0 && !life.awaited() && thread.alive()) {
+      activities[thread].note_preempted_by_us(std::nullopt);
+      retake(thread, life.take_last());
+    }
+    owed = owed || life.owed() > 0 || (!thread.ended() && life.replay_due());
+  }
+  return owed;
+}
+
+}  // namespace stacksnap

@@ -1,0 +1,163 @@
+#include "sampler/stack_copier.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "arch/machine.h"
+
+namespace stacksnap {
+namespace {
+
+// Within this of its anchor, a stack is copied without asking where its mapping ends.
+constexpr uint64_t kNear = 64 << 10;
+constexpr uint64_t kLargestOverflow = 1 << 20;
+// A stack that ends further above sp than this is taken for one in a heap.
+constexpr uint64_t kLargestStack = 1 << 30;
+constexpr uint64_t kFewBytes = 4 << 10;
+// The main thread's anchor is the sp that it started with.
+constexpr uint64_t kAboveAnchor = 64;
+
+struct Place {
+  Range range;  // from the red zone to as far as the stack can reach
+  Address sp = 0;
+  bool at_home = false;
+};
+
+Place locate(CodeMap& code, Tid tid, Address anchor, Address sp) {
+  const Address start = (sp - arch::kRedZone) & ~Address{7};
+  const Address end = anchor + kAboveAnchor;
+  if (sp < end && end - sp <= kNear) return {{start, end}, sp, true};
+  const auto region = code.region_at(tid, sp);
+  if (region) {
+    const bool at_home = region->contains(anchor) && sp < end && end - sp <= kLargestStack;
+    return {{start, at_home ? end : region->end}, sp, at_home};
+  }
+  // After an overflow, sp lies just below the stack.
+  const auto home = code.region_at(tid, anchor);
+  if (!home || home->start - sp > kLargestOverflow) return {{start, sp + 2 * kLargestCopy}, sp};
+  return {{home->start, end}, home->start, true};
+}
+
+}  // namespace
+
+StackCopier::StackCopier() : buffer_(kSmallCopy) {}
+
+void StackCopier::make_room(size_t bytes) {
+  if (buffer_.size() >= bytes) return;
+  // Address space costs nothing, and this way the buffer is never moved.
+  buffer_.reserve(kLargestCopy);
+  buffer_.resize(bytes);
+}
+
+size_t StackCopier::read(const Source& source, Range range, size_t offset, bool at_home) {
+  make_room(offset + range.size());
+  const auto into = std::span(buffer_).subspan(offset, range.size());
+  Range& present = source.extent.present;
+  const bool known = source.watched && present.contains(range.start) && range.end <= present.end;
+  if (known && into.size() > kFewBytes &&
+      read_present_pages(source.thread.tid(), range.start, into)) {
+    return into.size();
+  }
+  const size_t size = source.thread.process.loaded->memory().read(range.start, into);
+  if (at_home && !known) present = {range.start, range.start + size};
+  return size;
+}
+
+// Returns its new size, which is `most` if it seems to go on.
+size_t StackCopier::read_on_in_heap(const Source& source, const Piece& piece, size_t most) {
+  constexpr size_t kStep = 32 << 10;
+  constexpr size_t kSearched = 8 << 10;
+  const CodeMap& code = source.thread.process.loaded->code();
+  size_t size = piece.size;
+  while (size < most && size >= kSearched &&
+         code.points_into_code({&buffer_[piece.offset + size - kSearched], kSearched})) {
+    const Range step{piece.start + size, piece.start + std::min(size + kStep, most)};
+    const size_t got = read(source, step, piece.offset + size, false);
+    size += got;
+    if (got < step.size()) break;
+  }
+  return size;
+}
+
+void StackCopier::copy_piece(const Source& source, Address sp) {
+  const StackExtent& extent = source.extent;
+  const Place place =
+      locate(source.thread.process.loaded->code(), source.thread.tid(), extent.anchor, sp);
+  if (place.range.start > place.sp || place.range.end < place.sp) return;
+  Piece piece{place.range.start, pieces_.empty() ? 0 : pieces_.back().offset + pieces_.back().size,
+              0, place.at_home};
+  const Address end = place.at_home && place.sp < extent.top() ? extent.top() : place.range.end;
+  const size_t limit =
+      std::min(place.at_home ? SIZE_MAX : extent.heap_limit(), kLargestCopy - piece.offset);
+  const size_t allowed = (source.budget - std::min(source.budget, piece.offset)) & ~size_t{7};
+  const auto wanted = [&] { return std::min(end - piece.start, limit); };
+  const auto first_size = [&] {
+    return std::min({wanted(), allowed, place.at_home ? SIZE_MAX : extent.heap_least()});
+  };
+  piece.size = read(source, {piece.start, piece.start + first_size()}, piece.offset, piece.at_home);
+  if (piece.size == 0) {
+    // The red zone may hang over the end of the mapping.
+    piece.start = place.sp & ~Address{7};
+    piece.size =
+        read(source, {piece.start, piece.start + first_size()}, piece.offset, piece.at_home);
+  }
+  const bool read_all = piece.size == first_size();
+  if (read_all && !place.at_home) {
+    piece.size = read_on_in_heap(source, piece, std::min(wanted(), allowed));
+  }
+
+  const bool over_budget = piece.size == allowed && allowed < wanted();
+  wanted_ += over_budget ? wanted() : piece.size;
+  over_budget_ = over_budget_ || over_budget;
+  const bool partial = read_all && piece.start + piece.size < place.range.end;
+  partial_ = partial_ || partial;
+  in_heap_ = in_heap_ || (partial && !place.at_home);
+  if (piece.size > 0) pieces_.push_back(piece);
+}
+
+// Go's runtime reads the clock and calls C on a stack of its own. The goroutine's is copied too, if
+// a short chain of frame pointers leads there.
+void StackCopier::follow_switch(const Source& source, Address fp) {
+  constexpr int kMostLinks = 4;
+  const Piece first = pieces_[0];
+  for (int links = 0; links <= kMostLinks && fp != 0; ++links) {
+    if (fp - first.start >= first.size) return copy_piece(source, fp);
+    if (fp - first.start + sizeof fp > first.size) return;
+    std::memcpy(&fp, &buffer_[fp - first.start], sizeof fp);
+  }
+}
+
+StackCopier::Outcome StackCopier::copy(const Source& source, const Registers& registers) {
+  const Tid tid = source.thread.tid();
+  Process& process = source.thread.process;
+  const Program& program = process.program(tid);
+  if (source.extent.anchor == 0) {
+    source.extent.anchor = tid == process.pid ? program.main_stack_top() : thread_data_address(tid);
+  }
+  pieces_.clear();
+  wanted_ = 0;
+  partial_ = in_heap_ = over_budget_ = false;
+  copy_piece(source, registers.get(arch::kSp).value_or(0));
+  if (pieces_.empty()) return Outcome::Unreadable;
+
+  // A signal stack is seldom a part of the home stack, and then it is a small one.
+  const Piece first = pieces_[0];
+  const std::span searched(buffer_.data(),
+                           std::min<size_t>(first.size, first.at_home ? kNear / 4 : 4 * kNear));
+  const auto interrupted = arch::interrupted_sp(first.start, searched);
+  if (interrupted && *interrupted - first.start >= first.size) copy_piece(source, *interrupted);
+  if (program.is_go()) follow_switch(source, registers.get(arch::kFp).value_or(0));
+  source.extent.note_wanted(wanted_);
+  return over_budget_ ? Outcome::OverBudget : Outcome::Copied;
+}
+
+void StackCopier::fill(Snapshot& snapshot) const {
+  for (const Piece& piece : pieces_) {
+    const uint8_t* bytes = buffer_.data() + piece.offset;
+    snapshot.stacks.push_back({piece.start, {bytes, bytes + piece.size}});
+  }
+  snapshot.partial = partial_;
+  snapshot.in_heap = in_heap_;
+}
+
+}  // namespace stacksnap

@@ -1,0 +1,268 @@
+#include "sampler/tracer.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "core/error.h"
+#include "sampler/rounds.h"
+#include "stops/attacher.h"
+#include "targets/selection.h"
+
+namespace stacksnap {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A thread that has not run for this long is looked at last, or not at all (IdleProof).
+constexpr Duration kIdleAfter = 2s;
+
+// Waking from a sleep can take about this long, which would cost rounds at the highest rates.
+constexpr Duration kShortestSleep = 60us;
+
+// At the end, how long a stop that was asked for, or a call that is being finished, may still take.
+constexpr Duration kLastStop = 2s;
+constexpr Duration kLastStopInHaste = 300ms;
+
+// And then, how long a thread may take to come out of such a call.
+constexpr Duration kLastRepair = 3s;
+
+// Whatever the rate, the target gets at least half of its own time, and others some of our CPU.
+// Only after the briefest rounds is it as little as that, for the sake of the highest rates.
+Time rested_at(Time began, Duration disturbed) {
+  const Time now = Clock::now();
+  const Duration took = now - began;
+  if (took < 200us) return std::max(began + 2 * disturbed, now + took / 4);
+  return now + std::min<Duration>(2 * disturbed + took / 2, 1s);
+}
+
+uint64_t ticks_since_boot() {
+  timespec now{};
+  clock_gettime(CLOCK_BOOTTIME, &now);
+  const long per_second = sysconf(_SC_CLK_TCK);
+  return now.tv_sec * per_second + now.tv_nsec * per_second / 1'000'000'000;
+}
+
+}  // namespace
+
+// Each uses only those above it.
+struct Tracer::Parts {
+  Tracer& tracer;
+  const Plan& plan = tracer.plan_;
+  TraceCounts& counts = tracer.counts_;
+  Promptness promptness{Duration(static_cast<int64_t>(1e9 / plan.frequency))};
+  Warnings warnings{
+      [this](std::string text) { tracer.channel_.to_worker().warn(std::move(text)); }};
+  Roster roster{counts};
+  Stops stops{roster, warnings, counts, tracer.command_ != nullptr ? tracer.command_->pid() : 0};
+  Activities activities{roster, stops.tracees()};
+  Capturer capturer{plan, activities, stops.tracees()};
+  Recorder recorder{plan, activities, tracer.channel_, counts};
+  Sampling sampling{plan, counts, roster, stops, stops.tracees(), activities, capturer, recorder};
+  Dispatcher dispatcher{sampling};
+  Attacher attacher{plan, roster, stops, warnings, [this](Duration spare) {
+                      spare > 0ns ? dispatcher.wait(Clock::now() + spare)
+                                  : dispatcher.serve_if_due();
+                    }};
+  Turns turns{sampling, dispatcher, [this] {
+                return tracer.interrupted_ || (plan.duration && Clock::now() > tracer.ends_at());
+              }};
+  Rounds rounds{sampling, dispatcher, turns, promptness};
+};
+
+Tracer::Tracer(const Plan& plan, Channel& channel, Command* command)
+    : plan_(plan), channel_(channel), command_(command) {}
+
+Tracer::~Tracer() = default;
+
+void Tracer::attach_targets() {
+  Parts& my = *parts_;
+  if (command_ != nullptr) {
+    const Process& process = my.attacher.attach(command_->pid(), true);
+    command_->release();
+    if (!process.launching) command_->start_error();
+    while (process.launching && !my.stops.events().command_exited() && !interrupted_) {
+      my.dispatcher.wait(Clock::now() + 1s);
+    }
+    return;
+  }
+
+  counts_.left_children = !plan_.tree && plan_.pids.size() == 1 && has_descendants(plan_.pids[0]);
+  std::vector<std::string> failures;
+  for (const Tid id : plan_.pids) {
+    try {
+      const Pid pid = resolve_target(id);
+      if (my.roster.find_process(pid) == nullptr) my.attacher.attach(pid);
+    } catch (const Error& error) {
+      failures.emplace_back(error.what());
+      my.activities.sweep(Time());
+    }
+  }
+  for (size_t i = 0; i < failures.size(); ++i) {
+    if (my.roster.empty() && i + 1 == failures.size()) throw Error(failures[i]);
+    my.warnings.add(failures[i]);
+  }
+  if (plan_.tree) my.attacher.attach_descendants(0);
+}
+
+void Tracer::attach_again() {
+  Parts& my = *parts_;
+  const TraceCounts before = counts_;
+  for (const auto& [pid, started] : std::exchange(left_, {})) {
+    my.dispatcher.serve_if_due();
+    if (has_ended(pid) || read_stat(pid, pid).value_or(Stat()).started != started) continue;
+    try {
+      my.attacher.attach(resolve_target(pid));
+    } catch (const Error& error) {
+      my.warnings.add(error.what());
+    }
+  }
+  counts_.processes = before.processes;
+  counts_.threads = before.threads;
+  if (plan_.attachment == Attachment::Stay) my.attacher.attach_descendants(left_at_);
+}
+
+bool Tracer::targets_gone() {
+  Parts& my = *parts_;
+  if (command_ != nullptr) return my.stops.events().command_exited();
+  if (my.roster.thread_count() == 0) my.attacher.refresh(0);
+  return my.roster.empty();
+}
+
+// Returns false if the run is to end first.
+bool Tracer::wait_until(Time deadline) {
+  Parts& my = *parts_;
+  while (!interrupted_ && !targets_gone()) {
+    const Time now = Clock::now();
+    if (now >= deadline) return true;
+    if (my.roster.needs_sweep()) my.activities.sweep(Time());
+    // No event tells of the end of a process that we do not hold.
+    const Time next = std::min(deadline, now + 250ms);
+    my.dispatcher.wait(next);
+    if (next < deadline && Clock::now() >= next) my.attacher.drop_dead();
+    my.recorder.send();
+  }
+  return false;
+}
+
+Time Tracer::ends_at() const { return plan_.duration ? started_ + *plan_.duration : Time::max(); }
+
+// Returns whether the run is over.
+bool Tracer::sample() {
+  Parts& my = *parts_;
+  Schedule& schedule = *schedule_;
+  Time rested;
+  Duration late{};
+  while (counts_.rounds != plan_.rounds) {
+    const Time meant = std::min(std::max(schedule.due(), rested), ends_at());
+    if (meant - Clock::now() < kShortestSleep && my.rounds.may_spin()) {
+      while (Clock::now() < meant) my.dispatcher.serve();
+    }
+    if (!wait_until(meant)) return !interrupted_;
+    const Time began = Clock::now();
+    late = std::max(late, began - meant);
+    // A run begins with its first round, which therefore cannot be late.
+    if (counts_.rounds == 0 && counts_.missed() == 0 && command_ == nullptr) {
+      started_ = began;
+      schedule.restart(began);
+      schedule.begin_at_once();
+    }
+    const Time end = ends_at();
+    (my.turns.was_held_up() ? counts_.missed_backlog : counts_.missed_late) +=
+        schedule.skip_to(std::min(began, end));
+    if (schedule.due() >= end || began >= std::max(end, schedule.due() + schedule.period())) break;
+    if (schedule.due() > began) continue;
+    schedule.advance();
+    if (channel_.behind()) {
+      ++counts_.missed_backlog;
+      continue;
+    }
+
+    my.rounds.follow_hints();
+    my.attacher.refresh(++counts_.rounds);
+    counts_.elapsed = began - started_;
+    const Duration disturbed =
+        my.rounds.take({counts_.rounds, std::chrono::system_clock::now().time_since_epoch()},
+                       std::exchange(late, {}));
+    my.activities.sweep(began - kIdleAfter);
+    my.dispatcher.serve();
+    // The first round opens each thread's files and reads every stack. It is part of attaching,
+    // so it costs the second no slot.
+    if (counts_.rounds == 1 && counts_.missed() == 0 && Clock::now() > schedule.due() &&
+        Clock::now() < end) {
+      started_ = Clock::now() - schedule.period();
+      schedule.restart(started_);
+      continue;
+    }
+    rested = rested_at(began, disturbed);
+  }
+  if (plan_.duration && counts_.rounds != plan_.rounds) wait_until(ends_at());
+  return true;
+}
+
+// A stop that is under way must be served too, or the EINTR that it caused would get through.
+void Tracer::collect_owed() {
+  Parts& my = *parts_;
+  const Time started = Clock::now();
+  for (Time asked = started;; my.dispatcher.wait(Clock::now() + 500us)) {
+    if (my.rounds.follow_hints()) asked = Clock::now();
+    const bool owed = my.rounds.settle_owed();
+    finishing_ = my.stops.repairs().finishing();
+    my.recorder.awaits_hints() ? my.recorder.send_for_room() : my.recorder.send();
+    asked = std::max(asked, my.stops.tracees().last_request_at());
+    if (interrupted_ && Clock::now() - started > kLastStopInHaste) break;
+    const bool done = !(owed || finishing_) || Clock::now() - asked > kLastStop;
+    if (done && !my.recorder.awaits_hints()) break;
+  }
+}
+
+// A thread whose call is still being finished must get its own registers back before we go.
+void Tracer::end_repairs() {
+  Parts& my = *parts_;
+  Repairs& repairs = my.stops.repairs();
+  if (!repairs.finishing()) return;
+  finishing_ = true;
+  repairs.give_up();
+  for (const Thread* thread : my.activities.active()) {
+    if (!thread->ended() && repairs.finishing(*thread)) ptrace::interrupt(thread->tid());
+  }
+  const Time deadline = Clock::now() + kLastRepair;
+  while (repairs.finishing() && Clock::now() < deadline) my.dispatcher.wait(deadline);
+  for (Thread* thread : my.activities.active()) repairs.abandon(*thread);
+}
+
+bool Tracer::run() {
+  parts_.reset(new Parts{*this});
+  if (schedule_) {
+    attach_again();
+    counts_.missed_suspended += schedule_->skip_to(Clock::now());
+  } else {
+    attach_targets();
+    started_ = Clock::now();
+    schedule_.emplace(plan_.frequency, started_, started_.time_since_epoch().count());
+    if (command_ == nullptr) schedule_->begin_at_once();
+  }
+
+  const bool over = sample();
+  counts_.elapsed = Clock::now() - started_;
+  collect_owed();
+  end_repairs();
+  left_at_ = ticks_since_boot();
+  return over;
+}
+
+void Tracer::clear_up() {
+  finishing_ = interrupted_ = false;
+  if (!parts_) return;
+  for (const auto& process : parts_->roster.processes()) {
+    const auto stat = read_stat(process->pid, process->pid);
+    if (stat) left_.emplace_back(process->pid, stat->started);
+    for (const auto& thread : process->threads) {
+      counts_.lost_never_stopped += parts_->stops.tracees().life(*thread).settle().size();
+    }
+  }
+  parts_->recorder.send();
+  parts_.reset();
+}
+
+}  // namespace stacksnap

@@ -1,0 +1,63 @@
+// The tracer: attaches, takes rounds on schedule, and lets go.
+#pragma once
+
+#include <atomic>
+
+#include "os/command.h"
+#include "sampler/channel.h"
+#include "sampler/schedule.h"
+#include "targets/plan.h"
+
+namespace stacksnap {
+
+class Tracer {
+ public:
+  // `command`, if there is one, is the only target, and is released by run().
+  Tracer(const Plan& plan, Channel& channel, Command* command);
+  ~Tracer();
+
+  // Call it on a thread of its own, and end that thread afterwards: its exit lets go of every
+  // target, and unlike a detach it wakes no sleeper. Throws Error if nothing can be sampled.
+  //
+  // Returns false if it was only interrupted. It may then be run again, on another thread.
+  bool run();
+
+  // After each run, once its thread has ended. No target waits for this, which can take long.
+  void clear_up();
+
+  // Any thread: makes run() return soon. Send its thread a SIGCHLD to wake it.
+  void interrupt() { interrupted_ = true; }
+
+  // Any thread: whether it is finishing a target's call, and so must be given time to end.
+  bool finishing() const { return finishing_; }
+
+ private:
+  struct Parts;
+
+  void attach_targets();
+  void attach_again();
+  Time ends_at() const;
+  bool sample();
+  bool wait_until(Time deadline);
+  bool targets_gone();
+  void collect_owed();
+  void end_repairs();
+
+  const Plan& plan_;
+  Channel& channel_;
+  Command* command_;
+  TraceCounts counts_;
+  std::unique_ptr<Parts> parts_;  // of one run
+
+  std::optional<Schedule> schedule_;
+  Time started_;
+  std::atomic<bool> interrupted_ = false;
+  std::atomic<bool> finishing_ = false;
+
+  // What an interrupted run leaves for the next: each process with its start, and the time, in
+  // clock ticks since boot.
+  std::vector<std::pair<Pid, uint64_t>> left_;
+  uint64_t left_at_ = 0;
+};
+
+}  // namespace stacksnap

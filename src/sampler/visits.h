@@ -1,0 +1,53 @@
+// Observes the threads whose stops skid, each from its own CPU.
+#pragma once
+
+#include <random>
+
+#include "sampler/disturbance.h"
+#include "sampler/observer.h"
+
+namespace stacksnap {
+
+class Visits : Sampling {
+ public:
+  Visits(const Sampling& parts, Dispatcher& dispatcher, Observer& observer,
+         Disturbance& disturbance, Promptness& promptness);
+
+  // Takes on the active threads that need a visit in this round, and puts the others in `rest`.
+  void choose(Round round, std::vector<Thread*>& rest);
+
+  // Observes those on the CPU that we have just woken on.
+  void observe_at_start() { observe_here(false, nullptr); }
+
+  // Goes to the CPUs of all the others. Returns those that it could not reach.
+  std::span<Thread* const> tour();
+
+ private:
+  struct Memo {
+    uint64_t ran_ns_at_arrival = 0;
+    std::optional<uint64_t> preemptions;  // as we last left it to run
+  };
+
+  void visit(int cpu);
+  Thread* find_preempted(int cpu);
+  bool has_moved_on(Thread& thread);
+  void nap_here();
+  void observe_here(bool arrived, const Thread* preempted);
+  void observe_local(Thread& thread, std::optional<Stat> stat);
+  bool tells_sleep(const Thread& thread) const;
+
+  Dispatcher& dispatcher_;
+  Observer& observer_;
+  Disturbance& disturbance_;
+  Promptness& promptness_;
+  std::minstd_rand random_;
+  PerThread<Memo> memos_;
+
+  Round round_;
+  std::vector<Thread*> to_visit_;
+  std::vector<Thread*> unreached_;
+  std::vector<Thread*> told_;  // observed in this visit, and tells_sleep()
+  std::vector<double> busy_by_cpu_;
+};
+
+}  // namespace stacksnap

@@ -1,0 +1,117 @@
+#include "stops/finisher.h"
+
+#include <cerrno>
+#include <csignal>
+
+#include "os/inspect.h"
+#include "os/ptrace.h"
+
+namespace stacksnap {
+namespace {
+
+using Shape = Transfer::Shape;
+
+enum class Cut { No, Finishable, Unfinishable };
+
+// One that submits and then waits returns its count of submissions, however the wait ends.
+Cut judge_ring_wait(Tid tid, const arch::FinishedCall& finished, bool just_begun) {
+  constexpr uint64_t kWaits = 1, kTimed = 8, kRegisteredRing = 16;
+  const auto& args = finished.call.args;
+  const auto wanted = static_cast<uint32_t>(args[2]);
+  if ((args[3] & kWaits) == 0 || wanted == 0 || finished.result != static_cast<uint32_t>(args[1])) {
+    return Cut::No;
+  }
+  const auto completions = (args[3] & kRegisteredRing) == 0
+                               ? ring_completions(tid, static_cast<int>(args[0]))
+                               : std::nullopt;
+  if (completions && (completions->ready >= wanted || completions->timed_out)) return Cut::No;
+  // A second wait for one completion ends at once if the first was whole.
+  const bool sound = (completions || wanted == 1) && (just_begun || (args[3] & kTimed) == 0);
+  return sound ? Cut::Finishable : Cut::Unfinishable;
+}
+
+Cut judge_transfer(Tid tid, const Transfer& transfer, Medium medium) {
+  const bool many = transfer.shape == Shape::Messages;
+  if (medium == Medium::Socket && (transfer.receives || many)) {
+    const auto stream = is_stream_socket(tid, transfer.descriptor());
+    // On a stream, the last message may be half done.
+    if (!stream || (many && *stream)) return Cut::Unfinishable;
+    if (!many && !*stream) return Cut::No;
+  }
+  return transfer.finishable && medium != Medium::Device ? Cut::Finishable : Cut::Unfinishable;
+}
+
+}  // namespace
+
+std::optional<Medium> blocking_medium(Tid tid, const Transfer& transfer) {
+  const Medium medium = medium_of(tid, transfer.descriptor());
+  // From a file, a pipe takes only what fits. To a file, only such a copy gives way to a signal.
+  if (medium == (transfer.shape == Shape::File ? Medium::Pipe : Medium::File)) return std::nullopt;
+  return is_blocking(tid, transfer.descriptor()) ? std::optional(medium) : std::nullopt;
+}
+
+Finisher::Finding Finisher::examine(Tid tid, const arch::RawRegisters& raw,
+                                    const arch::FinishedCall& finished, const ProcessMemory& memory,
+                                    bool just_begun) {
+  if (finished.result <= 0) return {};
+  const auto transfer = read_transfer(finished.call, memory);
+  const bool is_short = transfer && static_cast<uint64_t>(finished.result) < transfer->size;
+  const auto medium = is_short ? blocking_medium(tid, *transfer) : std::nullopt;
+  Cut cut = transfer && medium ? judge_transfer(tid, *transfer, *medium) : Cut::No;
+  if (finished.call.number == kIoUringEnter) cut = judge_ring_wait(tid, finished, just_begun);
+  if (cut != Cut::Finishable) return {cut == Cut::Unfinishable};
+
+  std::unique_ptr<Finisher> finisher(new Finisher(raw, finished));
+  finisher->transfer_ = transfer;
+  finisher->on_socket_ = medium == Medium::Socket;
+  return {true, std::move(finisher)};
+}
+
+// Where a signal's frame would go.
+Address Finisher::scratch_address() const {
+  const Address sp = arch::registers_at_stop(raw_).get(arch::kSp).value_or(0);
+  return (sp - arch::kRedZone - kScratchSize) & ~Address{15};
+}
+
+bool Finisher::arm(Tid tid) {
+  if (transfer_) {
+    next_ = continuation(*transfer_, done_, scratch_address());
+  } else {
+    next_ = {call_};
+    next_.call.args[1] = 0;  // nothing more to submit
+  }
+  return ptrace::swap_words(tid, scratch_address(), next_.scratch) &&
+         ptrace::set_registers(tid, arch::with_call(raw_, next_.call));
+}
+
+void Finisher::restore(Tid tid) {
+  ptrace::swap_words(tid, scratch_address(), next_.scratch);
+  next_.scratch.clear();
+  ptrace::set_registers(tid, arch::with_result(raw_, static_cast<int64_t>(done_)));
+}
+
+Finisher::Outcome Finisher::returned(Tid tid, int64_t result) {
+  constexpr int kMostFruitless = 16;
+  if (transfer_ && result > 0) {
+    done_ += result;
+    fruitless_ = 0;
+  }
+  restore(tid);
+  if (result <= arch::kRestartSys && result >= arch::kRestartNoHand) return Outcome::Unfinished;
+  if (result == -EINTR) {
+    const bool timed = transfer_ || next_.call.args[5] != 0;
+    return timed && ++fruitless_ > kMostFruitless ? Outcome::NeverEnding : Outcome::Unfinished;
+  }
+  // A socket raises it only in a call that has sent nothing.
+  if (result == -EPIPE && on_socket_ && (signal_state(tid).due & signal_bit(SIGPIPE)) != 0) {
+    return Outcome::OwnSigpipe;
+  }
+  if (!transfer_ || result <= 0 || done_ >= transfer_->size) return Outcome::Over;
+  if (static_cast<uint64_t>(result) == next_.size) return Outcome::Unfinished;
+  // On a socket with no signal, it was a timeout or an error. Elsewhere the next call will tell.
+  const uint64_t due = signal_state(tid).due;
+  const bool failed = (due & (signal_bit(SIGPIPE) | signal_bit(SIGXFSZ))) != 0;
+  return failed || (on_socket_ && due == 0) ? Outcome::Over : Outcome::Unfinished;
+}
+
+}  // namespace stacksnap

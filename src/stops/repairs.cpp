@@ -1,0 +1,228 @@
+#include "stops/repairs.h"
+
+#include <fmt/core.h>
+#include <sys/syscall.h>
+
+#include <cerrno>
+#include <climits>
+#include <csignal>
+
+#include "arch/call_names.h"
+#include "os/inspect.h"
+#include "os/stopped_call.h"
+#include "targets/refusal.h"
+
+namespace stacksnap {
+namespace {
+
+using Kind = Event::Kind;
+
+constexpr Duration kLeftAlone = std::chrono::seconds(1);
+
+// Whether the thread would have been left in its call if we were not there.
+bool is_our_doing(const Event& event, const Reaction& reaction) {
+  if (event.kind == Kind::Trap) return reaction.repair != Repair::None;
+  // These two come of the call itself.
+  if (event.kind != Kind::Signal || event.signal == SIGPIPE || event.signal == SIGXFSZ)
+    return false;
+  return (signal_state(event.tid).ignored & signal_bit(event.signal)) != 0;
+}
+
+// Whether a signal that it is yet to get will have a stop of its own, and answer for the call.
+bool another_signal_answers(const Event& event) {
+  const SignalState signals = signal_state(event.tid);
+  // After job control's stop, which ends calls by itself.
+  return event.signal == SIGCONT || signals.due != 0;
+}
+
+// Whether a call seems cut short, as far as that shows without its first argument.
+bool looks_cut(Tid tid, const arch::FinishedCall& finished, const ProcessMemory& memory) {
+  constexpr uint64_t kPage = 4096;  // an endless device gives way only between pages
+  if (finished.result <= 0) return false;
+  const auto got = static_cast<uint64_t>(finished.result);
+  const auto& args = finished.call.args;
+  if (finished.call.number == SYS_getrandom) return got < args[1];
+  if (const auto transfer = read_transfer(finished.call, memory)) return got < transfer->size;
+  return finished.call.number == SYS_read && got < args[2] && got % kPage == 0 &&
+         may_read_endless_device(tid);
+}
+
+}  // namespace
+
+void Repairs::report(Thread& thread, const Call& call, Harm harm, int signal) {
+  constexpr size_t kMostReports = 20;
+  constexpr const char* kHarms[] = {"failed with EINTR", "returned early",
+                                    "may have returned early",
+                                    "returned early, as the run ended before we could finish it"};
+  ++counts_.calls_unrepaired;
+  if (reported_.size() >= kMostReports) return;
+  std::string text =
+      fmt::format("{} in thread {} of process {} {}, because of {}; {}; {} avoids this",
+                  arch::call_name(call.number), thread.tid(), describe_process(thread.process.pid),
+                  kHarms[static_cast<int>(harm)],
+                  signal != 0 ? "an ignored signal, which wakes a traced thread" : "our stop",
+                  harm == Harm::Interrupted ? "the program must try again"
+                                            : "if the program does not try again, data is lost",
+                  signal != 0 ? "--no-follow" : "--no-stop");
+  if (reported_.insert(text).second) warnings_.add(std::move(text));
+}
+
+void Repairs::note_transfer(Thread& thread, const Call& call) {
+  ThreadState& state = states_[thread];
+  state.in_transfer = true;
+  state.receives = call.number == SYS_recvfrom || call.number == SYS_recvmsg;
+}
+
+void Repairs::note_asleep(Thread& thread, const std::optional<Call>& call) {
+  ThreadState& state = states_[thread];
+  if (std::exchange(state.in_transfer, false)) state.left_alone_until = Clock::now() + kLeftAlone;
+  const ProcessMemory& memory = thread.process.program(thread.tid()).memory();
+  const auto transfer = call ? read_transfer(*call, memory) : std::nullopt;
+  if (!call || !transfer) return;
+  // A pipe takes a write of this size whole or not at all, and others nearly always do.
+  const bool counts_bytes = !transfer->receives && transfer->shape != Transfer::Shape::Messages;
+  if (transfer->size <= (counts_bytes ? PIPE_BUF : 1)) return;
+  if (blocking_medium(thread.tid(), *transfer)) note_transfer(thread, *call);
+}
+
+bool Repairs::is_left_alone(const Thread& thread) {
+  const ThreadState& state = states_[thread];
+  return state.in_transfer ||
+         (state.left_alone_until != Time() && Clock::now() < state.left_alone_until);
+}
+
+bool Repairs::is_unsafe_to_stop(Thread& thread) {
+  ThreadState& state = states_[thread];
+  if (std::exchange(state.in_transfer, false)) state.left_alone_until = Clock::now() + kLeftAlone;
+  if (!is_left_alone(thread)) return false;
+  if (!std::exchange(state.warned, true)) {
+    warnings_.add(fmt::format(
+        "a thread of process {} {}, which a stop would cut short, so it is not stopped until a "
+        "second after the last one: while it runs it counts as [running]",
+        describe_process(thread.process.pid),
+        state.receives ? "makes receives with MSG_WAITALL" : "makes long blocking transfers"));
+  }
+  return true;
+}
+
+void Repairs::end_finishing(ThreadState& state) {
+  if (std::exchange(state.finisher, nullptr)) --finishing_;
+}
+
+void Repairs::forget(const Thread& thread) { end_finishing(states_[thread]); }
+
+void Repairs::abandon(Thread& thread) {
+  const ThreadState& state = states_[thread];
+  if (!state.finisher) return;
+  ++counts_.calls_unrepaired;
+  warnings_.add(fmt::format(
+      "thread {} of process {} is stuck in a {} that we were finishing for it, which will return "
+      "too small a count, so data may be lost or sent twice; --no-stop avoids this",
+      thread.tid(), describe_process(thread.process.pid),
+      arch::call_name(state.finisher->call().number)));
+  forget(thread);
+}
+
+bool Repairs::carry_on(Thread& thread, const Event& event, Life& life, Reaction& reaction) {
+  const Tid tid = thread.tid();
+  ThreadState& state = states_[thread];
+  if (event.signal == SIGPIPE && std::exchange(state.sigpipe_is_ours, false)) reaction.signal = 0;
+  if (!state.finisher) {
+    if (event.kind == Kind::Signal) state.rewinder.before_signal(tid, event.signal);
+    return false;
+  }
+
+  using Outcome = Finisher::Outcome;
+  Finisher& finisher = *state.finisher;
+  Outcome outcome = Outcome::Over;
+  if (reaction.call_returned) {
+    const auto raw = ptrace::registers(tid);
+    if (raw) outcome = finisher.returned(tid, arch::result_in(*raw));
+  } else if (event.kind == Kind::Call) {
+    return true;  // it enters the call
+  } else {
+    finisher.restore(tid);
+    if (is_our_doing(event, {.repair = Repair::Untimed})) outcome = Outcome::Unfinished;
+  }
+  note_transfer(thread, finisher.call());
+  if (outcome == Outcome::Unfinished && !giving_up_ && finisher.arm(tid)) {
+    life.replay(reaction);
+    return true;
+  }
+  if (outcome == Outcome::OwnSigpipe) {
+    state.sigpipe_is_ours = true;
+    life.replay(reaction);  // so that we stay for the signal's stop
+  } else if (outcome != Outcome::Over) {
+    report(thread, finisher.call(), giving_up_ ? Harm::LeftAtEnd : Harm::CutShort,
+           outcome == Outcome::NeverEnding ? SIGCHLD : 0);
+  }
+  end_finishing(state);
+  if (event.kind == Kind::Signal) state.rewinder.before_signal(tid, event.signal);
+  return true;
+}
+
+// Returns whether the call is made again.
+bool Repairs::restart(Thread& thread, const arch::RawRegisters& raw,
+                      const arch::FinishedCall& finished, Life& life, Reaction& reaction) {
+  const Tid tid = thread.tid();
+  const ProcessMemory& memory = thread.process.program(tid).memory();
+  // Such a read has no timeout, and without us only a signal with a handler would cut it short.
+  if (reaction.repair == Repair::Untimed && life.may_replay() &&
+      is_short_endless_read(tid, finished, memory) &&
+      (reaction.signal == 0 || !catches(tid, reaction.signal))) {
+    reaction.repair = Repair::Any;
+  }
+  const Remedy remedy = remedy_for(tid, finished, reaction.repair, memory);
+  if (remedy == Remedy::None || !states_[thread].rewinder.rewind(tid, raw, finished.call, remedy)) {
+    return false;
+  }
+  if (remedy == Remedy::Replay) life.replay(reaction);
+  // At a signal with a handler, the call fails after all.
+  counts_.calls_restarted += reaction.signal == 0 || !catches(tid, reaction.signal) ? 1 : 0;
+  return true;
+}
+
+void Repairs::mend(Thread& thread, const Event& event, const arch::RawRegisters& raw,
+                   arch::FinishedCall finished, Life& life, Reaction& reaction) {
+  const Tid tid = thread.tid();
+  ThreadState& state = states_[thread];
+  const auto memory = [&]() -> const ProcessMemory& {
+    return thread.process.program(tid).memory();
+  };
+  if (reaction.call_returned && !arch::kStopHidesCall &&
+      !is_short_endless_read(tid, finished, memory())) {
+    life.replay_was_whole();
+  }
+  if (event.kind != Kind::Trap && event.kind != Kind::Signal) return;
+  if (event.kind == Kind::Trap && reaction.repair == Repair::None) return;
+  const bool known =
+      state.rewinder.reveal(tid, raw, finished, thread.process.attachment == Attachment::Stay);
+  // A signal such as that of raise() comes after a call that has simply succeeded.
+  if (finished.result <= 0 && finished.result != -EINTR) return;
+  if (known && restart(thread, raw, finished, life, reaction)) return;
+
+  Finisher::Finding found{finished.result == -EINTR};
+  if (!found.cut && known) {
+    found = Finisher::examine(tid, raw, finished, memory(), reaction.repair == Repair::Any);
+    found.cut = found.cut || is_short_endless_read(tid, finished, memory());
+  } else if (!found.cut) {
+    found.cut = looks_cut(tid, finished, memory());
+  }
+  if (!found.cut || !is_our_doing(event, reaction)) return;
+
+  if (finished.result > 0) note_transfer(thread, finished.call);
+  if (found.finisher && !giving_up_ && found.finisher->arm(tid)) {
+    state.finisher = std::move(found.finisher);
+    ++finishing_;
+    ++counts_.calls_finished;
+    life.replay(reaction);
+  } else if (!another_signal_answers(event)) {
+    const Harm harm = finished.result < 0 ? Harm::Interrupted
+                      : !found.finisher   ? Harm::PerhapsCutShort
+                      : giving_up_        ? Harm::LeftAtEnd
+                                          : Harm::CutShort;
+    report(thread, finished.call, harm, event.signal);
+  }
+}
+
+}  // namespace stacksnap

@@ -1,0 +1,104 @@
+#include "stops/tracees.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "os/inspect.h"
+
+namespace stacksnap {
+
+int Tracees::seize(Tid tid, ptrace::Reports reports) {
+  const int error = ptrace::seize(tid, reports);
+  return error == EBUSY && tracer_of(tid) == gettid() ? 0 : error;
+}
+
+int Tracees::request_stop(Thread& thread, StopRequest request) {
+  Tracee& tracee = tracees_[thread];
+  if (const int error = tracee.attached ? 0 : seize(thread.tid(), ptrace::Reports::Exec)) {
+    return error;
+  }
+  request.made_at = last_request_at_ = Clock::now();
+  tracee.attached = ptrace::interrupt(thread.tid());
+  if (!tracee.attached) return ESRCH;
+  tracee.life.interrupted(request.state != State::Running);
+  tracee.life.owe(request.round);
+  pending_stops_ += tracee.request ? 0 : 1;
+  tracee.request = request;
+  return 0;
+}
+
+std::optional<StopRequest> Tracees::take_request(const Thread& thread) {
+  const auto request = std::exchange(tracees_[thread].request, std::nullopt);
+  pending_stops_ -= request ? 1 : 0;
+  return request;
+}
+
+void Tracees::resume(Thread& thread, ptrace::Resume how, int signal) {
+  Tracee& tracee = tracees_[thread];
+  tracee.attached = how != ptrace::Resume::Detach;
+  // Only now, so that the end of a thread which has never been stopped costs it no stop either.
+  if (!tracee.reports_exit && thread.process.attachment == Attachment::Stay) {
+    tracee.reports_exit = ptrace::set_reports(thread.tid(), ptrace::Reports::Exits);
+  }
+  // Before, since the thread may take our CPU.
+  tracee.resumed_at = Clock::now();
+  ptrace::resume(thread.tid(), how, signal);
+}
+
+Thread* Tracees::adopt(Tid tid) {
+  const std::string status = read_status(tid);
+  const auto pid = static_cast<Pid>(status_number(status, "Tgid").value_or(0));
+  if (pid == 0 || status_number(status, "TracerPid") != static_cast<uint64_t>(gettid())) {
+    return nullptr;
+  }
+  Process* process = pid == tid ? nullptr : roster_.find_process(pid);
+  if (process == nullptr) {
+    process = &roster_.add_process(pid, Attachment::Stay);
+    process->forked_by = static_cast<Pid>(status_number(status, "PPid").value_or(0));
+  }
+  Thread& thread = roster_.add(*process, tid);
+  note_seized(thread);
+  life(thread).born();
+  return &thread;
+}
+
+Thread* Tracees::after_exec(const Event& event) {
+  Thread* thread = roster_.find(event.other);
+  if (thread == nullptr) thread = roster_.find(event.tid);
+  Process* known = roster_.find_process(event.tid);
+  if (thread == nullptr) {
+    thread = known != nullptr ? &roster_.add(*known, event.tid) : adopt(event.tid);
+  }
+  if (thread == nullptr) return nullptr;
+
+  Process& process = thread->process;
+  for (const auto& other : process.threads) {
+    if (other.get() != thread) remove(*other);
+  }
+  repairs_.forget(*thread);
+  roster_.note_exec(*thread, event.tid);
+  if (geteuid() != 0 && lost_privilege(process.pid)) {
+    warnings_.add(fmt::format(
+        "{} is set-user-ID or set-group-ID, and under a tracer it runs without that privilege; "
+        "use --no-follow, or run stacksnap as root",
+        read_link(proc_path(process.pid, "exe")).value_or("a program")));
+  }
+  return thread;
+}
+
+void Tracees::remove(Thread& thread) {
+  if (thread.ended()) return;
+  counts_.lost_exited += life(thread).settle().size();
+  take_request(thread);
+  repairs_.forget(thread);
+  roster_.remove(thread);
+}
+
+void Tracees::vanished(Thread& thread) {
+  thread.process.needs_listing = true;
+  remove(thread);
+}
+
+}  // namespace stacksnap

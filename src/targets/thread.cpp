@@ -1,0 +1,65 @@
+#include "targets/thread.h"
+
+#include <algorithm>
+#include <cerrno>
+
+namespace stacksnap {
+namespace {
+
+// For kernels with no schedstat. These counts move only as a thread leaves a CPU, so one that is
+// running gets a value that equals no other.
+std::optional<Progress> progress_from_status(Pid pid, Tid tid) {
+  const auto status = TaskFile("status").read(pid, tid);
+  if (!status) return std::nullopt;
+  const auto voluntary = status_number(*status, "voluntary_ctxt_switches").value_or(0);
+  const auto forced = status_number(*status, "nonvoluntary_ctxt_switches").value_or(0);
+  if (status_field(*status, "State").starts_with('R') || voluntary + forced == 0) {
+    return Progress{.turns = static_cast<uint64_t>(Clock::now().time_since_epoch().count())};
+  }
+  return Progress{.turns = voluntary + forced};
+}
+
+}  // namespace
+
+bool Thread::take_name(const std::string& name, const std::vector<Pattern>& patterns) {
+  if (std::exchange(name_is_judged_, true) && name == name_) return false;
+  name_ = name;
+  selected_ = patterns.empty() || std::ranges::any_of(patterns, [&](const Pattern& pattern) {
+                return pattern.source() == std::to_string(tid_) || pattern.matches(name_);
+              });
+  return true;
+}
+
+std::optional<Progress> Thread::read_progress() {
+  const auto text = schedstat_file_.read(process.pid, tid_);
+  if (!text && errno == ESRCH) return std::nullopt;
+  const auto parsed = text ? parse_schedstat(*text) : std::nullopt;
+  if (parsed) ran_ns_ = parsed->ran_ns;
+  return parsed && parsed->turns != 0 ? parsed : progress_from_status(process.pid, tid_);
+}
+
+std::optional<Whereabouts> Thread::read_whereabouts() {
+  const auto text = syscall_file_.read(process.pid, tid_);
+  return text ? parse_syscall(*text) : std::nullopt;
+}
+
+std::optional<Stat> Thread::read_stat() {
+  const auto text = stat_file_.read(process.pid, tid_);
+  auto stat = text ? parse_stat(*text) : std::nullopt;
+  constexpr uint64_t kIoWorker = 0x10;
+  if (stat) cpu_ = stat->cpu;
+  if (stat) in_kernel_ = (stat->flags & kIoWorker) != 0;
+  return stat;
+}
+
+std::optional<uint64_t> Thread::read_preemptions() {
+  const auto text = status_file_.read(process.pid, tid_);
+  return text ? status_number(*text, "nonvoluntary_ctxt_switches") : std::nullopt;
+}
+
+Program& Process::program(Tid live_tid) {
+  if (!loaded) loaded = std::make_unique<Program>(pid, live_tid);
+  return *loaded;
+}
+
+}  // namespace stacksnap

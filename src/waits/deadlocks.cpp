@@ -1,0 +1,111 @@
+#include "waits/deadlocks.h"
+
+#include <algorithm>
+#include <thread>
+
+#include "os/procfs.h"
+#include "waits/cycles.h"
+
+namespace stacksnap {
+namespace {
+
+// A mutex that is used as a signal looks deadlocked until another thread unlocks it.
+constexpr auto kWatchTime = std::chrono::milliseconds(20);
+constexpr auto kSettleTime = std::chrono::milliseconds(100);
+constexpr auto kWatchStep = std::chrono::milliseconds(1);
+
+// How often a thread has left a CPU. Unlike schedstat, every kernel counts it.
+std::optional<uint64_t> count_switches(const SleepingCall& call) {
+  const std::string status = read_file(task_path(call.pid, call.tid, "status")).value_or("");
+  const auto willing = status_number(status, "voluntary_ctxt_switches");
+  const auto forced = status_number(status, "nonvoluntary_ctxt_switches");
+  return willing && forced ? std::optional(*willing + *forced) : std::nullopt;
+}
+
+// A stop or a signal wakes even a deadlocked thread, which needs a CPU to go back to sleep.
+void let_settle(const SleepingCall& call, Time deadline) {
+  while (read_whereabouts(call.pid, call.tid).value_or(Whereabouts{}).running &&
+         Clock::now() < deadline) {
+    std::this_thread::sleep_for(kWatchStep);
+  }
+}
+
+// The threads that could end a wait. Any thread of a process can release its file locks.
+std::vector<Tid> releasers(const Wait& wait) {
+  if (wait.timed || wait.holder == 0 || wait.holder_is != HolderIs::Present) return {};
+  if (wait.held_by_process()) return list_ids(proc_path(wait.holder, "task"));
+  return {wait.holder};
+}
+
+}  // namespace
+
+std::vector<Tid> Deadlocks::releasers_now(const Waiter& waiter) {
+  const SleepingCall& call = *waiter.call;
+  const auto clues =
+      gather_clues({call.pid, call.tid, State::Sleeping, call.call, call.pc, call.memory});
+  return clues ? releasers(reader_.read(*clues, *waiter.space)) : std::vector<Tid>();
+}
+
+// A round's waits are read one after another, so they can form a cycle that never existed. Here
+// every holder is read again while no member runs at all, which makes them true at one instant.
+bool Deadlocks::stays_deadlocked(std::span<const Waiter* const> members, Time watch_until) {
+  Switches switches;
+  bool known = true;
+  for (const Waiter* member : members) {
+    const auto count = count_switches(*member->call);
+    if (!count || !still_in(*member->call)) return false;
+    switches[member->call->tid] = *count;
+    const auto before = deadlocked_before_.find(member->call->tid);
+    known = known && before != deadlocked_before_.end() && before->second == *count;
+  }
+
+  reader_.holders().begin_round();
+  const auto is_member = [&](Tid tid) { return switches.contains(tid); };
+  for (const Waiter* member : members) {
+    const std::vector<Tid> others = releasers_now(*member);
+    if (others != releasers(*member->wait) || !std::ranges::all_of(others, is_member)) return false;
+    if (!known &&
+        !std::ranges::all_of(reader_.holders().lock_sharers(member->call->tid), is_member)) {
+      return false;
+    }
+  }
+
+  const auto has_not_run = [&](const Waiter* member) {
+    return still_in(*member->call) && count_switches(*member->call) == switches[member->call->tid];
+  };
+  while (std::ranges::all_of(members, has_not_run)) {
+    if (known || Clock::now() >= watch_until) {
+      deadlocked_.merge(switches);
+      return true;
+    }
+    std::this_thread::sleep_for(kWatchStep);
+  }
+  return false;
+}
+
+void Deadlocks::mark(std::span<const Waiter> waiters) {
+  deadlocked_before_ = std::exchange(deadlocked_, {});
+  std::map<Tid, const Waiter*> by_tid;
+  for (const Waiter& waiter : waiters) by_tid[waiter.call->tid] = &waiter;
+  WaitGraph graph;
+  for (const auto& [tid, waiter] : by_tid) {
+    if (by_tid.contains(waiter->wait->holder)) graph[tid] = releasers(*waiter->wait);
+  }
+  const std::vector<std::vector<Tid>> cycles = find_deadlocks(graph);
+
+  // One wait of each kind serves every cycle, however many there are.
+  const Time settled_by = Clock::now() + kSettleTime;
+  for (const std::vector<Tid>& cycle : cycles) {
+    for (const Tid tid : cycle) let_settle(*by_tid[tid]->call, settled_by);
+  }
+  const Time watch_until = Clock::now() + kWatchTime;
+  for (const std::vector<Tid>& cycle : cycles) {
+    std::vector<const Waiter*> members;
+    members.reserve(cycle.size());
+    for (const Tid tid : cycle) members.push_back(by_tid[tid]);
+    if (!stays_deadlocked(members, watch_until)) continue;
+    for (const Waiter* member : members) member->wait->deadlock = true;
+  }
+}
+
+}  // namespace stacksnap

@@ -2,9 +2,10 @@
 
 #include <dirent.h>
 #include <fmt/core.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
-#include <memory>
 
 #include "core/text.h"
 #include "os/fd.h"
@@ -37,10 +38,14 @@ std::vector<Pid> list_children(Pid pid, Tid tid) {
 }
 
 void visit_ids(const std::string& directory, const std::function<bool(int)>& visit) {
-  const std::unique_ptr<DIR, int (*)(DIR*)> entries(opendir(directory.c_str()), closedir);
-  while (const dirent* entry = entries ? readdir(entries.get()) : nullptr) {
-    const auto id = parse_number<int>(entry->d_name);
-    if (id && !visit(*id)) return;
+  const Fd entries = Fd::open(directory, O_RDONLY | O_DIRECTORY);
+  // readdir would fetch a thousand at a time, which in /proc takes milliseconds.
+  alignas(dirent64) char buffer[2048];
+  for (long size = 0; (size = syscall(SYS_getdents64, entries.get(), buffer, sizeof buffer)) > 0;) {
+    for (long at = 0; at < size; at += reinterpret_cast<dirent64*>(buffer + at)->d_reclen) {
+      const auto id = parse_number<int>(buffer + at + offsetof(dirent64, d_name));
+      if (id && !visit(*id)) return;
+    }
   }
 }
 

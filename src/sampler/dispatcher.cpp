@@ -22,8 +22,20 @@ void Dispatcher::serve() {
   }
 }
 
+void Dispatcher::give_way() {
+  serve_if_due();
+  if (stops.holding() || stops.events().looked_at() - slept_at_ < 2ms) return;
+  const Duration rest = promptness_.machine_is_full() ? 1ms : 60us;
+  const Time until = Clock::now() + rest;
+  while (Clock::now() < until) wait(until);
+  given_way_ += rest;
+}
+
 void Dispatcher::wait(Time deadline) {
+  const Time earliest = std::max(deadline, Clock::now());
   const auto event = stops.events().next(deadline);
+  slept_at_ = Clock::now();
+  if (slept_at_ > earliest) promptness_.note_delay(slept_at_ - earliest);
   if (!event) return;
   dispatch(*event);
   serve();

@@ -24,13 +24,20 @@ struct Sampling {
 
 class Dispatcher : Sampling {
  public:
-  explicit Dispatcher(const Sampling& parts) : Sampling(parts) {}
+  Dispatcher(const Sampling& parts, Promptness& promptness)
+      : Sampling(parts), promptness_(promptness) {}
 
   // Serves the events that are waiting. It is cheap when there are none.
   void serve();
   void serve_if_due(Duration interval = std::chrono::microseconds(50)) {
     if (Clock::now() - stops.events().looked_at() > interval) serve();
   }
+
+  // The same for a long stretch of work, which also leaves our CPU for a moment now and then: a
+  // thread that we have resumed may be queued behind us.
+  void give_way();
+  // For how long it has since the last call.
+  Duration take_given_way() { return std::exchange(given_way_, {}); }
 
   // Sleeps, serving events. Returns at `deadline`, or after serving some.
   void wait(Time deadline);
@@ -59,9 +66,12 @@ class Dispatcher : Sampling {
   Resumption resume_sampled(const Stop& stop);
   void learn_skid(const Stop& stop, const StopRequest& request, bool slow);
 
+  Promptness& promptness_;
   PerThreadUntilExec<Skid> skids_;
   CpuPin pin_;
   bool step_aside_ = false;
+  Time slept_at_ = Clock::now();
+  Duration given_way_{};
 };
 
 }  // namespace stacksnap

@@ -18,6 +18,7 @@ constexpr Duration kLongestHold = 20ms;
 Rounds::Rounds(const Sampling& parts, Dispatcher& dispatcher, Turns& turns, Promptness& promptness)
     : Sampling(parts),
       dispatcher_(dispatcher),
+      turns_(turns),
       promptness_(promptness),
       observer_(parts, dispatcher, turns),
       proof_(activities, dispatcher),
@@ -25,7 +26,7 @@ Rounds::Rounds(const Sampling& parts, Dispatcher& dispatcher, Turns& turns, Prom
       visits_(parts, dispatcher, observer_, disturbance_, promptness) {}
 
 void Rounds::observe_now(Thread& thread) {
-  dispatcher_.serve_if_due();
+  dispatcher_.give_way();
   if (!thread.alive()) return;
   const Activity& activity = activities[thread];
   // Whatever can be done before the stop is, for one that will most likely be stopped again.
@@ -44,6 +45,22 @@ void Rounds::observe_now(Thread& thread) {
   }
 }
 
+void Rounds::observe_or_put_in_line(Thread& thread) {
+  const bool in_line = turns_.is_large(thread) && activities[thread].state() == State::Running &&
+                       thread.selected() && tracees.life(thread).may_interrupt();
+  in_line ? turns_.put_in_line(thread, round_) : observe_now(thread);
+}
+
+void Rounds::observe_line() {
+  disturbance_.await_displaced();
+  while (const auto next = turns_.next_in_line()) {
+    round_ = next->round;
+    observe_now(*next->thread);
+    counts.lost_exited += next->thread->alive() ? 0 : 1;
+    disturbance_.await_displaced();
+  }
+}
+
 void Rounds::observe_idle(Process& process) {
   const bool proven = proof_.holds(process);
   // Another thread can rename one that is asleep, so each is looked at about once a second.
@@ -52,7 +69,7 @@ void Rounds::observe_idle(Process& process) {
   for (size_t i = 0; i < count; ++i) {
     Thread& thread = *process.threads[i];
     if (activities.is_seen_to(thread)) continue;
-    if (!proven || i % 64 == 0) dispatcher_.serve_if_due();
+    if (!proven || i % 64 == 0) dispatcher_.give_way();
     if (thread.ended()) continue;
     const bool name_due = plan.names && (thread.slot + round_.number) % naming_period == 0;
     if (activities.is_idle(thread) && !name_due) {
@@ -98,8 +115,8 @@ void Rounds::observe_all() {
   const size_t processes = roster.processes().size();
   proof_.begin_round(roster);
   visits_.observe_at_start();
-  for (Thread* thread : plain_) observe_now(*thread);
-  disturbance_.await_displaced();
+  for (Thread* thread : plain_) observe_or_put_in_line(*thread);
+  observe_line();
   for (size_t i = 0; i < processes; ++i) observe_idle(*roster.processes()[i]);
   for (Thread* thread : visits_.tour()) {
     observe_now(*thread);
@@ -123,7 +140,7 @@ Duration Rounds::take(Round round, Duration late) {
 
 void Rounds::retake(Thread& thread, Round round) {
   round_ = round;
-  observe_now(thread);
+  observe_or_put_in_line(thread);
   disturbance_.await_displaced();
 }
 
@@ -145,11 +162,11 @@ bool Rounds::follow_hints() {
     }
     retook = true;
   }
+  observe_line();
   return retook;
 }
 
 bool Rounds::settle_owed() {
-  bool owed = false;
   for (size_t i = 0; i < activities.active().size(); ++i) {
     Thread& thread = *activities.active()[i];
     dispatcher_.serve_if_due();
@@ -159,9 +176,12 @@ bool Rounds::settle_owed() {
       activities[thread].note_preempted_by_us(std::nullopt);
       retake(thread, life.take_last());
     }
-    owed = owed || life.owed() > 0 || (!thread.ended() && life.replay_due());
   }
-  return owed;
+  observe_line();
+  return std::ranges::any_of(activities.active(), [&](const Thread* thread) {
+    const Life& life = tracees.life(*thread);
+    return !thread->ended() && (life.owed() > 0 || life.replay_due());
+  });
 }
 
 }  // namespace stacksnap

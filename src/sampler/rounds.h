@@ -27,12 +27,15 @@ class Rounds : Sampling {
 
  private:
   void observe_now(Thread& thread);
+  void observe_or_put_in_line(Thread& thread);
+  void observe_line();
   void observe_idle(Process& process);
   void observe_all();
   void stop_all();
   void retake(Thread& thread, Round round);
 
   Dispatcher& dispatcher_;
+  Turns& turns_;
   Promptness& promptness_;
   Observer observer_;
   IdleProof proof_;

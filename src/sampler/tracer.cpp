@@ -29,11 +29,11 @@ constexpr Duration kLastRepair = 3s;
 
 // Whatever the rate, the target gets at least half of its own time, and others some of our CPU.
 // Only after the briefest rounds is it as little as that, for the sake of the highest rates.
-Time rested_at(Time began, Duration disturbed) {
+Time rested_at(Time began, Duration disturbed, Duration given_way) {
   const Time now = Clock::now();
   const Duration took = now - began;
   if (took < 200us) return std::max(began + 2 * disturbed, now + took / 4);
-  return now + std::min<Duration>(2 * disturbed + took / 2, 1s);
+  return now + std::min<Duration>(2 * disturbed + (took - given_way) / 2 - given_way, 1s);
 }
 
 uint64_t ticks_since_boot() {
@@ -59,10 +59,9 @@ struct Tracer::Parts {
   Capturer capturer{plan, activities, stops.tracees()};
   Recorder recorder{plan, activities, tracer.channel_, counts};
   Sampling sampling{plan, counts, roster, stops, stops.tracees(), activities, capturer, recorder};
-  Dispatcher dispatcher{sampling};
+  Dispatcher dispatcher{sampling, promptness};
   Attacher attacher{plan, roster, stops, warnings, [this](Duration spare) {
-                      spare > 0ns ? dispatcher.wait(Clock::now() + spare)
-                                  : dispatcher.serve_if_due();
+                      spare > 0ns ? dispatcher.wait(Clock::now() + spare) : dispatcher.give_way();
                     }};
   Turns turns{sampling, dispatcher, [this] {
                 return tracer.interrupted_ || (plan.duration && Clock::now() > tracer.ends_at());
@@ -184,6 +183,7 @@ bool Tracer::sample() {
     const Duration disturbed =
         my.rounds.take({counts_.rounds, std::chrono::system_clock::now().time_since_epoch()},
                        std::exchange(late, {}));
+    const Duration given_way = my.dispatcher.take_given_way();
     my.activities.sweep(began - kIdleAfter);
     my.dispatcher.serve();
     // The first round opens each thread's files and reads every stack. It is part of attaching,
@@ -194,7 +194,7 @@ bool Tracer::sample() {
       schedule.restart(started_);
       continue;
     }
-    rested = rested_at(began, disturbed);
+    rested = rested_at(began, disturbed, given_way);
   }
   if (plan_.duration && counts_.rounds != plan_.rounds) wait_until(ends_at());
   return true;

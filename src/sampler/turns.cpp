@@ -35,4 +35,24 @@ void Turns::note_large_stop(const Thread& thread) {
   large_stop_until_ = Clock::now() + 500ms;
 }
 
+std::optional<Turns::InLine> Turns::next_in_line() {
+  if (line_.empty()) return std::nullopt;
+  await_large_stop();
+  size_t chosen = line_.size() == 1 ? 0 : line_.size();
+  const Time deadline = Clock::now() + 200ms;
+  for (bool first = true; chosen == line_.size(); first = false) {
+    for (size_t i = 0; i < line_.size() && chosen == line_.size(); ++i) {
+      dispatcher_.serve_if_due();
+      const uint64_t turns = line_[i].thread->read_progress().value_or(Progress()).turns;
+      const bool moved = std::exchange(line_[i].turns, turns) != turns && !first;
+      if (moved || turns == 0 || Clock::now() > deadline || is_ending()) chosen = i;
+    }
+    if (chosen == line_.size()) dispatcher_.wait(Clock::now() + 300us);
+  }
+  std::swap(line_[chosen], line_.back());
+  const InLine next = line_.back();
+  line_.pop_back();
+  return next;
+}
+
 }  // namespace stacksnap

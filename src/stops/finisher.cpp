@@ -56,14 +56,18 @@ Finisher::Finding Finisher::examine(Tid tid, const arch::RawRegisters& raw,
   if (finished.result <= 0) return {};
   const auto transfer = read_transfer(finished.call, memory);
   const bool is_short = transfer && static_cast<uint64_t>(finished.result) < transfer->size;
-  const auto medium = is_short ? blocking_medium(tid, *transfer) : std::nullopt;
-  Cut cut = transfer && medium ? judge_transfer(tid, *transfer, *medium) : Cut::No;
+  Cut cut = Cut::No;
+  bool on_socket = false;
+  if (const auto medium = is_short ? blocking_medium(tid, *transfer) : std::nullopt) {
+    cut = judge_transfer(tid, *transfer, *medium);
+    on_socket = *medium == Medium::Socket;
+  }
   if (finished.call.number == kIoUringEnter) cut = judge_ring_wait(tid, finished, just_begun);
   if (cut != Cut::Finishable) return {cut == Cut::Unfinishable};
 
   std::unique_ptr<Finisher> finisher(new Finisher(raw, finished));
   finisher->transfer_ = transfer;
-  finisher->on_socket_ = medium == Medium::Socket;
+  finisher->on_socket_ = on_socket;
   return {true, std::move(finisher)};
 }
 

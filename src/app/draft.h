@@ -7,11 +7,17 @@
 
 namespace stacksnap {
 
+// A name in a folder that is held open, so that no later change to a path can move it.
+struct FolderEntry {
+  Fd folder;
+  std::string name;
+};
+
 // Where the file system allows, it has no name meanwhile, so that even SIGKILL leaves nothing.
 class Draft {
  public:
-  // `target` is no symbolic link. If fd() is then negative, errno says why.
-  explicit Draft(std::string target);
+  // If fd() is then negative, errno says why.
+  explicit Draft(FolderEntry target);
   Draft(const Draft&) = delete;
   Draft& operator=(const Draft&) = delete;
   ~Draft();
@@ -22,14 +28,9 @@ class Draft {
   bool publish();
 
  private:
-  std::string fresh_name() const;
-
-  std::string target_;
+  FolderEntry target_;
   std::string name_;  // the temporary one, while it has one
   Fd file_;
 };
-
-// With its last slash: "./" for a bare name.
-std::string folder_of(const std::string& path);
 
 }  // namespace stacksnap

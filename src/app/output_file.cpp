@@ -29,14 +29,44 @@ std::optional<int> descriptor_named(std::string_view path) {
   return std::nullopt;
 }
 
+struct Destination {
+  std::optional<int> descriptor;
+  FolderEntry entry;  // its folder is empty, and errno says why, if that cannot be opened
+  bool by_link = false;
+};
+
 // Unlike realpath, this also follows a link to a file that does not exist yet.
-std::string follow_links(std::string path) {
-  for (int i = 0; i < kMostLinks && !descriptor_named(path); ++i) {
-    const std::optional<std::string> link = read_link(path);
+Destination follow_links(std::string path) {
+  Destination to;
+  Fd& folder = to.entry.folder;
+  for (int links = 0; links < kMostLinks; ++links, to.by_link = true) {
+    to.descriptor = descriptor_named(path);
+    if (to.descriptor) break;
+    const size_t name_at = path.rfind('/') + 1;
+    const std::string above = path.substr(0, name_at) + '.';
+    folder = folder ? folder.open_in(above, O_PATH) : Fd::open(above, O_PATH);
+    to.entry.name = path.substr(name_at);
+    const auto link = folder ? read_link(to.entry.name, folder.get()) : std::nullopt;
     if (!link) break;
-    path = link->starts_with('/') ? *link : folder_of(path) + *link;
+    path = *link;
   }
-  return path;
+  return to;
+}
+
+// Of what has the name itself, be that a link.
+std::optional<struct stat> status_of(const FolderEntry& entry) {
+  struct stat status {};
+  if (fstatat(entry.folder.get(), entry.name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0) {
+    return std::nullopt;
+  }
+  return status;
+}
+
+bool is_at(const Fd& file, const FolderEntry& entry) {
+  struct stat opened {};
+  const auto named = status_of(entry);
+  return fstat(file.get(), &opened) == 0 && named && named->st_dev == opened.st_dev &&
+         named->st_ino == opened.st_ino;
 }
 
 std::string place_of(const struct stat& file) {
@@ -77,25 +107,27 @@ OutputFile::OutputFile(const std::string& path) : name_(path == "-" ? "stdout" :
   if (!S_ISCHR(status.st_mode)) place_ = place_of(status);
 }
 
+// The path is opened as it was given, so that the kernel's rules on whose links to follow apply. A
+// name that we came to by our own reading of the links is replaced only if it has that very file.
 void OutputFile::open_path(const std::string& path) {
-  const std::string target = follow_links(path);
-  if (const std::optional<int> number = descriptor_named(target)) {
-    file_ = Fd(fcntl(*number, F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
+  Destination to = follow_links(path);
+  if (to.descriptor) {
+    file_ = Fd(fcntl(*to.descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
     if (!file_ || (fcntl(file_.get(), F_GETFL) & O_ACCMODE) == O_RDONLY) fail(EBADF);
     return;
   }
 
-  // By the path as it was given, so that the kernel's rules on whose links to follow apply.
   file_ = Fd::open(path, O_WRONLY | O_NOCTTY);
   if (!file_ && errno != ENOENT) fail(errno);
   struct stat status {};
   if (!file_) {
-    start_draft(target);
-    if (stat(folder_of(target).c_str(), &status) != 0) fail(errno);
-    place_ = place_of(status) + '/' + target.substr(target.rfind('/') + 1);
+    if (fstat(to.entry.folder.get(), &status) != 0) fail(ENOENT);
+    if (to.by_link) prove_dangling(path, to.entry);
+    place_ = place_of(status) + '/' + to.entry.name;
+    start_draft(std::move(to.entry));
   } else if (fstat(file_.get(), &status) == 0 && S_ISREG(status.st_mode)) {
     has_old_content_ = true;
-    start_draft(target);
+    if (is_at(file_, to.entry)) start_draft(std::move(to.entry));
     if (!draft_) return;
     // Only root may give a file away; anyone else gets a file of their own.
     std::ignore = fchown(draft_->fd(), status.st_uid, status.st_gid);
@@ -103,9 +135,22 @@ void OutputFile::open_path(const std::string& path) {
   }
 }
 
+// Only by making the file does the kernel show where a link to nothing leads.
+void OutputFile::prove_dangling(const std::string& path, const FolderEntry& entry) const {
+  if (!status_of(entry)) {
+    const Fd made = Fd::open(path, O_WRONLY | O_CREAT | O_NOCTTY | O_NONBLOCK);
+    if (!made) fail(errno);
+    if (is_at(made, entry) && unlinkat(entry.folder.get(), entry.name.c_str(), 0) == 0) return;
+  }
+  throw Error(fmt::format(
+      "cannot write {}: a link there changed as we opened it; choose a folder that others cannot "
+      "write to",
+      name_));
+}
+
 // A file that may be written, in a folder that may not, has to be written in place.
-void OutputFile::start_draft(const std::string& target) {
-  if (draft_.emplace(target).fd() >= 0) return;
+void OutputFile::start_draft(FolderEntry target) {
+  if (draft_.emplace(std::move(target)).fd() >= 0) return;
   if (!file_ || errno == ENOSPC || errno == EDQUOT) fail(errno);
   draft_.reset();
 }

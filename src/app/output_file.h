@@ -39,7 +39,8 @@ class OutputFile : public Sink {
 
  private:
   void open_path(const std::string& path);
-  void start_draft(const std::string& target);
+  void prove_dangling(const std::string& path, const FolderEntry& entry) const;
+  void start_draft(FolderEntry target);
   void empty_in_place();
   void send(int fd, std::string_view bytes);
   bool await_room(int fd);

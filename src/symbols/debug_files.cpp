@@ -15,7 +15,7 @@ namespace {
 constexpr const char* kSystemDirectory = "/usr/lib/debug";
 
 uint32_t checksum_of(const ElfImage& image) {
-  constexpr uint64_t kLargestFile = uint64_t{16} << 30;
+  constexpr uint64_t kLargestFile = uint64_t{4} << 30;
   std::vector<uint8_t> chunk(1 << 16);
   uLong sum = crc32(0, nullptr, 0);
   for (uint64_t at = 0, got = 0; at < kLargestFile && (got = image.read(at, chunk)); at += got) {
@@ -28,12 +28,6 @@ bool belongs(const ElfImage& image, const DebugLink& link) {
   const std::string id = image.build_id();
   if (!id.empty() && !link.build_id.empty()) return id == link.build_id;
   return link.checksum && checksum_of(image) == *link.checksum;
-}
-
-std::optional<ElfImage> open_image(Tid tid, const RootedPath& place) {
-  TargetFile opened = open_regular(tid, place);
-  if (!opened) return std::nullopt;
-  return ElfImage::parse(bytes_in_file(std::move(opened)));
 }
 
 // The places that gdb looks in, for a file at `path`, with `store` in the part of /usr/lib/debug.
@@ -83,6 +77,12 @@ std::vector<RootedPath> places_for(const DebugLink& link, const RootedPath& owne
 
 }  // namespace
 
+std::optional<ElfImage> open_image(Tid tid, const RootedPath& place) {
+  TargetFile opened = open_regular(tid, place);
+  if (!opened) return std::nullopt;
+  return ElfImage::parse(bytes_in_file(std::move(opened)));
+}
+
 DebugLink debug_link(const ElfImage& image) {
   DebugLink link{.build_id = image.build_id()};
   const std::string contents = image.contents(image.section(".gnu_debuglink"));
@@ -119,7 +119,7 @@ std::optional<DebugFile> DebugFiles::find(const DebugLink& link, Tid tid, const 
   const auto consider = [&](const RootedPath& place) -> std::optional<DebugFile> {
     auto image = open_image(tid, place);
     if (!image || !useful(*image)) return std::nullopt;
-    if (belongs(*image, link)) return DebugFile{std::move(*image), place.path};
+    if (belongs(*image, link)) return DebugFile{std::move(*image), place.path, place.root == "/"};
     if (stranger.empty()) stranger = place.path;
     return std::nullopt;
   };

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "os/target_file.h"
 #include "symbols/debuginfod.h"
 #include "symbols/elf_image.h"
 #include "symbols/options.h"
@@ -25,7 +26,10 @@ std::optional<DebugLink> shared_dwarf_link(const ElfImage& image);
 struct DebugFile {
   ElfImage image;  // holds the file open
   std::string path;
+  bool is_ours = false;  // it is under our root, not the target's
 };
+
+std::optional<ElfImage> open_image(Tid tid, const RootedPath& place);
 
 class DebugFiles {
  public:

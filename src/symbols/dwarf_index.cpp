@@ -1,15 +1,13 @@
 #include "symbols/dwarf_index.h"
 
 #include <dwarf.h>
-#include <sys/mman.h>
 
 #include <algorithm>
-#include <cstring>
 #include <utility>
 
 #include "core/text.h"
-#include "os/target_file.h"
 #include "symbols/names.h"
+#include "symbols/split_unit.h"
 
 namespace stacksnap {
 namespace {
@@ -138,32 +136,10 @@ void set_position(SourceFrame& frame, Dwarf_Die& unit, const char* file, uint64_
   frame.line = static_cast<int>(line);
 }
 
-// libdw would open whatever the unit names, and hang on a FIFO.
-bool has_split_file(Dwarf_Die& skeleton) {
-  const char* name = text_of(skeleton, DW_AT_dwo_name);
-  if (!name) name = text_of(skeleton, DW_AT_GNU_dwo_name);
-  return name && open_regular(0, {"/", whole_path(skeleton, name)});
-}
-
-// libdw opens and maps a .dwo file itself. A copy in the mapping's place cannot be cut short by
-// the next build.
-void replace_mapping_by_copy(Dwarf* dwarf) {
-  size_t size = 0;
-  char* mapped = elf_rawfile(dwarf_getelf(dwarf), &size);
-  if (!mapped) return;
-  void* copy = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (copy == MAP_FAILED) return;
-  std::memcpy(copy, mapped, size);
-  // This fails if libelf read the file instead, as that is not at the start of a page.
-  if (mremap(copy, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, mapped) == MAP_FAILED) {
-    munmap(copy, size);
-  }
-}
-
 }  // namespace
 
-DwarfIndex::DwarfIndex(const ElfImage& image, const ElfImage* shared)
-    : excerpt_(image, sections_for_lines(image)) {
+DwarfIndex::DwarfIndex(const ElfImage& image, const ElfImage* shared, OpenNamed open_named)
+    : open_named_(std::move(open_named)), excerpt_(image, sections_for_lines(image)) {
   Dwarf* dwarf = excerpt_.dwarf();
   if (!dwarf) return;
   if (shared) {
@@ -180,7 +156,7 @@ DwarfIndex::DwarfIndex(const ElfImage& image, const ElfImage* shared)
 
 size_t DwarfIndex::size() const {
   // Doubled, as a guess at what libdw has built from it.
-  return 2 * (excerpt_.size() + (shared_ ? shared_->size() : 0));
+  return 2 * (excerpt_.size() + (shared_ ? shared_->size() : 0) + split_bytes_);
 }
 
 void DwarfIndex::add_spans(Dwarf_Die die, std::vector<Span>& spans) {
@@ -228,14 +204,17 @@ DwarfIndex::Unit& DwarfIndex::unit_of(Dwarf_Die skeleton) {
   Unit& unit = entry->second;
   if (!added) return unit;
   uint8_t type = 0;
-  Dwarf_Die split{};
-  dwarf_cu_info(skeleton.cu, nullptr, &type, nullptr, has_split_file(skeleton) ? &split : nullptr,
-                nullptr, nullptr, nullptr);
-  if (type == DW_UT_skeleton && split.addr) {
-    replace_mapping_by_copy(dwarf_cu_getdwarf(split.cu));
-    unit.die = split;
-  } else if (type == DW_UT_skeleton) {
-    lacks_split_units_ = true;
+  dwarf_cu_info(skeleton.cu, nullptr, &type, nullptr, nullptr, nullptr, nullptr, nullptr);
+  if (type == DW_UT_skeleton) {
+    const char* name = text_of(skeleton, DW_AT_dwo_name);
+    if (!name) name = text_of(skeleton, DW_AT_GNU_dwo_name);
+    auto file = name ? open_named_(whole_path(skeleton, name)) : std::nullopt;
+    // Each is kept, so together they get one budget.
+    if (file) file->set_budget(kDwarfBudget - split_bytes_);
+    const auto split = file ? link_split_unit(skeleton, name, *file, excerpt_) : std::nullopt;
+    if (file && split) split_bytes_ = kDwarfBudget - file->budget();
+    lacks_split_units_ = lacks_split_units_ || !split;
+    unit.die = split.value_or(skeleton);
   }
   add_functions(unit.die, 0, unit.functions);
   sort(unit.functions);

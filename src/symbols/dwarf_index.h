@@ -14,8 +14,11 @@ namespace stacksnap {
 // namespaces of clang and Rust and in the output of LTO. So units and functions are indexed here.
 class DwarfIndex {
  public:
+  // Opens a file that the DWARF names, inside the root that it belongs to.
+  using OpenNamed = std::function<std::optional<ElfImage>(const std::string& path)>;
+
   // `shared` is the file that dwz moved a part of it to, or null.
-  DwarfIndex(const ElfImage& image, const ElfImage* shared);
+  DwarfIndex(const ElfImage& image, const ElfImage* shared, OpenNamed open_named);
 
   bool readable() const { return !units_.empty(); }
   // Whether a unit that was asked about has its functions in a .dwo file that cannot be found.
@@ -42,11 +45,13 @@ class DwarfIndex {
   Unit& unit_of(Dwarf_Die skeleton);
   const std::string& name_of(Dwarf_Die function);
 
+  OpenNamed open_named_;
   std::unique_ptr<Excerpt> shared_;
   Excerpt excerpt_;
   std::vector<Span> units_;
   std::unordered_map<const void*, Unit> read_units_;
   std::unordered_map<const void*, std::string> names_;  // by declaration
+  uint64_t split_bytes_ = 0;
   bool lacks_split_units_ = false;
 };
 

@@ -10,8 +10,6 @@
 namespace stacksnap {
 namespace {
 
-// A sparse file can claim a table of any size at no cost to its maker.
-constexpr uint64_t kLargestTable = uint64_t{4} << 30;
 constexpr uint64_t kLargestNote = 1 << 16;
 constexpr size_t kLongestSectionName = 64;
 
@@ -105,12 +103,18 @@ const Section* ElfImage::linked_to(const Section& section) const {
 
 bool ElfImage::has_bytes(uint64_t offset, uint64_t size) const {
   uint8_t last = 0;
-  return size > 0 && size <= kLargestTable && offset + size > offset &&
-         source_(offset + size - 1, {&last, 1}) == 1;
+  return size > 0 && offset + size > offset && source_(offset + size - 1, {&last, 1}) == 1;
+}
+
+bool ElfImage::afford(uint64_t size) const {
+  const bool fits = size <= budget_;
+  budget_ -= fits ? size : 0;
+  over_budget_ = over_budget_ || !fits;
+  return fits;
 }
 
 std::string ElfImage::contents(uint64_t offset, uint64_t size) const {
-  if (size > kLargestNote && !has_bytes(offset, size)) return {};
+  if ((size > kLargestNote && !has_bytes(offset, size)) || !afford(size)) return {};
   std::string bytes = table_buffer(size);
   if (source_(offset, {reinterpret_cast<uint8_t*>(bytes.data()), size}) != size) return {};
   return bytes;

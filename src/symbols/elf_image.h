@@ -36,6 +36,11 @@ ByteSource bytes_in_file(File file) {
 // The buffer must outlive what is returned.
 ByteSource bytes_of(std::string_view buffer);
 
+// The most that is read into memory of one file: for names and unwinding, and for its DWARF. A
+// sparse file can claim a table of any size at no cost to its maker.
+constexpr uint64_t kTableBudget = uint64_t{1} << 30;
+constexpr uint64_t kDwarfBudget = uint64_t{2} << 30;
+
 class ElfImage {
  public:
   // None unless it is little-endian, 64-bit ELF. Sections are optional.
@@ -56,7 +61,12 @@ class ElfImage {
   size_t read(uint64_t offset, std::span<uint8_t> into) const { return source_(offset, into); }
   // Whether the file reaches that far: to be asked before making room for much.
   bool has_bytes(uint64_t offset, uint64_t size) const;
-  // Empty unless all of it can be read.
+  // Takes `size` from the budget, if there is that much left.
+  bool afford(uint64_t size) const;
+  bool over_budget() const { return over_budget_; }
+  uint64_t budget() const { return budget_; }
+  void set_budget(uint64_t size) { budget_ = size; }
+  // Empty unless all of it can be read and afforded.
   std::string contents(uint64_t offset, uint64_t size) const;
   std::string contents(const Section* section) const;
   // What is loaded at a file address, cut at the end of its segment.
@@ -69,6 +79,8 @@ class ElfImage {
   void read_sections();
 
   ByteSource source_;
+  mutable uint64_t budget_ = kTableBudget;
+  mutable bool over_budget_ = false;
   Elf64_Ehdr header_{};
   std::vector<Elf64_Phdr> segments_;
   std::vector<Section> sections_;

@@ -1,5 +1,6 @@
 #include "symbols/excerpt.h"
 
+#include <endian.h>
 #include <zlib.h>
 
 #include <cstring>
@@ -22,6 +23,16 @@ std::optional<uint64_t> inflated_size(const ElfImage& image, const Elf64_Shdr& s
   return header.ch_type == ELFCOMPRESS_ZLIB && sane ? std::optional(header.ch_size) : std::nullopt;
 }
 
+// What it will take in memory, once libdw has it.
+uint64_t cost_of(const ElfImage& image, const Section& section) {
+  const bool old_style = section.name.starts_with(".zdebug");
+  const uint64_t size = section.header.sh_size;
+  if (!old_style && !(section.header.sh_flags & SHF_COMPRESSED)) return size;
+  const std::string head = image.contents(section.header.sh_offset, sizeof(Elf64_Chdr));
+  return std::max(size, old_style ? be64toh(value_at<uint64_t>(head, 4))
+                                  : value_at<Elf64_Chdr>(head, 0).ch_size);
+}
+
 // Returns its size, or 0 if it is damaged.
 size_t inflate_section(const ElfImage& image, const Elf64_Shdr& section, std::span<uint8_t> into) {
   z_stream stream{.next_out = into.data(), .avail_out = static_cast<uInt>(into.size())};
@@ -42,6 +53,11 @@ Excerpt::Excerpt(const ElfImage& image, std::vector<Section> sections) {
   std::erase_if(sections, [&](const Section& section) {
     return !image.has_bytes(section.header.sh_offset, section.header.sh_size);
   });
+  // All or none, since a part of the DWARF is of no use.
+  uint64_t cost = 0;
+  for (const Section& section : sections)
+    cost += std::min(cost_of(image, section), 2 * kDwarfBudget);
+  if (!image.afford(cost)) sections.clear();
   count_ = sections.size();
   size_t total = 0;
   const auto reserve = [&](size_t size) {

@@ -12,7 +12,8 @@ namespace stacksnap {
 
 class Excerpt {
  public:
-  // A section is read from its sh_offset in `image`, and left out if it cannot be.
+  // A section is read from its sh_offset in `image`, and left out if it cannot be. Past the
+  // image's budget, all are.
   Excerpt(const ElfImage& image, std::vector<Section> sections);
   Excerpt(const Excerpt&) = delete;
   Excerpt& operator=(const Excerpt&) = delete;
@@ -21,6 +22,7 @@ class Excerpt {
   Elf_Scn* last_section() const { return elf_getscn(elf(), count_); }
   // Null if libdw finds nothing that it can read.
   Dwarf* dwarf();
+  std::string_view bytes() const { return bytes_; }
   size_t size() const { return bytes_.size(); }
 
  private:

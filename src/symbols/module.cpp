@@ -85,12 +85,20 @@ Module::Module(const ElfImage& image, Origin origin, SymbolContext& context)
     if (is_plt(section)) plt_sections_.push_back(section.range());
   }
   load_symbols(image);
-  if (!is_go(image)) return;
-  go_ = GoTable::load(image);
-  if (!go_ && !has_symbols(image)) {
+  if (is_go(image)) go_ = GoTable::load(image);
+  if (!warn_if_over_budget(image) && is_go(image) && !go_ && !has_symbols(image)) {
     context_.warnings.add("the Go tables of " + info_->path +
                           " cannot be read; build it with Go 1.18 or later, or without -s -w");
   }
+}
+
+bool Module::warn_if_over_budget(const ElfImage& image) {
+  if (!image.over_budget()) return false;
+  context_.warnings.add(fmt::format(
+      "the tables of {} are larger than a module may have ({} GB, and {} GB of DWARF), so its "
+      "frames may lack names, lines and callers; check the file with readelf -S",
+      info_->path, kTableBudget >> 30, kDwarfBudget >> 30));
+  return true;
 }
 
 void Module::load_symbols(const ElfImage& image) {
@@ -103,6 +111,7 @@ void Module::load_symbols(const ElfImage& image) {
   const Section* table = fullest.section(SHT_SYMTAB);
   has_symtab_ = table != nullptr;
   SymbolTable all = table ? read_symbols(fullest, table) : read_mini_symbols(image);
+  warn_if_over_budget(fullest);
   // A whole .symtab repeats .dynsym, which is megabytes in a large C++ program.
   const Section* dynamic = image.section(SHT_DYNSYM);
   const bool whole =
@@ -129,7 +138,9 @@ UnwindTable* Module::debug_frame_table() {
   if (debug_frame_) return debug_frame_->get();
   const auto file = file_with(has_debug_frame);
   auto table = file ? UnwindTable::from_debug_frame(file->image) : nullptr;
-  if (file && table && !table->cfi()) {
+  if (file && warn_if_over_budget(file->image)) {
+    table = nullptr;
+  } else if (file && table && !table->cfi()) {
     context_.warnings.add("the .debug_frame of " + clean_text(file->path) + " was not used: " +
                           why_unreadable(file->image, file->image.dwarf_section("frame")));
     table = nullptr;
@@ -150,7 +161,7 @@ Dwarf_CFI* Module::debug_frame() {
 DwarfIndex* Module::dwarf() {
   if (dwarf_) return dwarf_->get();
   std::unique_ptr<DwarfIndex>& index = dwarf_.emplace();
-  const auto file = file_with(has_dwarf);
+  auto file = file_with(has_dwarf);
   if (!file) return nullptr;
   const std::string subject = "the debug info in " + clean_text(file->path);
 
@@ -162,8 +173,15 @@ DwarfIndex* Module::dwarf() {
     context_.warnings.add(subject + " lacks its shared part, " + clean_text(link->name) +
                           ", so inlined calls may be missing; give it with --debug-dir");
   }
-  index = std::make_unique<DwarfIndex>(file->image, shared ? &shared->image : nullptr);
-  if (!index->readable()) {
+  const auto open_named = [this, is_ours = file->is_ours](const std::string& path) {
+    return open_image(origin_.tid(), {is_ours ? "/" : origin_.root(), path});
+  };
+  file->image.set_budget(kDwarfBudget);
+  index = std::make_unique<DwarfIndex>(file->image, shared ? &shared->image : nullptr, open_named);
+  if (shared) warn_if_over_budget(shared->image);
+  if (warn_if_over_budget(file->image)) {
+    index = nullptr;
+  } else if (!index->readable()) {
     context_.warnings.add(subject + " was not used: " +
                           why_unreadable(file->image, file->image.dwarf_section("info")));
     index = nullptr;

@@ -72,6 +72,7 @@ class Module : public std::enable_shared_from_this<Module> {
 
  private:
   void load_symbols(const ElfImage& image);
+  bool warn_if_over_budget(const ElfImage& image);
   std::optional<ElfImage> reopen() const;
   // The module's own file if `useful` accepts it, else a debug file that it accepts.
   std::optional<DebugFile> file_with(DebugFiles::Useful useful);

@@ -5,6 +5,7 @@
 
 #include "os/mapped_file.h"
 #include "os/memory.h"
+#include "os/procfs.h"
 
 namespace stacksnap {
 
@@ -19,6 +20,14 @@ ByteSource bytes_in(const std::shared_ptr<const ProcessMemory>& memory, Range ra
 Origin::Origin(const AddressSpace& space, const Mapping& mapping, Kind kind)
     : kind_(kind), tid_(space.live_tid), mapping_(mapping), memory_(space.memory) {
   file_ = std::exchange(mapping_.file, nullptr);
+}
+
+std::string Origin::root() const {
+  if (std::string root = proc_path(tid_, "root"); Fd::open(root, O_PATH)) return root;
+  // The process has gone. It shared our files if its own is where it said.
+  const auto ours =
+      version_of(find_in_root(0, {"/", plain_path(mapping_)}, Links::Follow, Pace::Patient));
+  return ours && ours->device == mapping_.device && ours->inode == mapping_.inode ? "/" : "";
 }
 
 ByteSource Origin::open() const {

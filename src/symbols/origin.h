@@ -27,6 +27,9 @@ class Origin {
   // empty if the file cannot be opened.
   ByteSource open() const;
 
+  // The root that the paths inside the module are under. Empty if that is no longer known.
+  std::string root() const;
+
  private:
   ByteSource open_memory() const;
 

@@ -47,7 +47,7 @@ std::string uncompress_xz(std::string_view packed) {
   stream.avail_in = packed.size();
   std::string plain;
   while (result == LZMA_OK && plain.size() < kLargestMiniDebugInfo) {
-    plain.resize(plain.size() + 4 * packed.size());
+    plain.resize(std::min(plain.size() + 4 * packed.size(), kLargestMiniDebugInfo));
     stream.next_out = reinterpret_cast<uint8_t*>(plain.data()) + stream.total_out;
     stream.avail_out = plain.size() - stream.total_out;
     result = lzma_code(&stream, LZMA_FINISH);

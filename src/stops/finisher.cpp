@@ -94,7 +94,7 @@ void Finisher::restore(Tid tid) {
   ptrace::set_registers(tid, arch::with_result(raw_, static_cast<int64_t>(done_)));
 }
 
-Finisher::Outcome Finisher::returned(Tid tid, int64_t result) {
+Finisher::Outcome Finisher::returned(Tid tid, int64_t result, bool interrupted) {
   constexpr int kMostFruitless = 16;
   if (transfer_ && result > 0) {
     done_ += result;
@@ -111,7 +111,7 @@ Finisher::Outcome Finisher::returned(Tid tid, int64_t result) {
     return Outcome::OwnSigpipe;
   }
   if (!transfer_ || result <= 0 || done_ >= transfer_->size) return Outcome::Over;
-  if (static_cast<uint64_t>(result) == next_.size) return Outcome::Unfinished;
+  if (static_cast<uint64_t>(result) == next_.size || interrupted) return Outcome::Unfinished;
   // On a socket with no signal, it was a timeout or an error. Elsewhere the next call will tell.
   const uint64_t due = signal_state(tid).due;
   const bool failed = (due & (signal_bit(SIGPIPE) | signal_bit(SIGXFSZ))) != 0;

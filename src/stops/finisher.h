@@ -37,8 +37,8 @@ class Finisher {
     OwnSigpipe,   // it is over, but has raised a SIGPIPE that the one call would not have
     NeverEnding,  // signals keep its timeout from expiring
   };
-  // At the end of the call that arm() set up. It calls restore().
-  Outcome returned(Tid tid, int64_t result);
+  // At the end of the call that arm() set up, which we may have `interrupted`. It calls restore().
+  Outcome returned(Tid tid, int64_t result, bool interrupted);
 
   const Call& call() const { return call_; }
 

@@ -137,7 +137,7 @@ bool Repairs::carry_on(Thread& thread, const Event& event, Life& life, Reaction&
   Outcome outcome = Outcome::Over;
   if (reaction.call_returned) {
     const auto raw = ptrace::registers(tid);
-    if (raw) outcome = finisher.returned(tid, arch::result_in(*raw));
+    if (raw) outcome = finisher.returned(tid, arch::result_in(*raw), giving_up_);
   } else if (event.kind == Kind::Call) {
     return true;  // it enters the call
   } else {

@@ -1,0 +1,289 @@
+"""A blocking transfer that we cut short is finished, or its count is true and that is said."""
+
+import contextlib
+import os
+import select
+import signal
+import socket
+import struct
+import sys
+import tty
+import unittest
+import zlib
+from pathlib import Path
+
+from harness import PATIENCE, Case, build, state, wait_for
+from live import Run, ask, is_traced
+
+SIZE = 3_000_000
+DATA = bytes(65 + (i + i // 251) % 53 for i in range(251 * 53)) * 226
+DATA = DATA[:SIZE]
+
+
+def tcp_pair():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 65536)
+        near = socket.create_connection(listener.getsockname())
+        near.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 65536)
+        return listener.accept()[0], near
+
+
+def terminal():
+    master, slave = os.openpty()
+    tty.setraw(slave)
+    return master, slave
+
+
+MEDIA = {
+    "pipe": os.pipe,
+    "terminal": terminal,
+    "unix": lambda: [end.detach() for end in socket.socketpair()],
+    "datagram": lambda: [end.detach() for end in socket.socketpair(type=socket.SOCK_DGRAM)],
+    "tcp": lambda: [end.detach() for end in tcp_pair()],
+}
+
+
+class Link:
+    """A target that is followed, and our end of what it transfers over."""
+
+    def __init__(self, case, call, medium, *options, timeout=0, **popen):
+        self.case = case
+        self.ours, theirs = MEDIA[medium]()
+        case.addCleanup(self.close)
+        if timeout:
+            with socket.socket(fileno=os.dup(theirs)) as end:
+                end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, struct.pack("ll", timeout, 0))
+        (case.dir / "data").write_bytes(DATA)
+        with (case.dir / "data").open() as source:
+            files = theirs, source.fileno()
+            self.target = case.start(build("transfers.c"), call, *files, pass_fds=files)
+        os.close(theirs)
+        self.run = Run(case, "-p", self.target.pid, *options, **popen)
+        wait_for(lambda: is_traced(self.target.pid), "the attach")
+        self.received = b""
+
+    def close(self):
+        with contextlib.suppress(OSError):
+            os.close(self.ours)
+        self.ours = -1
+
+    def asleep_in(self):
+        text = Path(f"/proc/{self.target.pid}/syscall").read_text()
+        return text if state(self.target.pid) == "S" and text != "running\n" else None
+
+    def begin(self):
+        idle = wait_for(self.asleep_in, "sleep")
+        self.target.send()
+        wait_for(lambda: self.asleep_in() not in (None, idle), "the call to block")
+
+    def cut(self):
+        """With an ignored signal, which wakes only a traced thread."""
+        self.target.send_signal(signal.SIGWINCH)
+        status = Path(f"/proc/{self.target.pid}/status")
+        wait_for(lambda: "ShdPnd:\t0000000000000000" in status.read_text(), "the signal")
+        wait_for(self.asleep_in, "the call to block again")
+
+    def read(self, up_to):
+        while len(self.received) < up_to:
+            assert select.select([self.ours], [], [], PATIENCE)[0], "the stream has dried up"
+            self.received += os.read(self.ours, up_to - len(self.received))
+
+    def write(self, data):
+        while data:
+            data = data[os.write(self.ours, data) :]
+
+    def answer(self):
+        result, intact, checksum = map(int, self.target.line().split())
+        self.case.assertTrue(intact, "its registers or its vector have changed")
+        return result, checksum
+
+    def check_true_count(self):
+        count, _ = self.answer()
+        self.case.assertTrue(0 < count < SIZE)
+        self.read(count)
+        self.case.assertEqual(self.received, DATA[:count])
+        self.case.assertEqual(select.select([self.ours], [], [], 0)[0], [])
+
+
+class Finishing(Case):
+    def test_each_kind_of_write_is_whole(self):
+        for call, medium in [
+            ("write", "pipe"),
+            ("write", "terminal"),
+            ("write", "tcp"),
+            ("writev", "pipe"),
+            ("writev", "unix"),
+            ("pwritev2", "pipe"),
+            ("sendto", "unix"),
+            ("sendmsg", "tcp"),
+            ("sendfile", "tcp"),
+        ]:
+            with self.subTest(call=call, medium=medium):
+                link = Link(self, call, medium)
+                link.begin()
+                for part in 300_000, 1_500_000, 2_100_000, SIZE:
+                    link.cut()
+                    link.read(part)
+                self.assertEqual(link.answer()[0], SIZE)
+                self.assertEqual(zlib.adler32(link.received), zlib.adler32(DATA))
+                stats = link.run.end().stats
+                self.assertEqual((stats["calls_finished"], stats["calls_unrepaired"]), (1, 0))
+
+    def test_a_receive_with_waitall_is_whole(self):
+        for call, medium in ("recvfrom", "tcp"), ("recvmsg", "unix"):
+            with self.subTest(call):
+                link = Link(self, call, medium)
+                link.begin()
+                for start in range(0, SIZE, 1_000_000):
+                    link.cut()
+                    link.write(DATA[start : start + 1_000_000])
+                self.assertEqual(link.answer(), (SIZE, zlib.adler32(DATA)))
+                self.assertEqual(link.run.end().stats["calls_finished"], 1)
+
+    def test_recvmmsg_gets_every_message(self):
+        link = Link(self, "recvmmsg", "datagram")
+        link.begin()
+        for byte in b"abcd":
+            link.cut()
+            link.write(bytes([byte]))
+        self.assertEqual(link.answer(), (4, zlib.adler32(b"abcd")))
+
+    def test_io_uring_waits_for_its_completion(self):
+        link = Link(self, "io_uring_enter", "unix")
+        link.target.send()
+
+        def waits():
+            if select.select([link.target.stdout], [], [], 0)[0]:
+                raise unittest.SkipTest("io_uring is not available")
+            return (link.asleep_in() or "").startswith("426 ")
+
+        wait_for(waits, "the wait")
+        link.cut()
+        link.cut()
+        link.write(b"x")
+        self.assertEqual(link.answer()[0], 1)
+        self.assertEqual(link.run.end().stats["calls_finished"], 1)
+
+    def test_what_cannot_be_finished_is_said_at_once(self):
+        link = Link(self, "recvmsg+control", "unix")
+        link.begin()
+        link.write(DATA[:1_000_000])
+        link.cut()
+        self.assertLess(link.answer()[0], SIZE)
+        said = rf"recvmsg in thread {link.target.pid} .* data is lost; --no-follow avoids this"
+        wait_for(lambda: "recvmsg" in link.run.err.read_text(), "the warning")
+        self.assertRegex(link.run.err.read_text(), said)
+        self.assertEqual(link.run.end().stats["calls_unrepaired"], 1)
+
+    def test_unbuffered_python_loses_nothing(self):
+        script = "for _ in range(10): print('a' * 3999999)"
+        finished = 0
+        for turn in range(200):
+            options = ["-F", 1000, "-o", os.devnull, *(["--no-follow"] if turn % 2 else [])]
+            profile = self.profile(*options, "--", sys.executable, "-u", "-c", script)
+            self.assertEqual(len(profile.stdout), 40_000_000)
+            self.assertLessEqual(profile.stats["calls_finished"], 2 + profile.stats["elapsed_seconds"])
+            finished += profile.stats["calls_finished"]
+            if turn >= 3 and finished > 0:
+                return
+        self.fail("no stop ever cut a write")
+
+    def test_a_writer_is_left_alone_and_then_sampled_again(self):
+        script = "import os\nprint('ready', flush=True); input(); os.write(1, b'a' * 999999 + b'\\n')\nwhile True: pass"
+        target = self.start(sys.executable, "-c", script)
+        run = Run(self, "-p", target.pid)
+        target.send()
+        wait_for(lambda: select.select([target.stdout], [], [], 0)[0], "the write")
+        run.see("write", times=3)
+        received = 0
+        while received < 1_000_000:
+            received += len(target.stdout.read(1 << 20))
+        run.see("[running]")
+        run.see("_PyEval_EvalFrameDefault", times=20)
+        self.assertIn("counts as [running]", run.end().stderr)
+
+
+class Endings(Case):
+    """In the middle of a repair."""
+
+    def in_repair(self, call="writev", medium="pipe", *options, **more):
+        link = Link(self, call, medium, *options, **more)
+        link.begin()
+        link.cut()
+        link.read(500_000)
+        wait_for(link.asleep_in, "the call to block again")
+        return link
+
+    def test_ctrl_c(self):
+        for call, medium in ("write", "pipe"), ("sendmsg", "unix"):
+            link = self.in_repair(call, medium)
+            profile = link.run.end()
+            link.check_true_count()
+            self.assertRegex(profile.stderr, f"{call} in thread .* as the run ended")
+            self.assertEqual(profile.stats["calls_unrepaired"], 1)
+
+    def test_a_signal_that_kills_us(self):
+        link = self.in_repair()
+        link.run.process.send_signal(signal.SIGUSR1)
+        self.assertEqual(link.run.process.wait(PATIENCE), -signal.SIGUSR1)
+        link.check_true_count()
+
+    def test_ctrl_z(self):
+        link = self.in_repair(preexec_fn=os.setpgrp)
+        link.run.process.send_signal(signal.SIGTSTP)
+        wait_for(lambda: state(link.run.process.pid) == "T", "the suspension")
+        link.check_true_count()
+
+    def test_the_end_of_a_duration(self):
+        link = self.in_repair("writev", "pipe", "-d", 3)
+        link.run.wait()
+        link.check_true_count()
+
+    def test_our_reader_leaves(self):
+        reader, writer = os.pipe()
+        link = self.in_repair(stdout=writer)
+        os.close(writer)
+        os.close(reader)
+        link.run.process.wait(PATIENCE)
+        link.check_true_count()
+
+    def test_a_real_signal(self):
+        link = self.in_repair()
+        link.target.send_signal(signal.SIGUSR1)
+        link.check_true_count()
+        self.assertEqual(link.run.end().stats["calls_unrepaired"], 0)
+
+    def test_a_timeout(self):
+        link = self.in_repair("sendmsg", "unix", timeout=2)
+        link.check_true_count()
+        self.assertEqual(link.run.end().stats["calls_unrepaired"], 0)
+
+    def test_a_broken_pipe_kills_it_as_it_would_alone(self):
+        link = self.in_repair()
+        link.close()
+        self.assertEqual(link.target.wait(PATIENCE), -signal.SIGPIPE)
+
+    def test_a_broken_socket_gives_a_count_and_no_signal_as_it_would_alone(self):
+        link = self.in_repair("write", "unix")
+        link.cut()
+        link.close()
+        self.assertTrue(500_000 <= link.answer()[0] < SIZE)
+        self.assertEqual(link.received, DATA[:500_000])
+        link.run.end()
+        self.assertIsNone(link.target.poll())
+
+
+class Ptrace(Case):
+    def traced_its_child(self, *flags):
+        target = self.start(build("traces_child.c", *flags))
+        run = Run(self, "-p", target.pid)
+        run.see("main")
+        return [ask(target) for _ in range(5)], run.end().stderr
+
+    def test_a_program_that_imports_it_keeps_its_children(self):
+        answers, stderr = self.traced_its_child()
+        self.assertEqual(answers, [[1]] * 5)
+        self.assertIn("uses ptrace", stderr)
+
+    def test_another_is_warned_of(self):
+        self.assertRegex(self.traced_its_child("-DRAW")[1], "traced by its parent.* --no-follow")

@@ -38,6 +38,7 @@ Reaction Life::react(const Event& event, bool stay) {
   reaction.resume = stay ? Resume::Continue : Resume::Detach;
   switch (event.kind) {
     case Trap:
+      reaction.answers_interrupt = ours != Repair::None;
       // One that is not ours tells of a SIGCONT, which would have woken nobody without us.
       if (before != Phase::Newborn && before != Phase::GroupStopped) {
         reaction.repair = std::max(ours, Repair::Untimed);

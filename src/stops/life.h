@@ -21,6 +21,7 @@ struct Reaction {
   Repair repair = Repair::None;
   std::optional<ptrace::Resume> resume;  // none only if it has gone
   int signal = 0;
+  bool answers_interrupt = false;
   bool call_returned = false;  // the one that was made again
 };
 

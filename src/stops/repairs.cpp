@@ -28,11 +28,10 @@ bool is_our_doing(const Event& event, const Reaction& reaction) {
   return (signal_state(event.tid).ignored & signal_bit(event.signal)) != 0;
 }
 
-// Whether a signal that it is yet to get will have a stop of its own, and answer for the call.
+// A signal that it is yet to get will have a stop of its own, and answer for the call there. And
+// SIGCONT mostly follows job control's stop, which ends calls with or without us.
 bool another_signal_answers(const Event& event) {
-  const SignalState signals = signal_state(event.tid);
-  // After job control's stop, which ends calls by itself.
-  return event.signal == SIGCONT || signals.due != 0;
+  return event.signal == SIGCONT || signal_state(event.tid).due != 0;
 }
 
 // Whether a call seems cut short, as far as that shows without its first argument.
@@ -49,21 +48,23 @@ bool looks_cut(Tid tid, const arch::FinishedCall& finished, const ProcessMemory&
 
 }  // namespace
 
-void Repairs::report(Thread& thread, const Call& call, Harm harm, int signal) {
+void Repairs::report(Thread& thread, const Call& call, Harm harm, Culprit culprit) {
   constexpr size_t kMostReports = 20;
   constexpr const char* kHarms[] = {"failed with EINTR", "returned early",
                                     "may have returned early",
                                     "returned early, as the run ended before we could finish it"};
+  constexpr const char* kCulprits[] = {"our stop", "our stop",
+                                       "an ignored signal, which wakes a traced thread"};
+  constexpr const char* kRemedies[] = {"--no-stop", "leaving out --stop-all", "--no-follow"};
   ++counts_.calls_unrepaired;
   if (reported_.size() >= kMostReports) return;
   std::string text =
       fmt::format("{} in thread {} of process {} {}, because of {}; {}; {} avoids this",
                   arch::call_name(call.number), thread.tid(), describe_process(thread.process.pid),
-                  kHarms[static_cast<int>(harm)],
-                  signal != 0 ? "an ignored signal, which wakes a traced thread" : "our stop",
+                  kHarms[static_cast<int>(harm)], kCulprits[static_cast<int>(culprit)],
                   harm == Harm::Interrupted ? "the program must try again"
                                             : "if the program does not try again, data is lost",
-                  signal != 0 ? "--no-follow" : "--no-stop");
+                  kRemedies[static_cast<int>(culprit)]);
   if (reported_.insert(text).second) warnings_.add(std::move(text));
 }
 
@@ -154,7 +155,7 @@ bool Repairs::carry_on(Thread& thread, const Event& event, Life& life, Reaction&
     life.replay(reaction);  // so that we stay for the signal's stop
   } else if (outcome != Outcome::Over) {
     report(thread, finisher.call(), giving_up_ ? Harm::LeftAtEnd : Harm::CutShort,
-           outcome == Outcome::NeverEnding ? SIGCHLD : 0);
+           outcome == Outcome::NeverEnding ? Culprit::IgnoredSignal : state.culprit);
   }
   end_finishing(state);
   if (event.kind == Kind::Signal) state.rewinder.before_signal(tid, event.signal);
@@ -210,6 +211,9 @@ void Repairs::mend(Thread& thread, const Event& event, const arch::RawRegisters&
   }
   if (!found.cut || !is_our_doing(event, reaction)) return;
 
+  state.culprit = !reaction.answers_interrupt      ? Culprit::IgnoredSignal
+                  : reaction.repair == Repair::Any ? Culprit::Stop
+                                                   : Culprit::StopAll;
   if (finished.result > 0) note_transfer(thread, finished.call);
   if (found.finisher && !giving_up_ && found.finisher->arm(tid)) {
     state.finisher = std::move(found.finisher);
@@ -221,7 +225,7 @@ void Repairs::mend(Thread& thread, const Event& event, const arch::RawRegisters&
                       : !found.finisher   ? Harm::PerhapsCutShort
                       : giving_up_        ? Harm::LeftAtEnd
                                           : Harm::CutShort;
-    report(thread, finished.call, harm, event.signal);
+    report(thread, finished.call, harm, state.culprit);
   }
 }
 

@@ -40,9 +40,13 @@ class Repairs {
   void abandon(Thread& thread);
 
  private:
+  enum class Harm { Interrupted, CutShort, PerhapsCutShort, LeftAtEnd };
+  enum class Culprit { Stop, StopAll, IgnoredSignal };
+
   struct ThreadState {
     Rewinder rewinder;
     std::unique_ptr<Finisher> finisher;
+    Culprit culprit = Culprit::Stop;  // of the last cut
     bool sigpipe_is_ours = false;
     bool in_transfer = false;  // when it was last seen
     bool receives = false;
@@ -50,8 +54,7 @@ class Repairs {
     Time left_alone_until;
   };
 
-  enum class Harm { Interrupted, CutShort, PerhapsCutShort, LeftAtEnd };
-  void report(Thread& thread, const Call& call, Harm harm, int signal);
+  void report(Thread& thread, const Call& call, Harm harm, Culprit culprit);
   void note_transfer(Thread& thread, const Call& call);
   void end_finishing(ThreadState& state);
   bool restart(Thread& thread, const arch::RawRegisters& raw, const arch::FinishedCall& finished,

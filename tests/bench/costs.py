@@ -48,52 +48,49 @@ def pause(case: Case) -> None:
                 local.append(felt(target, program("bare_stop.c"), target.pid, 150, "local"))
         beside = [f"limit {figures(limit)}"]
         beside += [f"the bare loop from that CPU {figures(local)}"] if calls else []
-        for name, command in stack_dumpers(target.pid).items() if frames + calls == 1 else []:
-            beside.append(f"{name} {spread([sum(felt(target, *command)) for _ in range(REPEATS)])}")
         row(what, figures(ours), "; ".join(beside))
+        if frames == 1:
+            looks = {"": [STACKSNAP, "-p", target.pid, "-n", 1], **stack_dumpers(target.pid)}
+            once = [
+                f"{name} {spread(repeated(lambda: sum(felt(target, *command)), 7), ' µs')}".strip()
+                for name, command in looks.items()
+            ]
+            row("The same in one look, by a run of its own", once[0], "; ".join(once[1:]))
         target.end()
 
 
 def cpu(case: Case) -> None:
     target = crowd(case, 1000, 1)
     pid = target.pid
-    ours = repeated(lambda: sample(pid, "-n", 200).cpu / 200 * 1000)
-    peers = {
-        name: repeated(lambda: cost(*command).cpu * 1000)
-        for name, command in stack_dumpers(pid).items()
-    }
-    bare = repeated(
-        lambda: (
-            cost(program("bare_stop.c"), max(map(int, os.listdir(f"/proc/{pid}/task"))), 100).cpu
-            * 10
-        )
-    )
-    beside = [
-        f"limit {spread(bare)}",
-        *(f"{name} {spread(times)}" for name, times in peers.items()),
-    ]
-    if perf_works():
-        perf = repeated(lambda: cost(*perf_record(case, pid, 2, 100, "dwarf")).cpu / 200 * 1000)
-        beside.append(f"perf {spread(perf)}, without sleepers or unwinding")
-    row(
-        "CPU per round, 1,000 sleepers and a spinner, start-up included",
-        spread(ours, " ms"),
-        "; ".join(beside),
-    )
+    peers = stack_dumpers(pid)
+    spinner = max(map(int, os.listdir(f"/proc/{pid}/task")))
+    for machine in "", ", while another program keeps a CPU busy":
+        other = crowd(case, 0, 1) if machine else None
+        once = [
+            f"{name} {spread(repeated(lambda: cost(*command).cpu * 1000))}"
+            for name, command in peers.items()
+        ]
+        ours = repeated(lambda: sample(pid, "-n", 1).cpu * 1000)
+        what = "CPU of one look at 1,000 sleepers and a spinner, by a run of its own"
+        row(what + machine, spread(ours, " ms"), "; ".join(once))
+
+        ours = repeated(lambda: sample(pid, "-n", 200).cpu / 200 * 1000)
+        bare = repeated(lambda: cost(program("bare_stop.c"), spinner, 100).cpu * 10)
+        beside = [f"limit {spread(bare)}"]
+        if perf_works():
+            perf = repeated(lambda: cost(*perf_record(case, pid, 2, 100, "dwarf")).cpu / 200 * 1000)
+            beside.append(f"perf {spread(perf)}, without sleepers or unwinding")
+        row("CPU per round over 200 rounds" + machine, spread(ours, " ms"), "; ".join(beside))
+        if other:
+            other.end()
 
     dump = repeated(lambda: cost(STACKSNAP, pid).wall * 1000)
-    eu_stack = (
-        repeated(lambda: cost("eu-stack", "-p", pid).wall * 1000) if "eu-stack" in peers else []
-    )
-    other = crowd(case, 0, 1)
-    busy = repeated(lambda: sample(pid, "-n", 200).cpu / 200 * 1000)
-    row("The same, while another program keeps a CPU busy", spread(busy, " ms"))
+    eu_stack = repeated(lambda: cost(*peers["eu-stack"]).wall * 1000) if "eu-stack" in peers else []
     row(
-        "One dump of those 1,000 threads",
+        "Time for one dump of those 1,000 threads",
         spread(dump, " ms"),
         f"eu-stack {spread(eu_stack)}" if eu_stack else "",
     )
-    other.end()
     target.end()
 
     def share(server: int) -> str:

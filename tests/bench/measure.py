@@ -45,6 +45,7 @@ def repeated(measure: Callable[[], float], times: int = REPEATS) -> list[float]:
 class Cost:
     wall: float
     cpu: float
+    peak_mb: float
 
 
 def cost(*command: object) -> Cost:
@@ -56,7 +57,8 @@ def cost(*command: object) -> Cost:
     _, status, usage = os.wait4(child.pid, 0)
     child.returncode = os.waitstatus_to_exitcode(status)
     assert child.returncode == 0, f"{command} failed"
-    return Cost(time.monotonic() - started, usage.ru_utime + usage.ru_stime)
+    wall = time.monotonic() - started
+    return Cost(wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 
 
 def sample(pid: int, *options: object) -> Cost:

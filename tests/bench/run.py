@@ -21,6 +21,7 @@ def main() -> None:
     os.environ.pop("DEBUGINFOD_URLS", None)
     sys.path.insert(0, str(HERE.parent / "e2e"))
 
+    import awkward_costs as awkward
     import costs
     import truth
     from harness import Case
@@ -28,6 +29,8 @@ def main() -> None:
 
     benchmarks = [costs.pause, costs.cpu, costs.throughput, costs.rate, costs.start, costs.memory]
     benchmarks += [costs.growth, costs.make, costs.read]
+    benchmarks += [awkward.fibers, awkward.tables, awkward.tree, awkward.mappings, awkward.mount]
+    benchmarks += [awkward.repairs]
     benchmarks += [truth.cycle, truth.equal, truth.calls, truth.ladder, truth.waker, truth.redis]
     known = {benchmark.__name__: benchmark for benchmark in benchmarks}
     if unknown := set(args.names) - set(known):

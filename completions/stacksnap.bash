@@ -46,6 +46,7 @@ _stacksnap() {
     -p | --pid) _stacksnap_pids ;;
     --by) _stacksnap_list 'process command pid thread tid state none' ;;
     --format) _stacksnap_words 'folded dump top jsonl svg pprof speedscope' ;;
+    --frames) _stacksnap_words 'all app native' ;;
     --unwinder) _stacksnap_words 'dwfl libunwind' ;;
     --flush) _stacksnap_words '0 1s end' ;;
     --debug-dir) _stacksnap_paths -d ;;
@@ -56,6 +57,7 @@ _stacksnap() {
       if [[ $current == -* ]]; then
         _stacksnap_words '--pid --tree --thread --rounds --duration --frequency --stop-all
           --no-follow --no-stop --by --on-cpu --off-cpu --why --kernel --inline --lines --unwinder
+          --frames --tasks
           --debug-dir --debuginfod --focus --ignore --skip-after --collapse-recursion --read
           --format --output --flush --stats --quiet --help --version'
       elif [[ $reading ]]; then

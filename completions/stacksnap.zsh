@@ -39,6 +39,8 @@ _arguments -s \
   '(-k --kernel)'{-k,--kernel}'[kernel frames of sleeping threads]' \
   '--inline[inlined functions as frames]' \
   '--lines[frames with their file and line]' \
+  '--frames=[which frames of a script to show]:frames:(all app native)' \
+  '--tasks[also count waiting asyncio tasks]' \
   '--unwinder=[the unwinding engine]:engine:(dwfl libunwind)' \
   '*--debug-dir=[look for debug files here too]:folder:_files -/' \
   '--debuginfod[fetch debug files from debuginfod servers]' \

@@ -36,6 +36,13 @@ void set_engine(Typed& t, A a) {
   t.options.engine = a.value == "dwfl" ? EngineKind::Dwfl : EngineKind::Libunwind;
 }
 
+void set_frames(Typed& t, A a) {
+  if (a.value != "all" && a.value != "app" && a.value != "native") {
+    refuse_value(a.option, a.value, "a choice of frames", "choose all, app or native");
+  }
+  t.frames = a.value;
+}
+
 void set_format(Typed& t, A a) {
   t.format = format_named(a.value);
   if (!t.format) {
@@ -85,6 +92,9 @@ constexpr OptionSpec kOptions[] = {
    [](Typed& t, A) { t.options.symbols.inlines = true; }},
   {0, "lines", nullptr, kLive, "frames as: function (file:line)",
    [](Typed& t, A) { t.options.symbols.lines = t.options.output.lines = true; }},
+  {0, "frames", "WHICH", kLive, "Python's frames and native ones: all, app or native", set_frames, 1},
+  {0, "tasks", nullptr, kLive, "also count waiting asyncio tasks, under [task]",
+   [](Typed& t, A) { t.tasks = true; }, 1},
   {0, "unwinder", "NAME", kLive, "dwfl (default) or libunwind", set_engine},
   {0, "debug-dir", "DIR", kLive, "look for debug files here too",
    [](Typed& t, A a) { t.options.symbols.debug_dirs.push_back(path_of(a)); }},

@@ -12,6 +12,8 @@ struct Typed {
   Options options;
   std::optional<Format> format;
   std::vector<std::string> outputs;
+  std::string frames;
+  bool tasks = false;
   bool no_follow = false;
   bool no_stop = false;
   bool on_cpu = false;
@@ -30,6 +32,7 @@ struct OptionSpec {
   bool live;          // it means nothing to a saved profile
   const char* help;
   void (*apply)(Typed& typed, const Argument& argument);
+  int release = 0;  // an abbreviation keeps meaning the option of the earliest that had it
 };
 
 std::span<const OptionSpec> option_table();

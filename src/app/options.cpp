@@ -4,6 +4,7 @@
 #include <getopt.h>
 
 #include <algorithm>
+#include <map>
 
 #include "app/option_table.h"
 #include "app/option_values.h"
@@ -35,6 +36,22 @@ struct Words {
   throw UsageError(fmt::format("unknown option {}; see stacksnap --help", name));
 }
 
+// The abbreviations that a later option has made ambiguous, each with the option that it stood for.
+std::map<std::string, size_t> kept_abbreviations(std::span<const OptionSpec> table) {
+  std::map<std::string, size_t> kept;
+  for (const OptionSpec& later : table) {
+    for (std::string prefix = later.name; later.release > 0 && prefix.size() > 1;) {
+      prefix.pop_back();
+      const auto had_it = [&](const OptionSpec& spec) {
+        return spec.release < later.release && std::string_view(spec.name).starts_with(prefix);
+      };
+      if (std::ranges::count_if(table, had_it) != 1) continue;
+      kept.emplace(prefix, std::ranges::find_if(table, had_it) - table.begin());
+    }
+  }
+  return kept;
+}
+
 Words read_words(int argc, char** argv) {
   const std::span<const OptionSpec> table = option_table();
   std::string letters = "-:";
@@ -46,6 +63,11 @@ Words read_words(int argc, char** argv) {
     names.push_back({spec.name, takes, nullptr, kFirstOption + static_cast<int>(names.size())});
     if (spec.letter != 0) letters += spec.letter;
     if (spec.letter != 0 && takes == required_argument) letters += ':';
+  }
+  const auto abbreviations = kept_abbreviations(table);
+  for (const auto& [prefix, index] : abbreviations) {
+    names.push_back(option(names[index]));
+    names.back().name = prefix.c_str();
   }
   names.push_back({});
 
@@ -92,7 +114,11 @@ void settle_outputs(Typed& typed, Format plain) {
     Format format = format_of_path(path);
     if (format == Format::Folded) format = plain;
     if (typed.format && (!several || path == "-")) format = *typed.format;
-    typed.options.output.specs.push_back({path, format});
+    const bool for_people =
+        format == Format::Dump || format == Format::Top || format == Format::Svg;
+    typed.options.output.specs.push_back({path, format,
+                                          typed.frames.empty() ? for_people : typed.frames == "app",
+                                          typed.tasks || format == Format::Dump});
   }
 }
 
@@ -146,6 +172,12 @@ void settle_plan(Typed& typed) {
   plan.prompt = options.engine == EngineKind::Libunwind || options.flush == Duration();
   options.naming.addresses = by_thread || pprof;
   if (dump) options.symbols.inlines = options.symbols.lines = true;
+  plan.scripts = typed.frames != "native";
+  if (typed.tasks && !plan.scripts) {
+    throw UsageError("--tasks reads the runtime, which --frames native forbids; leave one out");
+  }
+  plan.tasks = plan.scripts && plan.off_cpu && (typed.tasks || dump);
+  plan.script_lines = options.naming.lines = options.symbols.lines;
 }
 
 }  // namespace

@@ -13,12 +13,13 @@
 #include "formats/speedscope.h"
 #include "formats/svg.h"
 #include "formats/top.h"
+#include "profile/app_view.h"
 
 namespace stacksnap {
 namespace {
 
 struct Output {
-  Format format;
+  OutputSpec spec;
   std::unique_ptr<OutputFile> file;
   std::unique_ptr<Writer> writer;
 };
@@ -44,8 +45,8 @@ std::unique_ptr<Writer> make_writer(Format format, const WriterSetup& setup) {
 }
 
 bool needs_past_stacks(const Output& output) {
-  return output.format == Format::Svg || output.format == Format::Pprof ||
-         output.format == Format::Speedscope;
+  return output.spec.format == Format::Svg || output.spec.format == Format::Pprof ||
+         output.spec.format == Format::Speedscope;
 }
 
 }  // namespace
@@ -60,6 +61,7 @@ struct Outputs::State {
 
   Stacks stacks;
   Filters filters;
+  AppView app_view{stacks};
   std::vector<Output> outputs;
   std::vector<int> pipes;
   uint64_t filtered_out = 0;
@@ -74,7 +76,7 @@ Outputs::Outputs(const OutputOptions& options) : state_(std::make_unique<State>(
     require_apart(*file, spec.path);
     if (file->pipe() >= 0) state_->pipes.push_back(file->pipe());
     auto writer = make_writer(spec.format, {state_->stacks, *file, options.lines});
-    state_->outputs.push_back({spec.format, std::move(file), std::move(writer)});
+    state_->outputs.push_back({spec, std::move(file), std::move(writer)});
   }
 }
 
@@ -92,13 +94,18 @@ Stacks& Outputs::stacks() { return state_->stacks; }
 
 void Outputs::add(const Sample& sample) {
   const std::optional<StackId> stack = state_->filters.apply(sample.stack);
+  const bool is_task = sample.origin != nullptr && sample.origin->is_task;
+  const bool has_script = sample.origin != nullptr && sample.origin->has_script;
   if (!stack) {
-    state_->filtered_out += sample.count;
+    state_->filtered_out += is_task ? 0 : sample.count;
     return;
   }
   Sample shaped = sample;
-  shaped.stack = *stack;
-  for (Output& output : state_->outputs) output.writer->add(shaped);
+  for (Output& output : state_->outputs) {
+    if (is_task && !output.spec.tasks) continue;
+    shaped.stack = output.spec.app_frames && has_script ? state_->app_view.apply(*stack) : *stack;
+    output.writer->add(shaped);
+  }
 }
 
 void Outputs::flush(const RunInfo& run) {
@@ -127,6 +134,7 @@ bool Outputs::forget_stacks() {
   if (std::any_of(state_->outputs.begin(), state_->outputs.end(), needs_past_stacks)) return false;
   state_->stacks = Stacks();
   state_->filters.forget();
+  state_->app_view.forget();
   return true;
 }
 

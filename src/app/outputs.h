@@ -15,6 +15,8 @@ namespace stacksnap {
 struct OutputSpec {
   std::string path;  // "-" is stdout
   Format format = Format::Folded;
+  bool app_frames = false;  // as --frames app
+  bool tasks = false;
 };
 
 struct OutputOptions {

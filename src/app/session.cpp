@@ -78,7 +78,7 @@ class Session {
   Fd bell_{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
   std::vector<int> pipes_ = outputs_.pipes();
 
-  Channel channel_{options_.plan.waits};
+  Channel channel_{options_.plan.waits || options_.plan.tasks};
   Tracer tracer_;
   Worker worker_;
   std::optional<Job> tracing_;
@@ -249,7 +249,7 @@ int Session::await_command(bool succeeded) {
 
 int Session::run() {
   working_.emplace("worker", bell_.get(), [this] { worker_.run(failed_); });
-  if (options_.plan.waits) {
+  if (channel_.has_wait_stage()) {
     reading_waits_.emplace("waits", bell_.get(),
                            [this] { run_wait_stage(channel_, options_.plan.deadlocks); });
   }

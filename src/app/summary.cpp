@@ -179,6 +179,17 @@ std::vector<std::string> summary_lines(const Summary& summary) {
     lines.push_back(counted(summary.unproven, "sample") +
                     " with frames marked ?, which a search of the stack found but did not prove");
   }
+  if (summary.script_unread > 0) {
+    lines.push_back(
+        fmt::format("{} with [python unread] ({}): the interpreter was just changing its frames, "
+                    "or they are of "
+                    "a kind that we do not know",
+                    counted(summary.script_unread, "sample"),
+                    percent(summary.script_unread, summary.samples())));
+  }
+  if (summary.tasks_hidden) {
+    lines.emplace_back("asyncio's tasks are not shown: that needs Python 3.11 or later");
+  }
   if (counts.forbidden > 0) {
     lines.push_back(fmt::format(
         "{} made from another CPU, because our cpuset or affinity leaves out the thread's, so "

@@ -38,6 +38,8 @@ std::string summary_json(const Summary& summary) {
   json["samples_reused"] = summary.reused;
   json["samples_running_unseen"] = summary.running_unseen;
   json["samples_unproven"] = summary.unproven;
+  json["samples_script_unread"] = summary.script_unread;
+  json["task_samples"] = summary.task_samples;
   json["samples_filtered"] = summary.filtered_out;
   json["stops_skidded"] = counts.skidded;
   json["pause_us"]["p50"] = microseconds(summary.pauses.quantile(0.5));

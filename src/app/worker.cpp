@@ -106,9 +106,21 @@ void Worker::count(const Sighting& sighting) {
     ++summary_.reused;
   }
   if (!slot.incomplete.empty()) ++summary_.incomplete[slot.incomplete];
+  summary_.script_unread += slot.named.script_unread ? 1 : 0;
   summary_.unproven += slot.unproven ? 1 : 0;
   summary_.running_unseen += slot.running_unseen ? 1 : 0;
   outputs_.add({slot.named.stack, 1, &slot.named.origin, sighting.round});
+}
+
+void Worker::count_tasks(const TaskSurvey& survey) {
+  summary_.tasks_hidden = summary_.tasks_hidden || !survey.groups;
+  if (!survey.groups) return;
+  for (const TaskGroup& group : *survey.groups) {
+    Named named;
+    namer_.name_tasks(outputs_.stacks(), survey.process, group.script, named);
+    summary_.task_samples += group.count;
+    outputs_.add({named.stack, group.count, &named.origin, survey.round});
+  }
 }
 
 RunInfo Worker::run_info() const {
@@ -167,6 +179,7 @@ void Worker::run(const std::atomic<bool>& failed) {
         count(sighting);
         channel_.discharge(sighting);
       }
+      for (const TaskSurvey& survey : batch.task_surveys) count_tasks(survey);
     }
     for (const std::string& mount : take_silent_mounts()) {
       progress_.hide();
@@ -203,7 +216,8 @@ void Worker::run(const std::atomic<bool>& failed) {
   outputs_.finish(run_info());
   summary_.filtered_out = outputs_.filtered_out();
   summary_.lacking_symbols = modules_.lacking_symbols();
-  summary_.warnings = modules_.warnings();
+  summary_.warnings = namer_.hidden_runtimes().lines();
+  std::ranges::copy(modules_.warnings(), std::back_inserter(summary_.warnings));
 }
 
 }  // namespace stacksnap

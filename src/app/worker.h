@@ -35,6 +35,7 @@ class Worker {
   };
 
   void count(const Sighting& sighting);
+  void count_tasks(const TaskSurvey& survey);
   void hint(const Sighting& sighting, const Walk& walk);
   bool digest(const Sighting& sighting, Slot& slot);
   void flush();

@@ -16,13 +16,21 @@ struct ModuleInfo {
   std::string build_id;      // in hex; may be empty
   Range code;                // the span of its executable segments, in file addresses
   uint64_t code_offset = 0;  // where that span starts in the file
+  bool has_interpreter = false;
 };
+
+// By a file's name, without its folders.
+inline bool is_c_library(std::string_view name) {
+  return name.starts_with("libc.so") || name.starts_with("libc-2.") ||
+         name.starts_with("libpthread") || name.starts_with("ld-musl");
+}
 
 enum class FrameKind : uint8_t {
   Native,
   Inlined,
   Kernel,
   Jit,
+  Python,
   Root,  // from --by
   Mark,  // ours, in brackets: [incomplete], [running], and what --why adds
 };

@@ -10,6 +10,7 @@
 
 #include "core/address_space.h"
 #include "core/registers.h"
+#include "core/script.h"
 #include "core/wait.h"
 
 namespace stacksnap {
@@ -29,6 +30,13 @@ struct Identity {
   std::string process;
   std::string command;  // the command line, or the title that replaced it
   std::string thread;
+  std::string runtime_name;  // that its program gave it, where the kernel may not know of that
+
+  // The kernel's name, unless that is only the process's or the start of the other.
+  const std::string& best_name() const {
+    const bool says_less = thread == process || runtime_name.starts_with(thread);
+    return says_less && !runtime_name.empty() ? runtime_name : thread;
+  }
 
   bool operator==(const Identity&) const = default;
 };
@@ -60,6 +68,7 @@ struct Snapshot {
   bool partial = false;           // the copy ends before the stack's region does
   bool in_heap = false;           // a stack of it has no known top, as a fiber's has none
   std::shared_ptr<const AddressSpace> space;
+  std::optional<Script> script;  // if its process has an interpreter
   std::optional<Wait> wait;
   std::vector<std::string> kernel_frames;  // innermost first
 

@@ -13,6 +13,7 @@ enum class Held : uint8_t {
   MaybeMutex,  // it reads as a mutex between two owners, but so do other locks
   Mutex,
   Rwlock,
+  Gil,
   Thread,    // that is being joined
   FileLock,  // its holder is a whole process
   Child,     // so is this

@@ -26,7 +26,8 @@ Interest interest_of(const SampleOrigin& origin) {
   if (origin.wait && origin.wait->deadlock) return Interest::Deadlocked;
   if (origin.state == State::Running) return Interest::Running;
   if (origin.state == State::Uninterruptible) return Interest::Uninterruptible;
-  const bool locked_out = held == Held::Mutex || held == Held::Rwlock || held == Held::FileLock;
+  const bool locked_out =
+      held == Held::Mutex || held == Held::Rwlock || held == Held::Gil || held == Held::FileLock;
   return locked_out ? Interest::Blocked : Interest::Idle;
 }
 
@@ -48,6 +49,7 @@ struct Process {
   std::string title;
   std::set<Tid> threads;
   std::map<std::pair<Interest, const std::string*>, Block> blocks;  // with the text of the stack
+  std::map<const std::string*, uint64_t> tasks;
 };
 
 struct Deadlocked {
@@ -95,6 +97,10 @@ class DumpWriter final : public Writer {
     rounds_ = std::max(rounds_, sample.round.number);
     Process& process = processes_[who.pid];
     process.title = who.command.empty() ? who.process : who.command;
+    if (origin.is_task) {
+      process.tasks[text_of(sample)] += sample.count;
+      return;
+    }
     process.threads.insert(who.tid);
 
     std::optional<Wait> wait = origin.wait;
@@ -106,7 +112,7 @@ class DumpWriter final : public Writer {
     }
     Block& block = process.blocks[{interest_of(origin), text_of(sample)}];
     Crowd& crowd = block.crowds[activity_text(origin.state, wait, who.pid)][detail];
-    crowd.names[who.tid] = who.thread;
+    crowd.names[who.tid] = who.best_name();
     crowd.samples += sample.count;
     block.threads.insert(who.tid);
     block.samples += sample.count;
@@ -119,7 +125,10 @@ class DumpWriter final : public Writer {
     std::vector<Pid> order;
     order.reserve(processes_.size());
     for (const auto& [pid, process] : processes_) order.push_back(pid);
-    const auto interest = [&](Pid pid) { return processes_[pid].blocks.begin()->first.first; };
+    const auto interest = [&](Pid pid) {
+      const auto& blocks = processes_[pid].blocks;
+      return blocks.empty() ? Interest::Idle : blocks.begin()->first.first;
+    };
     std::stable_sort(order.begin(), order.end(),
                      [&](Pid a, Pid b) { return interest(a) < interest(b); });
     for (const Pid pid : order) {
@@ -165,6 +174,19 @@ class DumpWriter final : public Writer {
     for (const auto* entry : blocks) {
       sink_.write('\n' + heading(entry->first.first, entry->second) + *entry->first.second);
     }
+    write_tasks(process);
+  }
+
+  void write_tasks(const Process& process) {
+    std::vector<std::pair<const std::string*, uint64_t>> groups(process.tasks.begin(),
+                                                                process.tasks.end());
+    std::ranges::sort(groups, [](const auto& a, const auto& b) {
+      return std::tie(b.second, *a.first) < std::tie(a.second, *b.first);
+    });
+    for (const auto& [stack, count] : groups) {
+      const std::string what = counted(count, rounds_ > 1 ? "task sample" : "task");
+      sink_.write('\n' + palette_.bold(what) + ": waiting in asyncio\n" + *stack);
+    }
   }
 
   // Writes the cycle that `start` is in, in its order, unless that has been done.
@@ -176,7 +198,7 @@ class DumpWriter final : public Writer {
       next.pop_back();
       if (!member) continue;
       const auto& [who, wait] = member.mapped();
-      text += fmt::format("  {} \"{}\" waits for {}\n", who.tid, who.thread,
+      text += fmt::format("  {} \"{}\" waits for {}\n", who.tid, who.best_name(),
                           awaited_text(wait, who.pid, ", "));
       if (const auto holder = processes_.find(wait.holder);
           wait.held_by_process() && holder != processes_.end()) {

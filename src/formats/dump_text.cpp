@@ -23,7 +23,9 @@ struct FrameLine {
 
 FrameLine line_of(const Frame& frame) {
   FrameLine line{frame.unproven ? frame.name + '?' : frame.name};
-  if (!frame.file.empty() && frame.line > 0) {
+  if (frame.kind == FrameKind::Python) {
+    line.place = frame.line > 0 ? fmt::format("{}:{}", frame.file, frame.line) : frame.file;
+  } else if (!frame.file.empty() && frame.line > 0) {
     line.place = fmt::format("{}:{}", frame.file.substr(frame.file.rfind('/') + 1), frame.line);
   } else if (frame.module && !frame.name.starts_with(frame.module->name + '+')) {
     line.place = frame.module->name;
@@ -33,6 +35,11 @@ FrameLine line_of(const Frame& frame) {
   if (frame.kind == FrameKind::Kernel) line.place = "(kernel)";
   if (frame.kind == FrameKind::Jit) line.place = "(JIT)";
   return line;
+}
+
+// Taking each character for one column.
+size_t width_of(const std::string& text) {
+  return std::ranges::count_if(text, [](char byte) { return (byte & 0xc0) != 0x80; });
 }
 
 // How many lines from `at` on are whole turns of the `turn` lines before it.
@@ -115,8 +122,8 @@ std::string stack_text(std::span<const Frame* const> frames, bool complete,
   size_t width = 0;
   for (const Frame* frame : frames) {
     lines.push_back(line_of(*frame));
-    if (lines.back().name.size() <= kWidestColumn)
-      width = std::max(width, lines.back().name.size());
+    const size_t columns = width_of(lines.back().name);
+    if (columns <= kWidestColumn) width = std::max(width, columns);
   }
 
   std::string text;
@@ -124,7 +131,8 @@ std::string stack_text(std::span<const Frame* const> frames, bool complete,
     const FrameLine& line = lines[at];
     text += fmt::format("  #{:<2} {}", at++, line.name);
     if (!line.place.empty()) {
-      text.append(2 + width - std::min(width, line.name.size()), ' ') += palette.faint(line.place);
+      text.append(2 + width - std::min(width, width_of(line.name)), ' ') +=
+          palette.faint(line.place);
     }
     text += '\n';
     for (size_t turn = 1; turn <= std::min(at, kLongestTurn); ++turn) {

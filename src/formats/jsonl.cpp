@@ -41,6 +41,7 @@ std::string frame_json(const Frame& frame) {
   }
   if (!frame.file.empty()) text += ",\"file\":" + quoted(frame.file);
   if (frame.line > 0) text += ",\"line\":" + std::to_string(frame.line);
+  if (frame.kind == FrameKind::Python) text += R"(,"language":"python")";
   return text + '}';
 }
 
@@ -54,13 +55,16 @@ class JsonlWriter final : public Writer {
     const Identity& who = origin.identity;
     const auto micros =
         std::chrono::floor<std::chrono::microseconds>(sample.round.unix_time).count();
-    sink_.write(fmt::format(
-        R"({{"time":{}.{:06},"round":{},"pid":{},"tid":{},"process":{},"thread":{},"state":"{}",)"
+    const std::string given =
+        who.runtime_name.empty() ? "" : ",\"runtime_name\":" + quoted(who.runtime_name);
+    const std::string line = fmt::format(
+        R"({{"time":{}.{:06},"round":{},"pid":{},"tid":{},"process":{},"thread":{}{},"state":"{}",)"
         R"("wait":{},"complete":{},"frames":[{}]}})"
         "\n",
         micros / 1000000, micros % 1000000, sample.round.number, who.pid, who.tid,
-        quoted(who.process), quoted(who.thread), state_name(origin.state), wait_json(origin.wait),
-        origin.complete, frames_json(sample)));
+        quoted(who.process), quoted(who.thread), given, state_name(origin.state),
+        wait_json(origin.wait), origin.complete, frames_json(sample));
+    for (uint64_t i = 0; i < sample.count; ++i) sink_.write(line);
   }
 
   // Stacks may be numbered anew after a flush.

@@ -24,7 +24,8 @@ struct Timeline {
 };
 
 std::string title_of(const Identity& who) {
-  const std::string& thread = who.thread.empty() ? who.process : who.thread;
+  const std::string& thread = who.thread.empty() ? who.process : who.best_name();
+  if (who.tid == 0) return fmt::format("tasks in {} ({})", who.process, who.pid);
   if (who.tid == who.pid) return fmt::format("{} ({})", thread, who.tid);
   return fmt::format("{} ({}) in {} ({})", thread, who.tid, who.process, who.pid);
 }

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <climits>
 
 #include "os/procfs.h"
 
@@ -50,6 +51,19 @@ size_t ProcessMemory::read(Address address, std::span<uint8_t> into) const {
     into = into.first(size_without_fault({address, address + into.size()}));
   }
   return file_ ? file_.read_at(address, into) : reopen().read_at(address, into);
+}
+
+bool ProcessMemory::read_again(std::span<const Range> ranges, std::span<uint8_t> into) const {
+  if (!has_remote_ && ranges.size() <= IOV_MAX) {
+    std::vector<iovec> there;
+    there.reserve(ranges.size());
+    for (const Range& range : ranges)
+      there.push_back({std::bit_cast<void*>(range.start), range.size()});
+    const iovec here{into.data(), into.size()};
+    const ssize_t got = process_vm_readv(tid_, &here, 1, there.data(), there.size(), 0);
+    if (got == static_cast<ssize_t>(into.size())) return true;
+  }
+  return Memory::read_again(ranges, into);
 }
 
 bool ProcessMemory::current() const {

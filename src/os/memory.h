@@ -7,27 +7,21 @@
 #include <span>
 #include <vector>
 
-#include "core/ids.h"
+#include "core/memory.h"
 #include "os/fd.h"
 
 namespace stacksnap {
 
 // Through /proc/PID/mem, because process_vm_readv blocks on a page that userfaultfd has yet to
 // supply. It is bound to one program: after an exec it reads nothing. Any thread may use it.
-class ProcessMemory {
+class ProcessMemory final : public Memory {
  public:
   // `tid` is any live thread of the process.
   explicit ProcessMemory(Tid tid);
 
-  // Returns how many bytes, from the start of `into`, could be read.
-  size_t read(Address address, std::span<uint8_t> into) const;
-
-  template <typename Value>
-  std::optional<Value> read(Address address) const {
-    Value value{};
-    const std::span bytes(reinterpret_cast<uint8_t*>(&value), sizeof value);
-    return read(address, bytes) == sizeof value ? std::optional(value) : std::nullopt;
-  }
+  size_t read(Address address, std::span<uint8_t> into) const override;
+  using Memory::read;
+  bool read_again(std::span<const Range> ranges, std::span<uint8_t> into) const override;
 
   // Whether the program that it was opened on is still there.
   bool current() const;

@@ -36,7 +36,7 @@ void take_line(std::string_view& text, Frame& frame) {
 
 // Other names in brackets stand for code: perf's [libc.so.6], or [unknown].
 bool is_mark(std::string_view name) {
-  return name == "[incomplete]" || name == "[running]" ||
+  return name == "[incomplete]" || name == "[running]" || name == "[python unread]" ||
          (name.starts_with('[') && name.ends_with(']') && name.find(": ") != name.npos);
 }
 
@@ -46,7 +46,9 @@ std::string frame_label(const Frame& frame, bool lines) {
   std::string label(trim(frame.name));
   if (label.empty()) label = "[unknown]";
   if (frame.unproven) label += '?';
-  if (lines && !frame.file.empty() && frame.line > 0) {
+  if (frame.kind == FrameKind::Python && !(lines && frame.line > 0)) {
+    label += " (" + frame.file + ')';
+  } else if (lines && !frame.file.empty() && frame.line > 0) {
     // Debug info has the build machine's folders. A saved profile has what its author chose.
     const size_t start = frame.module ? frame.file.rfind('/') + 1 : 0;
     label += " (" + frame.file.substr(start) + ':' + std::to_string(frame.line) + ')';

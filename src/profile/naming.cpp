@@ -12,6 +12,16 @@ constexpr size_t kMostKnown = 20'000;
 
 Frame mark(std::string name) { return {.name = std::move(name), .kind = FrameKind::Mark}; }
 
+Identity cleaned(const Identity& who) {
+  return {who.pid,
+          who.tid,
+          who.serial,
+          clean_text(who.process),
+          clean_text(who.command),
+          clean_text(who.thread),
+          clean_text(who.runtime_name)};
+}
+
 std::string root_name(Root root, const SampleOrigin& origin) {
   const Identity& who = origin.identity;
   switch (root) {
@@ -22,7 +32,7 @@ std::string root_name(Root root, const SampleOrigin& origin) {
     case Root::ProcessId:
       return "pid-" + std::to_string(who.pid);
     case Root::Thread:
-      return who.thread;
+      return who.best_name();
     case Root::ThreadId:
       return "tid-" + std::to_string(who.tid);
     case Root::State:
@@ -50,6 +60,7 @@ void Namer::append(Stacks& stacks, const AddressSpace& space, const WalkedFrame&
     if (!options_.addresses) inner->address.reset();
     ids.push_back(stacks.intern(*inner));
   }
+  hidden_runtimes_.note(named.back(), frames.empty() ? nullptr : &stacks.frame(frames.back()));
   frames.insert(frames.end(), ids.begin(), ids.end());
   // Code in no file can get a name, or another one, at any time.
   if (!named.back().module) return;
@@ -59,11 +70,10 @@ void Namer::append(Stacks& stacks, const AddressSpace& space, const WalkedFrame&
 
 void Namer::name(Stacks& stacks, const Snapshot& snapshot, const Walk& walk, State state,
                  Named& named) {
-  const Identity& who = snapshot.identity;
   const bool seen = !walk.frames.empty();
-  named.origin = {.identity = {who.pid, who.tid, who.serial, clean_text(who.process),
-                               clean_text(who.command), clean_text(who.thread)},
-                  .complete = seen && walk.verdict == Verdict::Complete};
+  named.origin = {.identity = cleaned(snapshot.identity),
+                  .complete = seen && walk.verdict == Verdict::Complete,
+                  .has_script = snapshot.script.has_value()};
 
   std::vector<FrameId>& frames = named.frames;
   frames.clear();
@@ -75,9 +85,13 @@ void Namer::name(Stacks& stacks, const Snapshot& snapshot, const Walk& walk, Sta
     frames.push_back(stacks.intern(mark("[incomplete]")));
     if (!seen) frames.push_back(stacks.intern({.name = "[unknown]"}));
   }
+  std::vector<size_t> ends;
   for (auto frame = walk.frames.rbegin(); frame != walk.frames.rend(); ++frame) {
     append(stacks, *snapshot.space, *frame, frames);
+    if (snapshot.script) ends.push_back(frames.size());
   }
+  named.script_unread =
+      seen && snapshot.script && !scripts_.merge(stacks, *snapshot.script, walk, ends, frames);
 
   const size_t awake = frames.size();
   if (snapshot.wait) {
@@ -99,6 +113,18 @@ void Namer::name(Stacks& stacks, const Snapshot& snapshot, const Walk& walk, Sta
   restate(stacks, state, named);
 }
 
+void Namer::name_tasks(Stacks& stacks, const Identity& process, const Script& script,
+                       Named& named) {
+  named = {.origin = {.identity = cleaned(process), .complete = true, .is_task = true},
+           .frames = {stacks.intern({.name = "[task]", .kind = FrameKind::Root})}};
+  named.origin.identity.thread = "[task]";
+  if (script.unread) named.frames.push_back(stacks.intern(mark(std::string(kUnreadMark))));
+  for (auto frame = script.frames.rbegin(); frame != script.frames.rend(); ++frame) {
+    named.frames.push_back(scripts_.name(stacks, *frame));
+  }
+  restate(stacks, State::Sleeping, named);
+}
+
 void Namer::restate(Stacks& stacks, State state, Named& named) const {
   named.origin.state = state;
   if (state == State::Running) {
@@ -107,6 +133,7 @@ void Namer::restate(Stacks& stacks, State state, Named& named) const {
   }
   named.stack = kEmptyStack;
   for (const Root root : options_.roots) {
+    if (named.origin.is_task && (root == Root::Thread || root == Root::ThreadId)) continue;
     const Frame frame{.name = root_name(root, named.origin), .kind = FrameKind::Root};
     named.stack = stacks.push(named.stack, stacks.intern(frame));
   }

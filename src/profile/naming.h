@@ -4,7 +4,9 @@
 #include <unordered_map>
 #include <vector>
 
+#include "profile/hidden_runtimes.h"
 #include "profile/sample.h"
+#include "profile/script_names.h"
 #include "symbols/modules.h"
 #include "unwind/unwinder.h"
 
@@ -16,6 +18,7 @@ enum class Root { Process, Command, ProcessId, Thread, ThreadId, State };
 struct NamingOptions {
   std::vector<Root> roots{Root::Process};
   bool why = false;
+  bool lines = false;
   bool addresses = false;  // frames keep theirs, which makes far more of them distinct
 };
 
@@ -24,6 +27,7 @@ struct Named {
   SampleOrigin origin;
   std::vector<FrameId> frames;  // outermost first, without the roots
   size_t asleep_frames = 0;     // how many of the last hold only while it sleeps
+  bool script_unread = false;
   StackId stack = kEmptyStack;
 };
 
@@ -33,11 +37,18 @@ class Namer {
 
   void name(Stacks& stacks, const Snapshot& snapshot, const Walk& walk, State state, Named& named);
 
+  void name_tasks(Stacks& stacks, const Identity& process, const Script& script, Named& named);
+
   // For a thread whose state has changed while its stack has not.
   void restate(Stacks& stacks, State state, Named& named) const;
 
   // Call it when `stacks` has been emptied.
-  void forget() { known_.clear(); }
+  void forget() {
+    known_.clear();
+    scripts_.forget();
+  }
+
+  const HiddenRuntimes& hidden_runtimes() const { return hidden_runtimes_; }
 
  private:
   struct Key {
@@ -54,6 +65,8 @@ class Namer {
 
   NamingOptions options_;
   Modules& modules_;
+  ScriptNamer scripts_{options_.lines};
+  HiddenRuntimes hidden_runtimes_;
   std::unordered_map<Key, std::vector<FrameId>, Hash> known_;
 };
 

@@ -12,6 +12,8 @@ struct SampleOrigin {
   State state = State::Running;
   std::optional<Wait> wait;  // `on` has the lock's name by now
   bool complete = false;
+  bool has_script = false;
+  bool is_task = false;  // it stands for `count` waiting tasks, and its tid is 0
 };
 
 struct Sample {
@@ -19,8 +21,8 @@ struct Sample {
   StackId stack = kEmptyStack;
   uint64_t count = 1;
 
-  // Live samples only: one for each thread in each round, with a count of 1. A thread's samples
-  // come in order, but a thread that is slow to stop lags behind the others.
+  // Live samples only: one for each thread in each round, with a count of 1, and tasks. A thread's
+  // samples come in order, but a thread that is slow to stop lags behind the others.
   const SampleOrigin* origin = nullptr;
   Round round;
 };

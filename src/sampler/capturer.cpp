@@ -65,14 +65,25 @@ void Capturer::identify(Thread& thread, Snapshot& snapshot, bool read, bool held
       for (const auto& each : process.threads) activities_.expire(*each);
     }
   }
-  snapshot.identity = {process.pid,   thread.tid(),  thread.serial,
-                       names.process, names.command, thread.name()};
+  snapshot.identity = {process.pid,   thread.tid(),  thread.serial,        names.process,
+                       names.command, thread.name(), thread.runtime_name()};
 }
 
-std::unique_ptr<Capture> Capturer::describe(const Subject& subject, bool seen, bool same_place,
-                                            bool held) {
+Identity Capturer::identity_of(const Process& process) {
+  const Names& names = names_[process];
+  return {process.pid, 0, process.serial, names.process, names.command};
+}
+
+std::unique_ptr<Capture> Capturer::begin(const Subject& subject) {
+  auto capture = std::make_unique<Capture>();
+  capture->snapshot.sight = subject.sight;
+  capture->snapshot.registers = subject.registers;
+  copier_.fill(capture->snapshot);
+  return capture;
+}
+
+void Capturer::describe(const Subject& subject, Capture& capture, bool same_place, bool held) {
   Thread& thread = subject.thread;
-  if (!seen) return unseen(thread, Sight::Unreadable);
   Program& program = thread.process.program(thread.tid());
   // A thread that is back where it was says nothing new of its process, so that is looked at
   // seldom.
@@ -80,25 +91,26 @@ std::unique_ptr<Capture> Capturer::describe(const Subject& subject, bool seen, b
   same_place = same_place && Clock::now() - checked_at < kLongestUnchecked;
   if (!same_place) checked_at = Clock::now();
 
-  auto capture = std::make_unique<Capture>();
-  Snapshot& snapshot = capture->snapshot;
-  snapshot.sight = subject.sight;
-  snapshot.registers = subject.registers;
-  copier_.fill(snapshot);
-  program.code().find_space(thread.tid(), *capture, {round_, held, same_place});
-  if (!snapshot.space && !capture->late_space) snapshot.sight = Sight::Unreadable;
+  Snapshot& snapshot = capture.snapshot;
+  program.code().find_space(thread.tid(), capture, {round_, held, same_place});
+  if (!snapshot.space && !capture.late_space) snapshot.sight = Sight::Unreadable;
+  if (!snapshot.script && scripts_.is_scripted(thread.process)) {
+    // Its interpreter has only just been found.
+    snapshot.script = held ? scripts_.read(thread, snapshot) : Script();
+    capture.reusable = capture.reusable && held;
+  }
   identify(thread, snapshot, !same_place || plan_.commands, held);
-  if (subject.state == State::Running || snapshot.sight == Sight::Unreadable) return capture;
+  if (subject.state == State::Running || snapshot.sight == Sight::Unreadable) return;
 
   if (plan_.kernel) snapshot.kernel_frames = read_kernel_frames(thread.process.pid, thread.tid());
-  if (!plan_.waits) return capture;
+  if (!plan_.waits) return;
   if (auto clues = gather_clues({thread.process.pid, thread.tid(), subject.state, subject.asleep_in,
                                  subject.registers.pc, program.shared_memory()})) {
+    scripts_.add_clue(thread, *clues);
     // A lock changes hands while its waiter sleeps on.
-    if (plan_.deadlocks && clues->may_have_holder()) capture->reusable = false;
-    capture->clues = std::make_shared<const WaitClues>(std::move(*clues));
+    if (plan_.deadlocks && clues->may_have_holder()) capture.reusable = false;
+    capture.clues = std::make_shared<const WaitClues>(std::move(*clues));
   }
-  return capture;
 }
 
 std::unique_ptr<Capture> Capturer::capture(const Subject& subject,
@@ -113,13 +125,27 @@ std::unique_ptr<Capture> Capturer::capture(const Subject& subject,
   const bool same_place = sp == stack.sp && subject.registers.pc == stack.pc;
   std::tie(stack.sp, stack.pc) = std::pair(sp, subject.registers.pc);
 
-  // The copy is all that a thread has to stand still for, unless the rest could change too.
+  if (outcome == Outcome::Unreadable) {
+    return release() ? unseen(subject.thread, Sight::Unreadable) : nullptr;
+  }
+
+  // The copy and the script are all that a thread has to stand still for, unless the rest could
+  // change too.
+  std::unique_ptr<Capture> capture;
+  if (scripts_.is_scripted(subject.thread.process)) {
+    capture = begin(subject);
+    capture->snapshot.script = scripts_.read(subject.thread, capture->snapshot);
+  }
   const bool has_wait = subject.state != State::Running && (plan_.waits || plan_.kernel);
   const bool hold = !subject.restless && (subject.fleeting || has_wait ||
                                           subject.thread.process.loaded->code().changes_quickly());
   if (!hold && !release()) return nullptr;
-  auto capture = describe(subject, outcome != Outcome::Unreadable, same_place, hold);
-  if (outcome == Outcome::OverBudget) capture->reusable = false;
+  if (!capture) capture = begin(subject);
+  describe(subject, *capture, same_place, hold);
+  if (outcome == Outcome::OverBudget ||
+      (capture->snapshot.script && capture->snapshot.script->unread)) {
+    capture->reusable = false;
+  }
   return !hold || release() ? std::move(capture) : nullptr;
 }
 

@@ -1,18 +1,19 @@
-// Makes a capture of a thread that stands still: its stack, its address space, its names, and the
-// clues to its wait.
+// Makes a capture of a thread that stands still: its stack, its script, its address space, its
+// names, and the clues to its wait.
 #pragma once
 
 #include <functional>
 
 #include "sampler/activities.h"
+#include "sampler/scripts.h"
 #include "sampler/stack_copier.h"
 
 namespace stacksnap {
 
 class Capturer {
  public:
-  Capturer(const Plan& plan, Activities& activities, Tracees& tracees)
-      : plan_(plan), activities_(activities), tracees_(tracees) {}
+  Capturer(const Plan& plan, Activities& activities, Tracees& tracees, Scripts& scripts)
+      : plan_(plan), activities_(activities), tracees_(tracees), scripts_(scripts) {}
 
   void begin_round(uint64_t number) { round_ = number; }
 
@@ -33,6 +34,9 @@ class Capturer {
 
   // For a thread whose stack cannot be seen.
   std::unique_ptr<Capture> unseen(Thread& thread, Sight why);
+
+  // Of the process as a whole, with the names that were last read.
+  Identity identity_of(const Process& process);
 
   // Copies its stack from where it last was, and throws that away. Our caches go cold between
   // rounds, and the copy that it waits for is several times quicker just after this one.
@@ -57,12 +61,14 @@ class Capturer {
   };
 
   StackCopier::Outcome copy(const Subject& subject);
-  std::unique_ptr<Capture> describe(const Subject& subject, bool seen, bool same_place, bool held);
+  std::unique_ptr<Capture> begin(const Subject& subject);
+  void describe(const Subject& subject, Capture& capture, bool same_place, bool held);
   void identify(Thread& thread, Snapshot& snapshot, bool read, bool held);
 
   const Plan& plan_;
   Activities& activities_;
   Tracees& tracees_;
+  Scripts& scripts_;
   StackCopier copier_;
   PerThreadUntilExec<ThreadStack> stacks_;
   PerProcess<Names> names_;

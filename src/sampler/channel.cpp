@@ -19,7 +19,7 @@ void Queue::put(Batch batch, bool urgent) {
   {
     const std::lock_guard lock(mutex_);
     std::vector<Batch>& batches = queued_.batches;
-    if (batch.sightings.empty() && !batches.empty()) {
+    if (batch.sightings.empty() && batch.task_surveys.empty() && !batches.empty()) {
       batches.back().counts = batch.counts;
       batches.back().wakes_worker |= batch.wakes_worker;
     } else {
@@ -60,7 +60,8 @@ size_t bytes_in(const Sighting& sighting) {
   size_t bytes = 2 * sizeof sighting;
   if (!sighting.capture) return bytes;
   for (const StackCopy& copy : sighting.capture->snapshot.stacks) bytes += copy.bytes.size();
-  return bytes + sizeof(Capture);
+  const std::optional<Script>& script = sighting.capture->snapshot.script;
+  return bytes + sizeof(Capture) + (script ? script->frames.size() * sizeof(ScriptFrame) : 0);
 }
 
 void Channel::charge(const Sighting& sighting) { bytes_ += bytes_in(sighting); }

@@ -12,10 +12,22 @@
 
 namespace stacksnap {
 
+// None if there are some, but they cannot be read.
+using TaskReader = std::function<std::optional<std::vector<TaskGroup>>()>;
+
+// The waiting tasks of one process in one round.
+struct TaskSurvey {
+  Identity process;
+  Round round;
+  TaskReader read;
+  std::optional<std::vector<TaskGroup>> groups;  // from the wait stage
+};
+
 struct Batch {
   std::vector<Sighting> sightings;
   TraceCounts counts;
   bool wakes_worker = false;
+  std::vector<TaskSurvey> task_surveys;
 };
 
 struct Delivery {
@@ -49,6 +61,7 @@ class Channel {
  public:
   explicit Channel(bool has_wait_stage) : has_wait_stage_(has_wait_stage) {}
 
+  bool has_wait_stage() const { return has_wait_stage_; }
   Queue& entrance() { return has_wait_stage_ ? to_wait_stage_ : to_worker_; }
   Queue& to_worker() { return to_worker_; }
 

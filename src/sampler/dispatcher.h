@@ -18,6 +18,7 @@ struct Sampling {
   Stops& stops;
   Tracees& tracees;
   Activities& activities;
+  Scripts& scripts;
   Capturer& capturer;
   Recorder& recorder;
 };

@@ -9,7 +9,8 @@ bool Observer::admit(Thread& thread, const std::optional<Stat>& stat) {
     tracees.vanished(thread);
     return false;
   }
-  if (stat && thread.take_name(stat->name, plan.threads)) {
+  const auto given = stat ? scripts.look_up_name(thread, counts.rounds) : std::nullopt;
+  if (stat && thread.take_names(stat->name, given ? *given : thread.runtime_name(), plan.threads)) {
     counts.chosen += thread.newly_selected() ? 1 : 0;
     activities.totals(thread.process).unsampled_ns.reset();
     activities.expire(thread);

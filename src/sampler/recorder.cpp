@@ -58,8 +58,9 @@ void Recorder::send() {
   const bool wakes_worker = std::exchange(wakes_worker_, false) || bytes_since_wake_ > kWakeBytes;
   if (wakes_worker) bytes_since_wake_ = 0;
   const size_t count = sightings_.size();
-  channel_.entrance().put({std::exchange(sightings_, {}), counts_, wakes_worker},
-                          std::exchange(wakes_wait_stage_, false) || wakes_worker);
+  channel_.entrance().put(
+      {std::exchange(sightings_, {}), counts_, wakes_worker, std::exchange(task_surveys_, {})},
+      std::exchange(wakes_wait_stage_, false) || wakes_worker);
   if (!in_round_ && count > 1) sightings_.reserve(count);
   unsent_captures_ = 0;
 }

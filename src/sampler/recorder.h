@@ -25,6 +25,11 @@ class Recorder {
   // Counts it with its last snapshot.
   void reuse(const Thread& thread, Round round);
 
+  void survey_tasks(TaskSurvey survey) {
+    task_surveys_.push_back(std::move(survey));
+    wakes_wait_stage_ = true;
+  }
+
   void send();
   // Sends all there is, and wakes the worker, so that there will be room.
   void send_for_room();
@@ -45,6 +50,7 @@ class Recorder {
   std::vector<Sighting> sightings_;
   // They are kept back until the round ends, to be searched for deadlocks together.
   std::vector<Sighting> lock_waiters_;
+  std::vector<TaskSurvey> task_surveys_;
   size_t lock_waiter_bytes_ = 0;
   bool in_round_ = false;
   size_t unsent_captures_ = 0;

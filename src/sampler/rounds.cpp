@@ -126,6 +126,16 @@ void Rounds::observe_all() {
   disturbance_.await_displaced();
 }
 
+void Rounds::survey_tasks() {
+  for (size_t i = 0; i < roster.processes().size(); ++i) {
+    Process& process = *roster.processes()[i];
+    if (TaskReader reader = scripts.task_reader(process)) {
+      recorder.survey_tasks({capturer.identity_of(process), round_, std::move(reader)});
+      dispatcher_.serve_if_due();
+    }
+  }
+}
+
 Duration Rounds::take(Round round, Duration late) {
   round_ = round;
   activities.begin_round(round.number);
@@ -133,6 +143,7 @@ Duration Rounds::take(Round round, Duration late) {
   recorder.begin_round();
   disturbance_.begin_round();
   plan.stop_all ? stop_all() : observe_all();
+  if (plan.tasks) survey_tasks();
   recorder.end_round();
   promptness_.note_delay(late);
   return disturbance_.total();

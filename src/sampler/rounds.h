@@ -32,6 +32,7 @@ class Rounds : Sampling {
   void observe_idle(Process& process);
   void observe_all();
   void stop_all();
+  void survey_tasks();
   void retake(Thread& thread, Round round);
 
   Dispatcher& dispatcher_;

@@ -56,9 +56,11 @@ struct Tracer::Parts {
   Roster roster{counts};
   Stops stops{roster, warnings, counts, tracer.command_ != nullptr ? tracer.command_->pid() : 0};
   Activities activities{roster, stops.tracees()};
-  Capturer capturer{plan, activities, stops.tracees()};
+  Scripts scripts{plan, warnings};
+  Capturer capturer{plan, activities, stops.tracees(), scripts};
   Recorder recorder{plan, activities, tracer.channel_, counts};
-  Sampling sampling{plan, counts, roster, stops, stops.tracees(), activities, capturer, recorder};
+  Sampling sampling{plan,       counts,  roster,   stops,   stops.tracees(),
+                    activities, scripts, capturer, recorder};
   Dispatcher dispatcher{sampling, promptness};
   Attacher attacher{plan, roster, stops, warnings, [this](Duration spare) {
                       spare > 0ns ? dispatcher.wait(Clock::now() + spare) : dispatcher.give_way();

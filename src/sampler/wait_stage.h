@@ -1,4 +1,4 @@
-// Completes each sleeper's wait on its way to the worker.
+// Completes each sleeper's wait on its way to the worker, and reads the tasks that wait.
 #pragma once
 
 #include "sampler/channel.h"

@@ -38,7 +38,9 @@ Cut judge_transfer(Tid tid, const Transfer& transfer, Medium medium) {
     if (!stream || (many && *stream)) return Cut::Unfinishable;
     if (!many && !*stream) return Cut::No;
   }
-  return transfer.finishable && medium != Medium::Device ? Cut::Finishable : Cut::Unfinishable;
+  // A device may take each write for a record, but a copy from a file comes in pieces anyway.
+  const bool by_record = medium == Medium::Device && transfer.shape != Shape::File;
+  return transfer.finishable && !by_record ? Cut::Finishable : Cut::Unfinishable;
 }
 
 }  // namespace

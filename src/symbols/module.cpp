@@ -8,6 +8,7 @@
 #include "core/text.h"
 #include "os/mapped_file.h"
 #include "symbols/bytes.h"
+#include "symbols/exports.h"
 #include "symbols/names.h"
 
 namespace stacksnap {
@@ -70,6 +71,8 @@ Module::Module(const ElfImage& image, Origin origin, SymbolContext& context)
       eh_frame_(UnwindTable::from_eh_frame(image)) {
   ModuleInfo info = describe(origin_.mapping());
   info.build_id = link_.build_id;
+  const uint64_t bias = origin_.kind() == Origin::Kind::Memory ? origin_.mapping().range.start : 0;
+  info.has_interpreter = Exports(image, bias).find("PyEval_EvalCode").has_value();
   for (const Elf64_Phdr& segment : image.segments()) {
     if (segment.p_type != PT_LOAD) continue;
     segments_.push_back(segment);

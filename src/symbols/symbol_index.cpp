@@ -4,12 +4,12 @@
 
 #include <algorithm>
 #include <array>
-#include <map>
 #include <memory>
 #include <numeric>
 #include <tuple>
 
 #include "symbols/bytes.h"
+#include "symbols/exports.h"
 #include "symbols/names.h"
 
 namespace stacksnap {
@@ -71,26 +71,13 @@ SymbolTable read_symbols(const ElfImage& image, const Section* table) {
 
 SymbolTable read_dynamic_symbols(const ElfImage& image, uint64_t bias) {
   if (const Section* table = image.section(SHT_DYNSYM)) return read_symbols(image, table);
-  const Elf64_Phdr* segment = image.segment(PT_DYNAMIC);
-  if (!segment) return {};
-  const std::string entries = image.loaded(segment->p_vaddr, segment->p_filesz);
-  std::map<int64_t, uint64_t> values;
-  for (size_t at = 0; at < entries.size(); at += sizeof(Elf64_Dyn)) {
-    const auto entry = value_at<Elf64_Dyn>(entries, at);
-    if (entry.d_tag == DT_NULL) break;
-    values[entry.d_tag] = entry.d_un.d_val;
-  }
-  // glibc relocates these in place; musl does not, nor does anything in the vdso.
-  const auto address = [&](int64_t tag) {
-    const uint64_t value = values[tag];
-    return segment_at_address(image.segments(), value) ? value : value - bias;
-  };
-  if (!values[DT_SYMTAB] || !values[DT_STRTAB]) return {};
-  const uint64_t count = values[DT_GNU_HASH]
-                             ? count_by_gnu_hash(image, address(DT_GNU_HASH))
-                             : value_at<uint32_t>(image.loaded(address(DT_HASH), 8), 4);
-  return {image.loaded(address(DT_SYMTAB), count * sizeof(Elf64_Sym)),
-          image.loaded(address(DT_STRTAB), values[DT_STRSZ])};
+  const Exports dynamic(image, bias);
+  if (!dynamic.value(DT_SYMTAB) || !dynamic.value(DT_STRTAB)) return {};
+  const uint64_t count = dynamic.value(DT_GNU_HASH)
+                             ? count_by_gnu_hash(image, dynamic.address(DT_GNU_HASH))
+                             : value_at<uint32_t>(image.loaded(dynamic.address(DT_HASH), 8), 4);
+  return {image.loaded(dynamic.address(DT_SYMTAB), count * sizeof(Elf64_Sym)),
+          image.loaded(dynamic.address(DT_STRTAB), dynamic.value(DT_STRSZ))};
 }
 
 SymbolTable read_mini_symbols(const ElfImage& image) {

@@ -6,25 +6,18 @@
 #include "os/procfs.h"
 #include "os/target_file.h"
 #include "symbols/bytes.h"
-#include "symbols/elf_image.h"
+#include "symbols/exports.h"
 
 namespace stacksnap {
 namespace {
 
 void read_imports(const ElfImage& image, Build& build) {
-  const Elf64_Phdr* segment = image.segment(PT_DYNAMIC);
-  if (segment == nullptr) return;
-  const std::string dynamic =
-      image.contents(segment->p_offset, std::min<uint64_t>(segment->p_filesz, 64 << 10));
-  std::map<int64_t, uint64_t> tags;
-  for (size_t at = 0; at < dynamic.size(); at += sizeof(Elf64_Dyn)) {
-    const auto entry = value_at<Elf64_Dyn>(dynamic, at);
-    tags.emplace(entry.d_tag, entry.d_un.d_val);
-  }
+  const Exports dynamic(image);
   // Sanitizers start from .preinit_array, and next to nothing else does.
-  const bool starts_early = tags[DT_PREINIT_ARRAYSZ] != 0;
+  const bool starts_early = dynamic.value(DT_PREINIT_ARRAYSZ) != 0;
   const uint64_t most = starts_early ? 4 << 20 : 256 << 10;
-  const std::string names = image.loaded(tags[DT_STRTAB], std::min(tags[DT_STRSZ], most));
+  const std::string names =
+      image.loaded(dynamic.value(DT_STRTAB), std::min(dynamic.value(DT_STRSZ), most));
   const auto has = [&](const char* name) { return names.find(name) != std::string::npos; };
   // A runtime that is linked in may export nothing but what it intercepts.
   constexpr std::array kSigns{"__asan_", "__lsan_", "liblsan.", "__hwasan_", "__libc_memalign"};
@@ -32,7 +25,7 @@ void read_imports(const ElfImage& image, Build& build) {
   if (!has("ptrace")) return;
 
   // Linkers put the undefined symbols first.
-  const std::string symbols = image.loaded(tags[DT_SYMTAB], 4096 * sizeof(Elf64_Sym));
+  const std::string symbols = image.loaded(dynamic.value(DT_SYMTAB), 4096 * sizeof(Elf64_Sym));
   for (size_t at = 0; at < symbols.size(); at += sizeof(Elf64_Sym)) {
     const auto symbol = value_at<Elf64_Sym>(symbols, at);
     if (symbol.st_shndx == SHN_UNDEF && string_at(names, symbol.st_name) == "ptrace") {

@@ -92,6 +92,22 @@ bool CodeMap::reread(Tid tid) {
   return false;
 }
 
+void CodeMap::update(Tid tid) {
+  take_errand();
+  if (!listing_ || (may_reread(kRestOnSuspicion) && code_size(tid) != listing_->code_size))
+    reread(tid);
+}
+
+bool CodeMap::awaits_first_listing() {
+  take_errand();
+  return !listing_ && errand_.valid();
+}
+
+const FoundPython& CodeMap::python() const {
+  static const FoundPython none;
+  return listing_ ? listing_->python : none;
+}
+
 std::optional<Range> CodeMap::region_at(Tid tid, Address address) {
   if (query_.available()) {
     const auto mapping = query_.at(address);
@@ -171,7 +187,7 @@ void CodeMap::make_do(Tid tid, Capture& capture, Amendment amendment, bool held)
   unloads_code_ = unloads_code_ || !amendment.holes.empty();
   // A later listing is as good as one of now only if nothing is ever unloaded.
   if (errand_.valid() && (!listing_ || (!query_.available() && !unloads_code_))) {
-    capture.reusable = !listing_ && query_.available() && Clock::now() - born_ > kYouth;
+    capture.reusable = false;
     capture.late_space = [errand = errand_, base = amendment.base,
                           deadline = errand_started_ + kListingPatience] {
       const auto listing =

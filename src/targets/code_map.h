@@ -23,12 +23,18 @@ class CodeMap {
   // Returns true if it has a new listing already.
   bool reread(Tid tid);
 
+  // The same, but only if code has been loaded since.
+  void update(Tid tid);
+  // Whether an errand is out for the first listing.
+  bool awaits_first_listing();
+
   // The writable mapping that holds `address`, if that can be learned cheaply.
   std::optional<Range> region_at(Tid tid, Address address);
 
   // Whether any of these words points into code, as far as the last listing shows.
   bool points_into_code(std::span<const uint8_t> words) const;
 
+  const FoundPython& python() const;
   bool has_leak_checker() const { return listing_ && listing_->has_leak_checker; }
 
   // Whether its code comes and goes so quickly that space_for() must be called before the thread

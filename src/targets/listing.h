@@ -7,7 +7,7 @@
 
 #include "core/address_space.h"
 #include "os/memory.h"
-#include "os/mounts.h"
+#include "targets/python_site.h"
 
 namespace stacksnap {
 
@@ -23,6 +23,7 @@ struct Listing {
   std::vector<Code> code;
   std::vector<Range> writable;
   std::optional<uint64_t> code_size;
+  FoundPython python;
   bool has_leak_checker = false;
   bool lost_code = false;  // since the listing before
   Time read_at;

@@ -36,6 +36,9 @@ struct Plan {
   bool waits = false;
   bool deadlocks = false;
   bool kernel = false;
+  bool scripts = true;
+  bool script_lines = false;
+  bool tasks = false;
 
   bool beside_tracers = false;  // a process that another tracer holds is watched, not refused
   bool retake = false;          // a stack whose copy was too short is taken again

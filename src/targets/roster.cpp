@@ -59,6 +59,7 @@ void Roster::note_exec(Thread& thread, Tid tid) {
   thread.stage_ = Thread::Stage::Alive;
   thread.generation_ = ++serials;
   thread.name_is_judged_ = false;
+  thread.runtime_name_.clear();
   if (const auto stat = thread.name_.empty() ? std::nullopt : thread.read_stat()) {
     thread.name_ = stat->name;
   }

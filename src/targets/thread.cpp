@@ -21,11 +21,16 @@ std::optional<Progress> progress_from_status(Pid pid, Tid tid) {
 
 }  // namespace
 
-bool Thread::take_name(const std::string& name, const std::vector<Pattern>& patterns) {
-  if (std::exchange(name_is_judged_, true) && name == name_) return false;
+bool Thread::take_names(const std::string& name, const std::string& runtime_name,
+                        const std::vector<Pattern>& patterns) {
+  if (std::exchange(name_is_judged_, true) && name == name_ && runtime_name == runtime_name_) {
+    return false;
+  }
   name_ = name;
+  runtime_name_ = runtime_name;
   selected_ = patterns.empty() || std::ranges::any_of(patterns, [&](const Pattern& pattern) {
-                return pattern.source() == std::to_string(tid_) || pattern.matches(name_);
+                return pattern.source() == std::to_string(tid_) || pattern.matches(name_) ||
+                       (!runtime_name_.empty() && pattern.matches(runtime_name_));
               });
   return true;
 }

@@ -30,11 +30,13 @@ class Thread {
   bool alive() const { return stage_ == Stage::Alive; }
   bool ended() const { return stage_ == Stage::Ended; }
 
-  // Both are kept only if Plan::names.
+  // These are kept only if Plan::names.
   const std::string& name() const { return name_; }
+  const std::string& runtime_name() const { return runtime_name_; }
   bool selected() const { return selected_; }
-  // Holds its name against --thread. Returns whether that was news.
-  bool take_name(const std::string& name, const std::vector<Pattern>& patterns);
+  // Holds its names against --thread. Returns whether they were news.
+  bool take_names(const std::string& name, const std::string& runtime_name,
+                  const std::vector<Pattern>& patterns);
   // True once, for a thread that has been selected.
   bool newly_selected() { return selected_ && !std::exchange(ever_selected_, true); }
 
@@ -65,6 +67,7 @@ class Thread {
   int cpu_ = -1;
   uint64_t ran_ns_ = 0;
   std::string name_;
+  std::string runtime_name_;
 
   TaskFile schedstat_file_{"schedstat"};
   TaskFile syscall_file_{"syscall"};

@@ -17,6 +17,7 @@ bool lacks_link(const FrameRule& rule, const Position& at) {
 
 void add_frame(Walk& walk, const Snapshot& snapshot, const WalkedFrame& frame, Address sp) {
   walk.frames.push_back(frame);
+  if (snapshot.script) walk.sps.push_back(sp);
   if (snapshot.stacks.empty()) return;
   for (const StackCopy& piece : snapshot.stacks) {
     if (piece.range().contains(sp)) walk.depth = std::max(walk.depth, sp - piece.start);

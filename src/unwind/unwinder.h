@@ -34,6 +34,7 @@ struct WalkedFrame {
 
 struct Walk {
   std::vector<WalkedFrame> frames;  // innermost first
+  std::vector<Address> sps;         // of each, if the snapshot has a script
   Verdict verdict = Verdict::Complete;
   Address top = 0;     // a copy that ended here would have been enough
   uint64_t depth = 0;  // the most bytes that it went into any piece of the copy

@@ -2,6 +2,8 @@
 // few small reads, whatever the target is like. All that can be slow is left to the WaitReader.
 #pragma once
 
+#include <functional>
+
 #include "waits/calls.h"
 #include "waits/descriptors.h"
 #include "waits/pthread_locks.h"
@@ -11,12 +13,23 @@ namespace stacksnap {
 // A client polls its socket and perhaps a wake-up pipe or two. More would say little.
 constexpr size_t kFewDescriptors = 3;
 
+// One spell of holding a runtime's own lock, such as the GIL.
+struct LockTurn {
+  std::vector<Tid> holder_ids;  // one of them is the holder's, in its own PID namespace
+  uint64_t number = 0;
+
+  bool operator==(const LockTurn&) const = default;
+};
+
 struct WaitClues {
   Wait wait;                                // as far as it is known without a search
   SleepingCall call;                        // has no name outside a call
   std::vector<OpenDescriptor> descriptors;  // if it waits on just a few
   std::vector<int> many_descriptors;        // otherwise, as in an event loop
   std::optional<PthreadLock> lock;
+  // For a runtime's lock. Its waiters wake now and then, but cannot get on during the same turn.
+  LockTurn turn;
+  std::function<LockTurn()> read_turn;
 
   // Whether somebody may hold what it waits for, which can change while it sleeps on.
   bool may_have_holder() const;

@@ -14,12 +14,17 @@ constexpr auto kWatchTime = std::chrono::milliseconds(20);
 constexpr auto kSettleTime = std::chrono::milliseconds(100);
 constexpr auto kWatchStep = std::chrono::milliseconds(1);
 
-// How often a thread has left a CPU. Unlike schedstat, every kernel counts it.
-std::optional<uint64_t> count_switches(const SleepingCall& call) {
+// A number that stays the same for as long as the thread cannot have got on, or none if it has.
+// Mostly that is how often it has left a CPU, which, unlike schedstat, every kernel counts.
+std::optional<uint64_t> standstill_of(const WaitClues& clues) {
+  if (clues.read_turn) {
+    return clues.read_turn() == clues.turn ? std::optional(clues.turn.number) : std::nullopt;
+  }
+  const SleepingCall& call = clues.call;
   const std::string status = read_file(task_path(call.pid, call.tid, "status")).value_or("");
   const auto willing = status_number(status, "voluntary_ctxt_switches");
   const auto forced = status_number(status, "nonvoluntary_ctxt_switches");
-  return willing && forced ? std::optional(*willing + *forced) : std::nullopt;
+  return willing && forced && still_in(call) ? std::optional(*willing + *forced) : std::nullopt;
 }
 
 // A stop or a signal wakes even a deadlocked thread, which needs a CPU to go back to sleep.
@@ -40,7 +45,8 @@ std::vector<Tid> releasers(const Wait& wait) {
 }  // namespace
 
 std::vector<Tid> Deadlocks::releasers_now(const Waiter& waiter) {
-  const SleepingCall& call = *waiter.call;
+  if (waiter.clues->read_turn) return releasers(*waiter.wait);
+  const SleepingCall& call = waiter.clues->call;
   const auto clues =
       gather_clues({call.pid, call.tid, State::Sleeping, call.call, call.pc, call.memory});
   return clues ? releasers(reader_.read(*clues, *waiter.space)) : std::vector<Tid>();
@@ -52,10 +58,10 @@ bool Deadlocks::stays_deadlocked(std::span<const Waiter* const> members, Time wa
   Switches switches;
   bool known = true;
   for (const Waiter* member : members) {
-    const auto count = count_switches(*member->call);
-    if (!count || !still_in(*member->call)) return false;
-    switches[member->call->tid] = *count;
-    const auto before = deadlocked_before_.find(member->call->tid);
+    const auto count = standstill_of(*member->clues);
+    if (!count) return false;
+    switches[member->clues->call.tid] = *count;
+    const auto before = deadlocked_before_.find(member->clues->call.tid);
     known = known && before != deadlocked_before_.end() && before->second == *count;
   }
 
@@ -65,13 +71,13 @@ bool Deadlocks::stays_deadlocked(std::span<const Waiter* const> members, Time wa
     const std::vector<Tid> others = releasers_now(*member);
     if (others != releasers(*member->wait) || !std::ranges::all_of(others, is_member)) return false;
     if (!known &&
-        !std::ranges::all_of(reader_.holders().lock_sharers(member->call->tid), is_member)) {
+        !std::ranges::all_of(reader_.holders().lock_sharers(member->clues->call.tid), is_member)) {
       return false;
     }
   }
 
   const auto has_not_run = [&](const Waiter* member) {
-    return still_in(*member->call) && count_switches(*member->call) == switches[member->call->tid];
+    return standstill_of(*member->clues) == switches[member->clues->call.tid];
   };
   while (std::ranges::all_of(members, has_not_run)) {
     if (known || Clock::now() >= watch_until) {
@@ -86,7 +92,7 @@ bool Deadlocks::stays_deadlocked(std::span<const Waiter* const> members, Time wa
 void Deadlocks::mark(std::span<const Waiter> waiters) {
   deadlocked_before_ = std::exchange(deadlocked_, {});
   std::map<Tid, const Waiter*> by_tid;
-  for (const Waiter& waiter : waiters) by_tid[waiter.call->tid] = &waiter;
+  for (const Waiter& waiter : waiters) by_tid[waiter.clues->call.tid] = &waiter;
   WaitGraph graph;
   for (const auto& [tid, waiter] : by_tid) {
     if (by_tid.contains(waiter->wait->holder)) graph[tid] = releasers(*waiter->wait);
@@ -96,7 +102,7 @@ void Deadlocks::mark(std::span<const Waiter> waiters) {
   // One wait of each kind serves every cycle, however many there are.
   const Time settled_by = Clock::now() + kSettleTime;
   for (const std::vector<Tid>& cycle : cycles) {
-    for (const Tid tid : cycle) let_settle(*by_tid[tid]->call, settled_by);
+    for (const Tid tid : cycle) let_settle(by_tid[tid]->clues->call, settled_by);
   }
   const Time watch_until = Clock::now() + kWatchTime;
   for (const std::vector<Tid>& cycle : cycles) {

@@ -9,7 +9,7 @@
 namespace stacksnap {
 
 struct Waiter {
-  const SleepingCall* call = nullptr;
+  const WaitClues* clues = nullptr;
   const AddressSpace* space = nullptr;
   Wait* wait = nullptr;
 };

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "core/frame.h"
 #include "core/text.h"
 #include "os/inspect.h"
 #include "os/procfs.h"
@@ -15,17 +16,16 @@ namespace {
 
 constexpr int kWaitForPidfd = 3;  // P_PIDFD
 
-bool is_c_library(const Mapping& mapping) {
-  const auto name = std::string_view(mapping.path).substr(mapping.path.rfind('/') + 1);
-  return name.starts_with("libc.so") || name.starts_with("libc-2.") ||
-         name.starts_with("libpthread") || name.starts_with("ld-musl");
+bool maps_c_library(const Mapping& mapping) {
+  return is_c_library(std::string_view(mapping.path).substr(mapping.path.rfind('/') + 1));
 }
 
 // Other locks can hold any bytes beside their futex word, but they are not the C library's code.
 bool made_by_c_library(const SleepingCall& call, const AddressSpace& space) {
   const Mapping* code = space.find(call.pc - 1);
   if (code == nullptr || call.site.wrapper) return false;
-  return is_c_library(*code) || std::ranges::none_of(space.mappings, is_c_library);  // or static
+  return maps_c_library(*code) ||
+         std::ranges::none_of(space.mappings, maps_c_library);  // or static
 }
 
 void set_holder(Wait& wait, const KnownThread& holder) {
@@ -80,6 +80,10 @@ void Holders::describe(const WaitClues& clues, const AddressSpace& space, Wait& 
   const SleepingCall& call = clues.call;
   if (clues.lock && (clues.lock->by_kernel || made_by_c_library(call, space))) {
     describe_lock(call, *clues.lock, wait);
+  }
+  for (const Tid id : clues.turn.holder_ids) {
+    const auto holder = ids_.find(call.pid, id);
+    if (holder && holder->pid == call.pid && holder->tid != call.tid) set_holder(wait, *holder);
   }
   if (!wanted_ || !wait.held_by_process()) return;
   Wait found = wait;

@@ -12,7 +12,7 @@ from pathlib import Path
 from harness import ROOT, STACKSNAP, Case, Process, build, need, state, status, wait_for
 from live import ask, is_traced
 from measure import REPEATS, cost, number, perf_record, perf_works, program, repeated, row, sample
-from measure import spread, stack_dumpers
+from measure import HERE, spread, stack_dumpers
 from servers import Postgres, Redis
 
 
@@ -227,6 +227,43 @@ def growth(case: Case) -> None:
     ]:
         base = statistics.median(spent(*small))
         row(f"Growth of CPU from {what}", spread([time / base for time in spent(*large)], " times"))
+
+
+def python(case: Case) -> None:
+    spy = shutil.which("py-spy")
+    for others in "idle", "busy":
+        target = case.start(need("/usr/bin/python3"), HERE / "threads.py", others)
+        record = [spy, "record", "-p", target.pid, "-d", 2, "-f", "raw", "--idle"]
+        tools = {"ours": [STACKSNAP, "-p", target.pid, "-d", 2, "--lines"]}
+        tools.update({"py-spy": record, "py-spy --native": [*record, "--native"]} if spy else {})
+
+        def gaps() -> list[float]:
+            target.send_signal(signal.SIGUSR1)
+            return [int(word) / 1000 for word in target.line().split()]
+
+        pauses: dict[str, list[float]] = {name: [] for name in tools}
+        costs: dict[str, list[float]] = {name: [] for name in tools}
+        for _ in range(REPEATS):
+            for name, command in tools.items():
+                gaps()
+                cpu_ms, rounds = rounds_cost(case, command)
+                pauses[name].append(statistics.median(gaps() or [0]))
+                costs[name].append(cpu_ms / rounds)
+        what = f"Python, 21 threads 30 frames deep, 20 of them {others}"
+        rows = [("CPU per round", costs, " ms")]
+        # Among busy threads, a wait for the GIL cannot be told from a pause.
+        rows += [("pause of the running one", pauses, " µs")] if others == "idle" else []
+        for title, figures, unit in rows:
+            beside = [f"{name} {spread(values)}" for name, values in figures.items()][1:]
+            row(f"{what}: {title}", spread(figures["ours"], unit), "; ".join(beside))
+        target.end()
+
+
+def rounds_cost(case: Case, command: list[object]) -> tuple[float, float]:
+    """The CPU milliseconds of a profiler that writes folded stacks, and its rounds of 21 threads."""
+    folded = case.dir / "python.folded"
+    spent = cost(*command, "-o", folded).cpu * 1000
+    return spent, sum(int(line.split()[-1]) for line in folded.read_text().splitlines()) / 21
 
 
 def make(case: Case) -> None:

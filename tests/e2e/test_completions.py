@@ -39,7 +39,7 @@ class Completing:
         self.assertEqual(self.offers("--") - {"--"}, {name for _, name in self.options})
 
     def test_the_choices_that_the_help_names(self):
-        for option in ("--format", "--unwinder", "--by"):
+        for option in ("--format", "--unwinder", "--by", "--frames"):
             text = re.search(rf"^  {option} \w+ +(.*)", self.help, re.MULTILINE)[1]
             choices = set(re.findall(r"\w+", re.sub(r".*:|\(.*?\)| or ", " ", text)))
             self.assertEqual(self.offers(f"{option} "), choices)

@@ -1,0 +1,40 @@
+// The frames that an interpreter keeps for itself, beside the native stack.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/ids.h"
+
+namespace stacksnap {
+
+// Its texts are the target's own bytes.
+struct ScriptFunction {
+  uint64_t serial = 0;  // never used twice, so caches can be keyed by it
+  std::string name;
+  std::string file;  // shortened to what was imported
+  int first_line = 0;
+  std::string line_table;
+  // The line of the instruction at an offset in bytes, or 0 if it has none.
+  int (*line_at)(std::string_view table, int first_line, int offset) = nullptr;
+};
+
+struct ScriptFrame {
+  std::shared_ptr<const ScriptFunction> function;
+  int offset = 0;
+  Address record = 0;  // lies in the native frame that runs it; 0 if the interpreter keeps none
+};
+
+struct Script {
+  std::vector<ScriptFrame> frames;  // innermost first
+  bool unread = false;              // it has some, but they were torn or of an unknown kind
+};
+
+// Waiting tasks that all have the same chain of coroutines.
+struct TaskGroup {
+  Script script;
+  uint64_t count = 0;
+};
+
+}  // namespace stacksnap

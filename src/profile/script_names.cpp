@@ -1,0 +1,94 @@
+#include "profile/script_names.h"
+
+#include <algorithm>
+
+#include "core/text.h"
+
+namespace stacksnap {
+namespace {
+
+constexpr size_t kMostKnown = 20'000;
+
+// For each of the script's frames, outermost first: the place among the native frames that it goes
+// before.
+using Places = std::vector<size_t>;
+
+// Each goes after the native frame in whose part of the stack its record lies.
+Places places_by_address(const Script& script, const Walk& walk, const std::vector<size_t>& ends,
+                         size_t start) {
+  Places places;
+  const size_t count = ends.size();
+  size_t native = 0;
+  for (auto frame = script.frames.rbegin(); frame != script.frames.rend(); ++frame) {
+    while (native + 1 < count && frame->record < walk.sps[count - 1 - native]) ++native;
+    // Where the walk broke off, the record lies further out.
+    places.push_back(native == 0 && walk.verdict != Verdict::Complete ? start : ends[native]);
+  }
+  return places;
+}
+
+// Before 3.10 there is no record, but one call of the evaluator for each frame. A call that is just
+// beginning has no frame yet, so they are paired from the outermost, if the walk got there.
+Places places_by_count(const Script& script, const Walk& walk, const Places& evaluators,
+                       size_t start) {
+  const size_t count = script.frames.size();
+  const size_t unseen =
+      walk.verdict == Verdict::Complete ? 0 : count - std::min(count, evaluators.size());
+  Places places(unseen, start);
+  for (size_t i = 0; places.size() < count; ++i) {
+    places.push_back(evaluators.empty() ? start : evaluators[std::min(i, evaluators.size() - 1)]);
+  }
+  return places;
+}
+
+}  // namespace
+
+FrameId ScriptNamer::name(Stacks& stacks, const ScriptFrame& frame) {
+  const ScriptFunction& function = *frame.function;
+  if (known_.size() >= kMostKnown) known_.clear();
+  const auto [entry, added] =
+      known_.try_emplace(function.serial << 32 | static_cast<uint32_t>(frame.offset));
+  if (!added) return entry->second;
+  const int line =
+      lines_ ? function.line_at(function.line_table, function.first_line, frame.offset) : 0;
+  return entry->second = stacks.intern({.name = clean_text(function.name),
+                                        .kind = FrameKind::Python,
+                                        .file = clean_text(function.file),
+                                        .line = line});
+}
+
+bool ScriptNamer::merge(Stacks& stacks, const Script& script, const Walk& walk,
+                        const std::vector<size_t>& ends, std::vector<FrameId>& frames) {
+  const size_t start = walk.verdict == Verdict::Complete ? 0 : 1;  // after [incomplete]
+  const bool by_address = !script.frames.empty() && script.frames.back().record != 0;
+  Places evaluators;
+  for (size_t i = 0, at = start; !by_address && i < ends.size(); at = ends[i++]) {
+    const std::string& name = stacks.frame(frames[at]).name;
+    if (name == "_PyEval_EvalFrameDefault" ||
+        (name == "PyEval_EvalFrameEx" && script.frames.empty())) {
+      evaluators.push_back(ends[i]);
+    }
+  }
+  if (script.frames.empty()) {
+    if (evaluators.empty() && !script.unread) return true;
+    const size_t place = evaluators.empty() ? start : evaluators.back();
+    frames.insert(frames.begin() + static_cast<long>(place),
+                  stacks.intern({.name = std::string(kUnreadMark), .kind = FrameKind::Mark}));
+    return false;
+  }
+
+  const Places places = by_address ? places_by_address(script, walk, ends, start)
+                                   : places_by_count(script, walk, evaluators, start);
+  std::vector<FrameId> merged;
+  merged.reserve(frames.size() + places.size());
+  size_t native = 0;
+  for (size_t i = 0; i < places.size(); ++i) {
+    while (native < places[i]) merged.push_back(frames[native++]);
+    merged.push_back(name(stacks, script.frames[places.size() - 1 - i]));
+  }
+  merged.insert(merged.end(), frames.begin() + static_cast<long>(native), frames.end());
+  frames = std::move(merged);
+  return true;
+}
+
+}  // namespace stacksnap

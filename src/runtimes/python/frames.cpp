@@ -1,0 +1,87 @@
+#include "runtimes/python/frames.h"
+
+#include <algorithm>
+
+#include "symbols/bytes.h"
+
+namespace stacksnap::python {
+namespace {
+
+// Far past the usual limit on recursion, and about 2 ms to read.
+constexpr size_t kMostFrames = 20'000;
+constexpr int kMostReads = 2000;
+
+// From this owner up, a frame is the record that an evaluator keeps on the native stack.
+constexpr uint8_t kEvaluator = 3;
+
+// Serves reads from the copy of the stack, or else from the last one's page: from 3.11 a frame's
+// callers lie just below it.
+class Window {
+ public:
+  Window(const Objects& objects, const Snapshot& copy) : objects_(objects), copy_(copy) {}
+
+  // Empty unless all of it can be read.
+  std::string_view at(Address address, size_t size) {
+    for (const StackCopy& stack : copy_.stacks) {
+      const std::string_view bytes(reinterpret_cast<const char*>(stack.bytes.data()),
+                                   stack.bytes.size());
+      const std::string_view found = bytes_from(bytes, address - stack.start).substr(0, size);
+      if (found.size() == size) return found;
+    }
+    if (bytes_from(page_, address - start_).size() < size && reads_++ < kMostReads) {
+      start_ = objects_.layout.minor < 11 ? address : address & ~Address{4095};
+      page_ = objects_.bytes(start_, address - start_ + size);
+    }
+    const std::string_view found = bytes_from(page_, address - start_).substr(0, size);
+    return found.size() == size ? found : std::string_view();
+  }
+  Address word(Address address) { return value_at<Address>(at(address, 8), 0); }
+
+ private:
+  const Objects& objects_;
+  const Snapshot& copy_;
+  Address start_ = 0;
+  std::string page_;
+  int reads_ = 0;
+};
+
+}  // namespace
+
+std::optional<std::vector<RawFrame>> read_frames(const Objects& objects, std::string_view state,
+                                                 const Snapshot& copy) {
+  const Layout& layout = objects.layout;
+  Window window(objects, copy);
+  Address cframe = layout.cframe != 0 ? value_at<Address>(state, layout.cframe) : 0;
+  Address next = layout.minor == 11 || layout.minor == 12
+                     ? window.word(cframe + layout.current_frame)
+                     : value_at<Address>(state, layout.current_frame);
+  std::vector<RawFrame> frames;
+  size_t placed = 0;
+  // The frames since the last such call are all run by one call of the evaluator.
+  const auto place = [&](Address record) {
+    if (placed > 0) record = std::max(record, frames[placed - 1].record);
+    for (; placed < frames.size(); ++placed) frames[placed].record = record;
+  };
+
+  for (size_t count = 0; next != 0; ++count) {
+    const std::string_view bytes = window.at(next, frame_size(layout));
+    if (bytes.empty() || count == kMostFrames) return std::nullopt;
+    const RawFrame frame = parse_frame(layout, bytes);
+    const Address here = std::exchange(next, frame.previous);
+    if (layout.minor >= 12 && frame.owner >= kEvaluator) {
+      place(here);
+      continue;
+    }
+    frames.push_back(frame);
+    if (layout.minor >= 12 || (layout.minor == 11 && frame.owner == 0)) continue;
+    place(cframe);
+    if (cframe != 0) cframe = window.word(cframe + layout.previous_cframe);
+    // Each evaluator notes the frame that it runs, so a link that is not yet written shows.
+    if (layout.minor == 11 && next != 0 && window.word(cframe + layout.current_frame) != next) {
+      return std::nullopt;
+    }
+  }
+  return placed == frames.size() ? std::optional(std::move(frames)) : std::nullopt;
+}
+
+}  // namespace stacksnap::python

@@ -1,0 +1,168 @@
+#include "runtimes/python/functions.h"
+
+#include <algorithm>
+#include <atomic>
+
+#include "runtimes/python/lines.h"
+#include "symbols/bytes.h"
+
+namespace stacksnap::python {
+namespace {
+
+constexpr size_t kMostKnown = 8192;
+// Each takes about 15 µs of a stop. The next sample goes on from there.
+constexpr int kMostLearnedAtOnce = 300;
+
+std::atomic<uint64_t> serials = 0;
+
+std::span<uint8_t> span_of(std::string& bytes) {
+  return {reinterpret_cast<uint8_t*>(bytes.data()), bytes.size()};
+}
+
+}  // namespace
+
+size_t frame_size(const Layout& layout) {
+  return layout.minor < 11 ? layout.instruction + 4 : layout.locals;
+}
+
+RawFrame parse_frame(const Layout& layout, std::string_view bytes) {
+  constexpr Address kTags = 3;
+  return {.previous = value_at<Address>(bytes, layout.previous_frame),
+          .code = value_at<Address>(bytes, layout.code) & ~kTags,
+          .globals = value_at<Address>(bytes, layout.globals),
+          .instruction = layout.minor < 11 ? value_at<uint32_t>(bytes, layout.instruction)
+                                           : value_at<uint64_t>(bytes, layout.instruction),
+          .bytecode_index =
+              layout.bytecode_index != 0 ? value_at<uint32_t>(bytes, layout.bytecode_index) : 0,
+          .owner = layout.owner != 0 ? value_at<uint8_t>(bytes, layout.owner) : uint8_t{0}};
+}
+
+std::string imported_path(std::string_view path, std::string_view module) {
+  std::string spelled(module);
+  std::ranges::replace(spelled, '.', '/');
+  for (const char* ending : {".py", "/__init__.py"}) {
+    if (module != "__main__" && path.ends_with('/' + spelled + ending)) return spelled + ending;
+  }
+  // It is the main script, or has given itself another name.
+  for (const std::string_view folder : {"-packages/", "/lib/python3", "/lib64/python3"}) {
+    const size_t at = path.rfind(folder);
+    if (at != path.npos) return std::string(path.substr(path.find('/', at + 7) + 1));
+  }
+  return std::string(module == "__main__" ? path.substr(path.rfind('/') + 1) : path);
+}
+
+// Of the code object only a few fields count, and of a string not its hash and its caches.
+void Functions::blank_changing(const Known& known, char* bytes) const {
+  const Layout& layout = objects_.layout;
+  const size_t start = layout.header - 8;
+  const auto blank = [&](size_t from, size_t to) {
+    to = std::min(to - start, known.places[0].size());
+    if (from - start < to) std::memset(bytes + from - start, 0, to - (from - start));
+  };
+  blank(layout.header + 8, layout.first_line);
+  blank(layout.first_line + 4, layout.file);
+  bytes += known.places[0].size();
+  for (size_t i = 1; i < known.places.size(); bytes += known.places[i++].size()) {
+    const size_t before_text = i == 3 ? 16 : layout.minor < 12 ? 32 : 24;
+    std::memset(bytes + 8, 0, before_text - 8);
+  }
+}
+
+void Functions::forget_changed(const std::vector<RawFrame>& frames) {
+  std::vector<decltype(known_)::iterator> checked;
+  places_.clear();
+  size_t size = 0;
+  ++checks_;
+  for (const RawFrame& frame : frames) {
+    const auto entry = known_.find(frame.code);
+    if (entry == known_.end() || std::exchange(entry->second.checked_in, checks_) == checks_)
+      continue;
+    checked.push_back(entry);
+    places_.insert(places_.end(), entry->second.places.begin(), entry->second.places.end());
+    size += entry->second.bytes.size();
+  }
+  buffer_.resize(size);
+  const bool read = objects_.memory.read_again(places_, span_of(buffer_));
+  char* bytes = buffer_.data();
+  for (const auto& entry : checked) {
+    const Known& known = entry->second;
+    blank_changing(known, bytes);
+    const bool same = read && std::string_view(bytes, known.bytes.size()) == known.bytes;
+    bytes += known.bytes.size();
+    if (!same) known_.erase(entry);
+  }
+}
+
+const Functions::Known* Functions::learn(const RawFrame& frame) {
+  const Layout& layout = objects_.layout;
+  const size_t size = std::max({layout.file, layout.name, layout.line_table}) + 8;
+  const std::string code = objects_.bytes(frame.code, size);
+  if (code.size() != size || size < layout.header + 8 || layout.first_line < layout.header + 8 ||
+      layout.file < layout.first_line + 4 ||
+      objects_.name_of_type(value_at<Address>(code, layout.header - 8)) != "code") {
+    return nullptr;
+  }
+  auto name = objects_.string(value_at<Address>(code, layout.name));
+  const auto file = objects_.string(value_at<Address>(code, layout.file));
+  auto table = objects_.byte_string(value_at<Address>(code, layout.line_table));
+  if (!name || !file || !table) return nullptr;
+  // A module's name is the first of its globals.
+  const auto module = objects_.string(objects_.find(objects_.items(frame.globals, 1), "__name__"));
+
+  Known known{.size = 2 * value_at<uint64_t>(code, layout.header),
+              .places = {Range{frame.code + layout.header - 8, frame.code + size}, name->source,
+                         file->source, table->source}};
+  for (const Range& place : known.places) known.bytes.append(place.size(), '\0');
+  if (!objects_.memory.read_again(known.places, span_of(known.bytes))) return nullptr;
+  blank_changing(known, known.bytes.data());
+  known.function = std::make_shared<const ScriptFunction>(ScriptFunction{
+      ++serials, std::move(name->text), imported_path(file->text, module ? module->text : ""),
+      value_at<int>(code, layout.first_line), std::move(table->text),
+      layout.minor < 10    ? line_until_3_9
+      : layout.minor == 10 ? line_in_3_10
+                           : line_from_3_11});
+  return &(known_[frame.code] = std::move(known));
+}
+
+// None if the frame's instruction is not in its code.
+std::optional<int> Functions::offset_in(const RawFrame& frame, const Known& known) const {
+  const Layout& layout = objects_.layout;
+  if (layout.minor < 11) {
+    const auto index = static_cast<int32_t>(frame.instruction);
+    if (index < -1 || index > INT32_MAX / 2) return std::nullopt;
+    return layout.minor == 10 ? 2 * index : index;
+  }
+  Address start = frame.code + layout.bytecode;
+  if (frame.bytecode_index != 0) {
+    if (!wants_lines_) return 0;
+    const Address copies = objects_.word(frame.code + layout.bytecode_copies);
+    start = objects_.word(copies + 8 + uint64_t{8} * frame.bytecode_index);
+  }
+  // One that has not begun points just before its first.
+  const uint64_t past = frame.instruction + 2 - start;
+  if (past > known.size + 2 || past > INT32_MAX) return std::nullopt;
+  return static_cast<int>(past) - 2;
+}
+
+Script Functions::name(const std::vector<RawFrame>& frames) {
+  if (known_.size() > kMostKnown) known_.clear();
+  forget_changed(frames);
+  Script script;
+  script.frames.reserve(frames.size());
+  int learned = 0;
+  for (const RawFrame& frame : frames) {
+    const auto entry = known_.find(frame.code);
+    const Known* known = entry != known_.end()             ? &entry->second
+                         : ++learned <= kMostLearnedAtOnce ? learn(frame)
+                                                           : nullptr;
+    if (known == nullptr) return {.unread = true};
+    // The interpreter's own frame around a constructor, which tracebacks leave out too.
+    if (known->function->file == "__init__" && known->function->name == "__init__") continue;
+    const auto offset = offset_in(frame, *known);
+    if (!offset) return {.unread = true};
+    script.frames.push_back({known->function, wants_lines_ ? *offset : 0, frame.record});
+  }
+  return script;
+}
+
+}  // namespace stacksnap::python

@@ -1,0 +1,99 @@
+#include "runtimes/python/interpreter.h"
+
+#include <algorithm>
+
+#include "symbols/bytes.h"
+
+namespace stacksnap::python {
+namespace {
+
+constexpr size_t kMostThreads = 16384;
+
+}  // namespace
+
+Interpreter::Interpreter(Runtime runtime, bool wants_lines)
+    : runtime_(std::move(runtime)),
+      objects_(*runtime_.memory, runtime_.layout),
+      functions_(objects_, wants_lines) {}
+
+// Notes the states that it passes on the way.
+void Interpreter::find_states(Tid id) {
+  if (states_.size() > kMostThreads) states_.clear();
+  states_.erase(id);
+  interpreters_ = list_interpreters(objects_, runtime_.site.runtime);
+  gils_.clear();
+  for (const Address interpreter : interpreters_) {
+    gils_.push_back(gil_of(objects_, runtime_.site.runtime, interpreter));
+    visit_states(objects_, interpreter, [&](Address address, std::string_view bytes) {
+      const State state{address, value_at<uint64_t>(bytes, runtime_.layout.pthread)};
+      bool found = false;
+      for (const Tid owner : possible_ids(objects_, bytes)) {
+        std::vector<State>& known = states_[owner];
+        std::erase_if(known, [&](const State& other) {
+          return other.address == address || other.pthread != state.pthread || known.size() > 64;
+        });
+        known.push_back(state);
+        // Before 3.12, a new thread's state has its maker's ids until the thread starts.
+        found = found || (owner == id && id != 0 && runtime_.layout.minor >= 12);
+      }
+      return !found;
+    });
+  }
+}
+
+Script Interpreter::read_known(Tid id, const Snapshot& copy) {
+  const auto known = states_.find(id);
+  if (known == states_.end()) return {};
+  std::vector<RawFrame> all;
+  for (const State& state : known->second) {
+    const std::string bytes = read_state(objects_, state.address);
+    if (value_at<uint64_t>(bytes, runtime_.layout.pthread) != state.pthread) continue;
+    const auto frames = read_frames(objects_, bytes, copy);
+    if (!frames) return {.unread = true};
+    all.insert(all.end(), frames->begin(), frames->end());
+  }
+  if (known->second.size() > 1) std::ranges::stable_sort(all, {}, &RawFrame::record);
+  return functions_.name(all);
+}
+
+Script Interpreter::read_script(Tid id, const Snapshot& copy) {
+  // With several interpreters, it may have entered another at any time.
+  const Address newest = objects_.word(runtime_.site.runtime + runtime_.layout.first_interpreter);
+  if (interpreters_.size() == 1 && interpreters_[0] == newest) {
+    if (Script script = read_known(id, copy); !script.frames.empty()) return script;
+  }
+  find_states(id);
+  return read_known(id, copy);
+}
+
+std::string Interpreter::thread_name(Tid id, uint64_t round) {
+  if (std::exchange(threads_read_in_, round) != round) {
+    if (active_threads_ == 0 && Clock::now() - sought_at_ > 100 * search_took_) {
+      sought_at_ = Clock::now();
+      const std::vector<Address> all = list_interpreters(objects_, runtime_.site.runtime);
+      if (!all.empty()) active_threads_ = objects_.global(all.back(), "threading", "_active");
+      search_took_ = Clock::now() - sought_at_;
+    }
+    threads_.clear();
+    if (active_threads_ != 0) threads_ = objects_.items(active_threads_, kMostThreads);
+  }
+  if (!threads_.empty() && !states_.contains(id) && std::exchange(searched_in_, round) != round) {
+    find_states(0);
+  }
+  const auto known = states_.find(id);
+  if (known == states_.end() || known->second.empty()) return {};
+  // The hash of so small an int is the int itself.
+  const auto thread =
+      std::ranges::find(threads_, known->second.back().pthread, &Objects::Item::hash);
+  if (thread == threads_.end()) return {};
+  const auto name = objects_.string(objects_.attribute(thread->value, "_name"));
+  return name ? name->text : "";
+}
+
+Address Interpreter::awaited_gil(Address futex) const {
+  const auto found = std::ranges::find_if(
+      gils_, [&](Address gil) { return is_wait_for_gil(objects_, gil, futex); });
+  return found == gils_.end() ? 0 : *found;
+}
+
+}  // namespace stacksnap::python

@@ -1,0 +1,59 @@
+// One process's CPython: the frames and the name of each of its threads.
+#pragma once
+
+#include "runtimes/python/frames.h"
+#include "runtimes/python/thread_states.h"
+
+namespace stacksnap::python {
+
+// What reading needs, as a value that any thread can be given.
+struct Runtime {
+  std::shared_ptr<const Memory> memory;
+  Layout layout;
+  Site site;
+};
+
+// Each `id` is a thread's in its own PID namespace.
+class Interpreter {
+ public:
+  Interpreter(Runtime runtime, bool wants_lines);
+  Interpreter(const Interpreter&) = delete;
+  Interpreter& operator=(const Interpreter&) = delete;
+
+  const Runtime& runtime() const { return runtime_; }
+
+  // The thread must stand still, and `copy` be of its stack.
+  Script read_script(Tid id, const Snapshot& copy);
+
+  // As the threading module has it; empty if that has none.
+  std::string thread_name(Tid id, uint64_t round);
+
+  // The address of the GIL that a sleeper on this futex waits for, or 0.
+  Address awaited_gil(Address futex) const;
+
+ private:
+  struct State {
+    Address address = 0;
+    uint64_t pthread = 0;
+  };
+
+  void find_states(Tid id);
+  Script read_known(Tid id, const Snapshot& copy);
+
+  Runtime runtime_;
+  Objects objects_;
+  Functions functions_;
+
+  std::vector<Address> interpreters_;
+  std::vector<Address> gils_;
+  std::unordered_map<Tid, std::vector<State>> states_;  // one for each interpreter that it has used
+
+  Address active_threads_ = 0;  // threading._active
+  Time sought_at_;
+  Duration search_took_{};
+  std::vector<Objects::Item> threads_;
+  uint64_t threads_read_in_ = 0;  // rounds
+  uint64_t searched_in_ = 0;
+};
+
+}  // namespace stacksnap::python

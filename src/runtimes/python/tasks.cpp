@@ -1,0 +1,184 @@
+#include "runtimes/python/tasks.h"
+
+#include <algorithm>
+#include <map>
+
+#include "symbols/bytes.h"
+
+namespace stacksnap::python {
+namespace {
+
+constexpr size_t kMostTasks = 1 << 20;
+constexpr size_t kLongestChain = 1000;
+
+// Places in the table of offsets that _asyncio publishes from 3.14.
+enum AsyncioOffset {
+  kTaskCoroutine = 5,
+  kTaskNode = 6,
+  kInterpreterList = 8,
+  kThreadList = 12,
+  kAll
+};
+
+bool is_coroutine(std::string_view type) {
+  return type == "coroutine" || type == "generator" || type == "async_generator";
+}
+
+}  // namespace
+
+Tasks::Tasks(Runtime runtime, bool wants_lines)
+    : runtime_(std::move(runtime)),
+      objects_(*runtime_.memory, runtime_.layout),
+      functions_(objects_, wants_lines) {}
+
+std::vector<Address> Tasks::list_weak_set() {
+  const uint32_t header = runtime_.layout.header;
+  const Address set = objects_.attribute(weak_set_, "data");
+  if (objects_.type_name(set) != "set") return {};
+  const size_t slots = std::min(objects_.word(set + header + 16) + 1, 4 * kMostTasks);
+  const std::string table = objects_.bytes(objects_.word(set + header + 24), slots * 16);
+  std::vector<Address> tasks;
+  for (size_t at = 0; at < table.size(); at += 16) {
+    const auto reference = value_at<Address>(table, at);
+    const bool deleted = value_at<int64_t>(table, at + 8) == -1;
+    if (reference != 0 && !deleted) tasks.push_back(objects_.word(reference + header));
+  }
+  return tasks;
+}
+
+void Tasks::list_linked(Address interpreter, std::vector<Address>& tasks) {
+  const auto offsets =
+      objects_.memory.read<std::array<uint64_t, kAll>>(runtime_.site.asyncio_offsets);
+  if (!offsets) return;
+  coroutine_at_ = (*offsets)[kTaskCoroutine];
+  const auto list = [&](Address head) {
+    // A task that ends under us takes the way to the rest with it.
+    const size_t before = tasks.size();
+    for (int attempt = 0; attempt < 3; ++attempt) {
+      tasks.resize(before);
+      Address node = objects_.word(head);
+      for (; node != 0 && node != head && tasks.size() < kMostTasks; node = objects_.word(node)) {
+        tasks.push_back(node - (*offsets)[kTaskNode]);
+      }
+      if (node == head) return;
+    }
+  };
+  list(interpreter + (*offsets)[kInterpreterList]);
+  visit_states(objects_, interpreter, [&](Address state, std::string_view) {
+    list(state + (*offsets)[kThreadList]);
+    return true;
+  });
+}
+
+// Before 3.14 no offset is published, but of a task's fields only one is a coroutine.
+Address Tasks::coroutine_of(Address task) {
+  const auto at = [&](uint32_t offset) {
+    const Address object = objects_.word(task + offset);
+    return object != 0 && is_coroutine(objects_.type_name(object)) ? object : 0;
+  };
+  if (const Address found = coroutine_at_ != 0 ? at(coroutine_at_) : 0) return found;
+  if (const Address in_python = objects_.attribute(task, "_coro")) return in_python;
+  // Among those after the future's own, of which the result could be one.
+  constexpr uint32_t kFirst = 64, kLast = 128;
+  const uint32_t header = runtime_.layout.header;
+  for (uint32_t offset = header + kFirst; coroutine_at_ == 0 && offset <= header + kLast;
+       offset += 8) {
+    if (at(offset) != 0) coroutine_at_ = offset;
+  }
+  return coroutine_at_ != 0 ? at(coroutine_at_) : 0;
+}
+
+// What it awaits is at the top of its stack of values, or in 3.15 just below.
+Address Tasks::awaited_by(Address frame, std::string_view fields) {
+  const Layout& layout = runtime_.layout;
+  const Address top =
+      layout.minor >= 14
+          ? value_at<Address>(fields, layout.stack_top)
+          : frame + layout.locals + uint64_t{8} * value_at<uint32_t>(fields, layout.stack_top);
+  Address object = objects_.word(top - (layout.minor >= 15 ? 16 : 8)) & ~Address{3};
+  const std::string_view type = objects_.type_name(object);
+  if (type == "async_generator_asend" || type == "async_generator_athrow" ||
+      type == "coroutine_wrapper") {
+    return objects_.word(object + layout.header);
+  }
+  return is_coroutine(type) ? object : 0;
+}
+
+// Gives the frames outermost first.
+Tasks::Chain Tasks::read_chain(Address coroutine, std::vector<RawFrame>& frames) {
+  const Layout& layout = runtime_.layout;
+  const uint32_t frame_at = layout.header + (layout.minor == 11 ? 64 : 56);
+  // The states count up from "created" through those of suspension to "executing".
+  const int created = layout.minor >= 15 ? 0 : layout.minor >= 13 ? -3 : -2;
+  const int executing = layout.minor >= 15 ? 4 : 0;
+  frames.clear();
+  while (coroutine != 0) {
+    const std::string bytes = objects_.bytes(coroutine, frame_at + frame_size(layout));
+    const std::string_view type =
+        objects_.name_of_type(value_at<Address>(bytes, layout.header - 8));
+    const int state = value_at<int8_t>(bytes, frame_at - 5);
+    if (!is_coroutine(type) || state < created || state >= executing) {
+      return frames.empty() ? Chain::NotWaiting : Chain::Torn;
+    }
+    if (frames.size() == kLongestChain) return Chain::Torn;
+    const std::string_view fields = bytes_from(bytes, frame_at);
+    frames.push_back(parse_frame(layout, fields));
+    // A generator may be at a plain yield, with a loop's generator on its stack.
+    const bool awaits =
+        layout.minor >= 13 ? state > created + 1 : state > created && type != "generator";
+    coroutine = awaits ? awaited_by(coroutine + frame_at, fields) : 0;
+  }
+  return frames.empty() ? Chain::NotWaiting : Chain::Waiting;
+}
+
+std::optional<std::vector<TaskGroup>> Tasks::read() {
+  const Layout& layout = runtime_.layout;
+  const std::vector<Address> interpreters = list_interpreters(objects_, runtime_.site.runtime);
+  if (weak_set_ == 0 && !interpreters.empty() && Clock::now() - sought_at_ > 100 * search_took_) {
+    sought_at_ = Clock::now();
+    weak_set_ = objects_.global(interpreters.back(), "asyncio.tasks",
+                                layout.minor < 12 ? "_all_tasks" : "_scheduled_tasks");
+    search_took_ = Clock::now() - sought_at_;
+  }
+  std::vector<Address> tasks = weak_set_ != 0 ? list_weak_set() : std::vector<Address>();
+  if (layout.minor < 11 && !tasks.empty()) return std::nullopt;
+  for (const Address interpreter : interpreters) {
+    if (runtime_.site.asyncio_offsets != 0) list_linked(interpreter, tasks);
+  }
+
+  const auto key_of = [](const std::vector<RawFrame>& frames) {
+    std::vector<std::pair<Address, uint64_t>> key;
+    key.reserve(frames.size());
+    for (const RawFrame& frame : frames) key.emplace_back(frame.code, frame.instruction);
+    return key;
+  };
+  // The empty key is that of the torn ones.
+  std::map<std::vector<std::pair<Address, uint64_t>>, TaskGroup> groups;
+  std::vector<RawFrame> frames;
+  for (const Address task : tasks) {
+    const Address coroutine = coroutine_of(task);
+    Chain chain = Chain::Torn;
+    for (int attempt = 0; attempt < 3 && chain == Chain::Torn; ++attempt) {
+      chain = read_chain(coroutine, frames);
+      if (chain != Chain::Waiting) continue;
+      const auto key = key_of(frames);
+      std::ranges::reverse(frames);
+      const auto known = groups.find(key);
+      Script script = known == groups.end() ? functions_.name(frames) : Script();
+      if (read_chain(coroutine, frames) != Chain::Waiting || key_of(frames) != key ||
+          script.unread) {
+        chain = Chain::Torn;
+      } else {
+        ++groups.try_emplace(key, TaskGroup{std::move(script)}).first->second.count;
+      }
+    }
+    if (chain == Chain::Torn)
+      ++groups.try_emplace({}, TaskGroup{{.unread = true}}).first->second.count;
+  }
+  std::vector<TaskGroup> found;
+  found.reserve(groups.size());
+  for (auto& [key, group] : groups) found.push_back(std::move(group));
+  return found;
+}
+
+}  // namespace stacksnap::python

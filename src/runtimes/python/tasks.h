@@ -1,0 +1,37 @@
+// asyncio's waiting tasks, each with the chain of coroutines that it awaits. Nothing is stopped for
+// this, so a chain counts only if it reads the same twice.
+#pragma once
+
+#include "runtimes/python/interpreter.h"
+
+namespace stacksnap::python {
+
+class Tasks {
+ public:
+  Tasks(Runtime runtime, bool wants_lines);
+  Tasks(const Tasks&) = delete;
+  Tasks& operator=(const Tasks&) = delete;
+
+  // It takes the longer the more there are. None if asyncio is in use, but this version's tasks
+  // cannot be read.
+  std::optional<std::vector<TaskGroup>> read();
+
+ private:
+  enum class Chain { Waiting, NotWaiting, Torn };
+
+  std::vector<Address> list_weak_set();
+  void list_linked(Address interpreter, std::vector<Address>& tasks);
+  Address coroutine_of(Address task);
+  Address awaited_by(Address frame, std::string_view fields);
+  Chain read_chain(Address coroutine, std::vector<RawFrame>& frames);
+
+  Runtime runtime_;
+  Objects objects_;
+  Functions functions_;
+  Address weak_set_ = 0;
+  Time sought_at_;
+  Duration search_took_{};
+  uint32_t coroutine_at_ = 0;  // in a task that is written in C
+};
+
+}  // namespace stacksnap::python

@@ -1,0 +1,89 @@
+#include "runtimes/python/thread_states.h"
+
+#include <algorithm>
+
+#include "symbols/bytes.h"
+
+namespace stacksnap::python {
+namespace {
+
+constexpr size_t kMostInterpreters = 64;
+constexpr size_t kMostThreads = 16384;
+
+// In the GIL. Free-threaded builds have one more word in front.
+constexpr uint32_t kLastHolder = 8, kLocked = 16, kSwitches = 24, kCondition = 32, kGilSize = 208;
+
+}  // namespace
+
+std::vector<Address> list_interpreters(const Objects& objects, Address runtime) {
+  std::vector<Address> all;
+  for (Address next = objects.word(runtime + objects.layout.first_interpreter);
+       next != 0 && all.size() < kMostInterpreters;
+       next = objects.word(next + objects.layout.next_interpreter)) {
+    all.push_back(next);
+  }
+  return all;
+}
+
+std::string read_state(const Objects& objects, Address state) {
+  const Layout& layout = objects.layout;
+  const size_t size = std::max({layout.pthread, layout.native_id, layout.current_frame}) + 8;
+  std::string bytes = objects.bytes(state, size);
+  return bytes.size() == size ? bytes : "";
+}
+
+void visit_states(const Objects& objects, Address interpreter,
+                  const std::function<bool(Address, std::string_view)>& visit) {
+  Address next = objects.word(interpreter + objects.layout.first_thread);
+  for (size_t count = 0; next != 0 && count < kMostThreads; ++count) {
+    const std::string state = read_state(objects, next);
+    if (state.empty() || !visit(next, state)) return;
+    next = value_at<Address>(state, objects.layout.next_thread);
+  }
+}
+
+std::vector<Tid> possible_ids(const Objects& objects, std::string_view state) {
+  const Layout& layout = objects.layout;
+  // Before 3.11 it is not there, and early in 3.11 a fork left it stale.
+  if (layout.minor > 11) return {value_at<Tid>(state, layout.native_id)};
+  // So it is taken from the C library's own data: glibc's on either processor, then musl's. What
+  // else lies there is zero, random, or half of a pointer.
+  constexpr size_t kPlaces[] = {720, 208, 48, 56, 32, 40};
+  const std::string data = objects.bytes(value_at<Address>(state, layout.pthread), kPlaces[0] + 8);
+  std::vector<Tid> ids;
+  for (const size_t place : kPlaces) {
+    const auto id = value_at<Tid>(data, place);
+    if (id > 0 && id <= 1 << 22 && value_at<uint32_t>(data, place + 4) < 4096) ids.push_back(id);
+  }
+  if (ids.empty() && layout.native_id != 0) ids.push_back(value_at<Tid>(state, layout.native_id));
+  return ids;
+}
+
+Address gil_of(const Objects& objects, Address runtime, Address interpreter) {
+  const Layout& layout = objects.layout;
+  if (layout.gil_in_runtime != 0) return runtime + layout.gil_in_runtime;
+  return objects.word(interpreter + layout.gil_pointer) + (layout.free_threaded() ? 8 : 0);
+}
+
+bool is_wait_for_gil(const Objects& objects, Address gil, Address futex) {
+  if (futex - gil >= kCondition && futex - gil < kGilSize) return true;
+  // With musl each waiter sleeps on a word of its own, in a list that the condition variable heads.
+  constexpr uint32_t kFirstWaiter = 8, kNextWaiter = 8, kWaitersWord = 20;
+  constexpr int kMostWaiters = 256;
+  Address waiter = objects.word(gil + kCondition + kFirstWaiter);
+  for (int i = 0; i < kMostWaiters && waiter > UINT32_MAX && waiter + kWaitersWord != futex; ++i) {
+    waiter = objects.word(waiter + kNextWaiter);
+  }
+  return waiter + kWaitersWord == futex;
+}
+
+GilHolder read_gil_holder(const Objects& objects, Address gil) {
+  const std::string fields = objects.bytes(gil, kCondition);
+  GilHolder holder{.switches = value_at<uint64_t>(fields, kSwitches)};
+  if (value_at<int32_t>(fields, kLocked) != 1) return holder;
+  const std::string state = read_state(objects, value_at<Address>(fields, kLastHolder));
+  if (!state.empty()) holder.ids = possible_ids(objects, state);
+  return holder;
+}
+
+}  // namespace stacksnap::python

@@ -1,0 +1,52 @@
+// Links: src/runtimes/python/layout.cpp src/runtimes/python/objects.cpp src/runtimes/python/lines.cpp src/runtimes/python/functions.cpp src/runtimes/python/frames.cpp src/runtimes/python/thread_states.cpp src/runtimes/python/interpreter.cpp src/runtimes/python/tasks.cpp src/symbols/exports.cpp src/symbols/elf_image.cpp src/core/text.cpp
+// The input is a version, and then all of a process's memory, with the runtime at address 0.
+#include <algorithm>
+#include <cstdlib>
+
+#include "runtimes/python/tasks.h"
+
+using namespace stacksnap;
+
+namespace {
+
+struct Bytes : Memory {
+  std::span<const uint8_t> all;
+
+  size_t read(Address address, std::span<uint8_t> into) const override {
+    const auto rest = all.subspan(std::min<size_t>(address, all.size()));
+    const size_t size = std::min(rest.size(), into.size());
+    std::copy_n(rest.begin(), size, into.begin());
+    return size;
+  }
+};
+
+void check(const Script& script) {
+  if (script.unread && !script.frames.empty()) abort();
+  for (const ScriptFrame& frame : script.frames) {
+    const ScriptFunction& function = *frame.function;
+    if (function.line_at(function.line_table, function.first_line, frame.offset) < 0) abort();
+  }
+}
+
+}  // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  if (size < 8) return 0;
+  const auto memory = std::make_shared<Bytes>();
+  memory->all = {data + 8, size - 8};
+  const python::Site site{0x030000f0 | uint32_t{data[0]} << 16, 0, Address{data[1]} * 8};
+  const auto layout = python::read_layout(*memory, site);
+  if (!layout) return 0;
+  python::Interpreter interpreter({memory, *layout, site}, true);
+  // The second time, what the first has learned is checked.
+  for (uint64_t round = 1; round <= 2; ++round) {
+    check(interpreter.read_script(1, {}));
+    interpreter.thread_name(1, round);
+  }
+  if (const Address gil = interpreter.awaited_gil(data[2])) {
+    python::read_gil_holder({*memory, *layout}, gil);
+  }
+  const auto groups = python::Tasks({memory, *layout, site}, true).read();
+  for (const TaskGroup& group : groups.value_or(std::vector<TaskGroup>())) check(group.script);
+  return 0;
+}

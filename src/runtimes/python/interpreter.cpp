@@ -8,6 +8,7 @@ namespace stacksnap::python {
 namespace {
 
 constexpr size_t kMostThreads = 16384;
+constexpr size_t kNewestStates = 64;
 
 }  // namespace
 
@@ -18,10 +19,15 @@ Interpreter::Interpreter(Runtime runtime, bool wants_lines)
 
 // Notes the states that it passes on the way.
 void Interpreter::find_states(Tid id) {
-  if (states_.size() > kMostThreads) states_.clear();
-  states_.erase(id);
+  if (states_.size() > 4 * kMostThreads) states_.clear();
   interpreters_ = list_interpreters(objects_, runtime_.site.runtime);
   gils_.clear();
+  // A thread that is starting or ending has no frames, so it is sought again and again. If it has a
+  // state at all, that is among the newest.
+  const Time started = Clock::now();
+  const bool rested = started > whole_search_allowed_ || interpreters_.size() > 1;
+  if (rested) states_.erase(id);
+  size_t left = rested ? kMostThreads : kNewestStates;
   for (const Address interpreter : interpreters_) {
     gils_.push_back(gil_of(objects_, runtime_.site.runtime, interpreter));
     visit_states(objects_, interpreter, [&](Address address, std::string_view bytes) {
@@ -36,9 +42,11 @@ void Interpreter::find_states(Tid id) {
         // Before 3.12, a new thread's state has its maker's ids until the thread starts.
         found = found || (owner == id && id != 0 && runtime_.layout.minor >= 12);
       }
-      return !found;
+      return !found && --left > 0;
     });
   }
+  if (rested && left < kMostThreads - kNewestStates)
+    whole_search_allowed_ = Clock::now() + 10 * (Clock::now() - started);
 }
 
 Script Interpreter::read_known(Tid id, const Snapshot& copy) {

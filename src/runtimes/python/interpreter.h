@@ -46,6 +46,7 @@ class Interpreter {
 
   std::vector<Address> interpreters_;
   std::vector<Address> gils_;
+  Time whole_search_allowed_;
   std::unordered_map<Tid, std::vector<State>> states_;  // one for each interpreter that it has used
 
   Address active_threads_ = 0;  // threading._active

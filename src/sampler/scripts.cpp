@@ -22,27 +22,27 @@ bool may_be_in(Range code, const Snapshot& copy) {
 }  // namespace
 
 bool Scripts::is_scripted(const Process& process) const {
-  return plan_.scripts && process.loaded && process.loaded->code().python().site.version != 0;
+  return plan_.scripts && process.loaded && process.loaded->code().python().anchors.version != 0;
 }
 
 python::Interpreter* Scripts::interpreter_of(Process& process) {
   if (!is_scripted(process) || process.loaded->memory_is_locked()) return nullptr;
   Program& program = *process.loaded;
-  const python::Site& site = program.code().python().site;
+  const python::Anchors& anchors = program.code().python().anchors;
   ProcessState& state = processes_[process];
   if (state.interpreter && state.program == program.serial() &&
-      state.interpreter->runtime().site == site) {
+      state.interpreter->runtime().anchors == anchors) {
     return state.interpreter.get();
   }
   state = {program.serial()};
-  if (const auto layout = python::read_layout(program.memory(), site)) {
+  if (const auto layout = python::read_layout(program.memory(), anchors)) {
     state.interpreter = std::make_shared<python::Interpreter>(
-        python::Runtime{program.shared_memory(), *layout, site}, plan_.script_lines);
-  } else if (!python::is_known(site.version)) {
+        python::Runtime{program.shared_memory(), *layout, anchors}, plan_.script_lines);
+  } else if (!python::is_known(anchors.version)) {
     warnings_.add(fmt::format(
         "Python {} is not a version that stacksnap can read, so only its native frames are shown; "
         "3.8 to 3.15 are",
-        python::version_text(site.version)));
+        python::version_text(anchors.version)));
   }
   return state.interpreter.get();
 }

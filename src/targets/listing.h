@@ -7,7 +7,7 @@
 
 #include "core/address_space.h"
 #include "os/memory.h"
-#include "targets/python_site.h"
+#include "targets/find_python.h"
 
 namespace stacksnap {
 

@@ -34,10 +34,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   if (size < 8) return 0;
   const auto memory = std::make_shared<Bytes>();
   memory->all = {data + 8, size - 8};
-  const python::Site site{0x030000f0 | uint32_t{data[0]} << 16, 0, Address{data[1]} * 8};
-  const auto layout = python::read_layout(*memory, site);
+  const python::Anchors anchors{0x030000f0 | uint32_t{data[0]} << 16, 0, Address{data[1]} * 8};
+  const auto layout = python::read_layout(*memory, anchors);
   if (!layout) return 0;
-  python::Interpreter interpreter({memory, *layout, site}, true);
+  python::Interpreter interpreter({memory, *layout, anchors}, true);
   // The second time, what the first has learned is checked.
   for (uint64_t round = 1; round <= 2; ++round) {
     check(interpreter.read_script(1, {}));
@@ -46,7 +46,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   if (const Address gil = interpreter.awaited_gil(data[2])) {
     python::read_gil_holder({*memory, *layout}, gil);
   }
-  const auto groups = python::Tasks({memory, *layout, site}, true).read();
+  const auto groups = python::Tasks({memory, *layout, anchors}, true).read();
   for (const TaskGroup& group : groups.value_or(std::vector<TaskGroup>())) check(group.script);
   return 0;
 }

@@ -20,7 +20,7 @@ Interpreter::Interpreter(Runtime runtime, bool wants_lines)
 // Notes the states that it passes on the way.
 void Interpreter::find_states(Tid id) {
   if (states_.size() > 4 * kMostThreads) states_.clear();
-  interpreters_ = list_interpreters(objects_, runtime_.site.runtime);
+  interpreters_ = list_interpreters(objects_, runtime_.anchors.runtime);
   gils_.clear();
   // A thread that is starting or ending has no frames, so it is sought again and again. If it has a
   // state at all, that is among the newest.
@@ -29,7 +29,7 @@ void Interpreter::find_states(Tid id) {
   if (rested) states_.erase(id);
   size_t left = rested ? kMostThreads : kNewestStates;
   for (const Address interpreter : interpreters_) {
-    gils_.push_back(gil_of(objects_, runtime_.site.runtime, interpreter));
+    gils_.push_back(gil_of(objects_, runtime_.anchors.runtime, interpreter));
     visit_states(objects_, interpreter, [&](Address address, std::string_view bytes) {
       const State state{address, value_at<uint64_t>(bytes, runtime_.layout.pthread)};
       bool found = false;
@@ -66,7 +66,8 @@ Script Interpreter::read_known(Tid id, const Snapshot& copy) {
 
 Script Interpreter::read_script(Tid id, const Snapshot& copy) {
   // With several interpreters, it may have entered another at any time.
-  const Address newest = objects_.word(runtime_.site.runtime + runtime_.layout.first_interpreter);
+  const Address newest =
+      objects_.word(runtime_.anchors.runtime + runtime_.layout.first_interpreter);
   if (interpreters_.size() == 1 && interpreters_[0] == newest) {
     if (Script script = read_known(id, copy); !script.frames.empty()) return script;
   }
@@ -78,7 +79,7 @@ std::string Interpreter::thread_name(Tid id, uint64_t round) {
   if (std::exchange(threads_read_in_, round) != round) {
     if (active_threads_ == 0 && Clock::now() - sought_at_ > 100 * search_took_) {
       sought_at_ = Clock::now();
-      const std::vector<Address> all = list_interpreters(objects_, runtime_.site.runtime);
+      const std::vector<Address> all = list_interpreters(objects_, runtime_.anchors.runtime);
       if (!all.empty()) active_threads_ = objects_.global(all.back(), "threading", "_active");
       search_took_ = Clock::now() - sought_at_;
     }

@@ -10,7 +10,7 @@ namespace stacksnap::python {
 struct Runtime {
   std::shared_ptr<const Memory> memory;
   Layout layout;
-  Site site;
+  Anchors anchors;
 };
 
 // Each `id` is a thread's in its own PID namespace.

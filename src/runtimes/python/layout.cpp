@@ -54,23 +54,23 @@ int minor_of(uint32_t version) { return static_cast<int>(version >> 16 & 0xff); 
 
 }  // namespace
 
-Site find_site(const ElfImage& image, const Exports& exports) {
-  Site site;
+Anchors find_anchors(const ElfImage& image, const Exports& exports) {
+  Anchors anchors;
   if (const Section* section = image.section(".AsyncioDebug")) {
-    site.asyncio_offsets = section->header.sh_addr;
+    anchors.asyncio_offsets = section->header.sh_addr;
   }
-  if (!exports.find("PyEval_EvalCode")) return site;
-  site.runtime = exports.find("_PyRuntime").value_or(0);
+  if (!exports.find("PyEval_EvalCode")) return anchors;
+  anchors.runtime = exports.find("_PyRuntime").value_or(0);
   // Before 3.11 no symbol has the version, but each release added some that all later ones have.
   const uint32_t minor = exports.find("PyIter_Send")                 ? 10
                          : exports.find("PyCMethod_Type")            ? 9
                          : exports.find("PyCode_NewWithPosOnlyArgs") ? 8
                                                                      : 0;
-  site.version = minor == 0 || site.runtime == 0 ? 1 : 0x030000f0 | minor << 16;
+  anchors.version = minor == 0 || anchors.runtime == 0 ? 1 : 0x030000f0 | minor << 16;
   if (const auto stated = exports.find("Py_Version")) {
-    site.version = std::max(value_at<uint32_t>(image.loaded(*stated, 4), 0), 1U);
+    anchors.version = std::max(value_at<uint32_t>(image.loaded(*stated, 4), 0), 1U);
   }
-  return site;
+  return anchors;
 }
 
 std::string version_text(uint32_t version) {
@@ -86,13 +86,13 @@ bool is_known(uint32_t version) {
   return version >> 24 == 3 && index < std::size(kLayouts) && (version & 0xf0) >= 0xc0;
 }
 
-std::optional<Layout> read_layout(const Memory& memory, const Site& site) {
-  if (!is_known(site.version)) return std::nullopt;
-  Layout layout = kLayouts[minor_of(site.version) - kOldest];
+std::optional<Layout> read_layout(const Memory& memory, const Anchors& anchors) {
+  if (!is_known(anchors.version)) return std::nullopt;
+  Layout layout = kLayouts[minor_of(anchors.version) - kOldest];
   if (layout.minor < kSelfDescribing) return layout;
 
-  const auto table = memory.read<std::array<uint64_t, 64>>(site.runtime);
-  if (!table || std::memcmp(table->data(), "xdebugpy", 8) != 0 || (*table)[1] != site.version) {
+  const auto table = memory.read<std::array<uint64_t, 64>>(anchors.runtime);
+  if (!table || std::memcmp(table->data(), "xdebugpy", 8) != 0 || (*table)[1] != anchors.version) {
     return std::nullopt;
   }
   for (const auto field : kPublished) {

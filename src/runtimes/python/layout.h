@@ -9,15 +9,15 @@
 namespace stacksnap::python {
 
 // What one file holds of CPython. Addresses are 0 for what it lacks.
-struct Site {
+struct Anchors {
   uint32_t version = 0;  // as Py_Version has it; 1 for one that is too old to say
   Address runtime = 0;
   Address asyncio_offsets = 0;
 
-  bool operator==(const Site&) const = default;
+  bool operator==(const Anchors&) const = default;
 };
 // With file addresses.
-Site find_site(const ElfImage& image, const Exports& exports);
+Anchors find_anchors(const ElfImage& image, const Exports& exports);
 
 // "3.12"
 std::string version_text(uint32_t version);
@@ -67,6 +67,6 @@ struct Layout {
 };
 
 // None for a version that we do not know, and for a runtime that is not loaded yet.
-std::optional<Layout> read_layout(const Memory& memory, const Site& site);
+std::optional<Layout> read_layout(const Memory& memory, const Anchors& anchors);
 
 }  // namespace stacksnap::python

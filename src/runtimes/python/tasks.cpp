@@ -48,7 +48,7 @@ std::vector<Address> Tasks::list_weak_set() {
 
 void Tasks::list_linked(Address interpreter, std::vector<Address>& tasks) {
   const auto offsets =
-      objects_.memory.read<std::array<uint64_t, kAll>>(runtime_.site.asyncio_offsets);
+      objects_.memory.read<std::array<uint64_t, kAll>>(runtime_.anchors.asyncio_offsets);
   if (!offsets) return;
   coroutine_at_ = (*offsets)[kTaskCoroutine];
   const auto list = [&](Address head) {
@@ -116,7 +116,7 @@ Tasks::Chain Tasks::read_chain(Address coroutine, std::vector<RawFrame>& frames)
     const std::string bytes = objects_.bytes(coroutine, frame_at + frame_size(layout));
     const std::string_view type =
         objects_.name_of_type(value_at<Address>(bytes, layout.header - 8));
-    const int state = value_at<int8_t>(bytes, frame_at - 5);
+    const auto state = value_at<int8_t>(bytes, frame_at - 5);
     if (!is_coroutine(type) || state < created || state >= executing) {
       return frames.empty() ? Chain::NotWaiting : Chain::Torn;
     }
@@ -133,7 +133,7 @@ Tasks::Chain Tasks::read_chain(Address coroutine, std::vector<RawFrame>& frames)
 
 std::optional<std::vector<TaskGroup>> Tasks::read() {
   const Layout& layout = runtime_.layout;
-  const std::vector<Address> interpreters = list_interpreters(objects_, runtime_.site.runtime);
+  const std::vector<Address> interpreters = list_interpreters(objects_, runtime_.anchors.runtime);
   if (weak_set_ == 0 && !interpreters.empty() && Clock::now() - sought_at_ > 100 * search_took_) {
     sought_at_ = Clock::now();
     weak_set_ = objects_.global(interpreters.back(), "asyncio.tasks",
@@ -143,7 +143,7 @@ std::optional<std::vector<TaskGroup>> Tasks::read() {
   std::vector<Address> tasks = weak_set_ != 0 ? list_weak_set() : std::vector<Address>();
   if (layout.minor < 11 && !tasks.empty()) return std::nullopt;
   for (const Address interpreter : interpreters) {
-    if (runtime_.site.asyncio_offsets != 0) list_linked(interpreter, tasks);
+    if (runtime_.anchors.asyncio_offsets != 0) list_linked(interpreter, tasks);
   }
 
   const auto key_of = [](const std::vector<RawFrame>& frames) {

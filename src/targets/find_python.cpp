@@ -1,4 +1,4 @@
-#include "targets/python_site.h"
+#include "targets/find_python.h"
 
 #include <map>
 #include <mutex>
@@ -11,7 +11,7 @@ namespace stacksnap {
 namespace {
 
 struct FileFacts {
-  python::Site site;
+  python::Anchors anchors;
   std::vector<Elf64_Phdr> segments;
 };
 
@@ -29,8 +29,8 @@ std::optional<FileFacts> read_facts(const AddressSpace& space, const Mapping& ma
   const auto image = source ? ElfImage::parse(std::move(source)) : std::nullopt;
   if (!image) return std::nullopt;
   const Exports exports(*image, mapping.file ? 0 : header->range.start);
-  FileFacts facts{python::find_site(*image, exports)};
-  if (facts.site != python::Site()) facts.segments = image->segments();
+  FileFacts facts{python::find_anchors(*image, exports)};
+  if (facts.anchors != python::Anchors()) facts.segments = image->segments();
   return facts;
 }
 
@@ -66,11 +66,12 @@ std::optional<FoundPython> find_python(const AddressSpace& space, Address entry,
 
     const auto bias = load_bias(space, mapping, facts->segments);
     if (!bias) continue;
-    const python::Site& site = facts->site;
-    if (site.asyncio_offsets != 0) found.site.asyncio_offsets = *bias + site.asyncio_offsets;
-    if (site.version == 0 || found.site.version != 0) continue;
-    found.site.version = site.version;
-    found.site.runtime = *bias + site.runtime;
+    const python::Anchors& anchors = facts->anchors;
+    if (anchors.asyncio_offsets != 0)
+      found.anchors.asyncio_offsets = *bias + anchors.asyncio_offsets;
+    if (anchors.version == 0 || found.anchors.version != 0) continue;
+    found.anchors.version = anchors.version;
+    found.anchors.runtime = *bias + anchors.runtime;
     // An optimiser of the binary may have moved its hot code to a segment of its own.
     for (const Mapping& other : space.mappings) {
       if (!other.executable || !same_file(other, mapping)) continue;

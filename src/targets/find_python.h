@@ -8,7 +8,7 @@
 namespace stacksnap {
 
 struct FoundPython {
-  python::Site site;  // with the process's addresses; its version is 0 if there is none
+  python::Anchors anchors;  // with the process's addresses; its version is 0 if there is none
   Range code;
 };
 

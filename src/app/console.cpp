@@ -47,6 +47,11 @@ bool can_redraw() {
 
 void say(std::string_view text) { put(std::string(kPrefix) + clean_text(text) + '\n'); }
 
+bool stderr_has_room() {
+  pollfd room{STDERR_FILENO, POLLOUT, 0};
+  return poll(&room, 1, 0) == 1;
+}
+
 void stop_waiting_for_stderr() { impatient = true; }
 
 ProgressLine::ProgressLine(bool wanted) : enabled_(wanted && can_redraw()) {}

@@ -8,6 +8,9 @@ namespace stacksnap {
 // One line, after "stacksnap: ". The text may hold a target's bytes.
 void say(std::string_view text);
 
+// Whether say() would not have to wait.
+bool stderr_has_room();
+
 // From now on, a line for which stderr has no room is dropped.
 void stop_waiting_for_stderr();
 

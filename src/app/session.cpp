@@ -61,6 +61,8 @@ class Session {
   void end_tracer();
   void tend_tracer();
   bool tracer_is_lost() const;
+  void say_warnings();
+  void obey(int signal);
   void tend_wait_stage();
   void tend_worker();
   void wait(Duration limit);
@@ -163,6 +165,16 @@ void Session::wait(Duration limit) {
   }
 }
 
+// For when the worker will not get to them.
+void Session::say_warnings() {
+  if (stderr_has_room()) std::ranges::for_each(channel_.to_worker().take_warnings(), say);
+}
+
+void Session::obey(int signal) {
+  say_warnings();
+  Signals::obey(signal);
+}
+
 bool Session::tracer_is_lost() const {
   const Duration patience = tracer_.finishing() ? kPatienceWithRepair : kPatience;
   return tracer_hangs_ || (ending_since_ && Clock::now() - *ending_since_ > patience);
@@ -184,7 +196,7 @@ void Session::tend_tracer() {
   if (!error_) error_ = tracing_->error();
   tracing_.reset();
   tracer_.clear_up();
-  if (const int signal = std::exchange(suspend_signal_, 0)) Signals::obey(signal);
+  if (const int signal = std::exchange(suspend_signal_, 0)) obey(signal);
   if (!error_ && !tracer_over_ && !ending_since_) return start_tracer();
 
   if (const int cause = command_ && command_->released() ? command_->start_error() : 0) {
@@ -209,6 +221,7 @@ void Session::tend_wait_stage() {
 
 void Session::tend_worker() {
   if (!working_) return;
+  if (outputs_.blocked_for() > 100ms) say_warnings();
   if (working_->done()) {
     if (!error_) error_ = working_->error();
     working_.reset();
@@ -257,7 +270,7 @@ int Session::run() {
   while (working_ || (tracing_ && !tracer_is_lost())) {
     wait(ending_since_ ? 20ms : 100ms);
     tend_tracer();
-    if (fatal_signal_ != 0 && (!tracing_ || tracer_is_lost())) Signals::obey(fatal_signal_);
+    if (fatal_signal_ != 0 && (!tracing_ || tracer_is_lost())) obey(fatal_signal_);
     tend_wait_stage();
     tend_worker();
   }

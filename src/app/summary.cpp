@@ -181,9 +181,7 @@ std::vector<std::string> summary_lines(const Summary& summary) {
   }
   if (summary.script_unread > 0) {
     lines.push_back(
-        fmt::format("{} with [python unread] ({}): the interpreter was just changing its frames, "
-                    "or they are of "
-                    "a kind that we do not know",
+        fmt::format("{} with [python unread] ({}); PYTHON in the man page has the causes",
                     counted(summary.script_unread, "sample"),
                     percent(summary.script_unread, summary.samples())));
   }

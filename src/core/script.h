@@ -28,7 +28,7 @@ struct ScriptFrame {
 
 struct Script {
   std::vector<ScriptFrame> frames;  // innermost first
-  bool unread = false;              // it has some, but they were torn or of an unknown kind
+  bool unread = false;              // the outer ones, or all, were torn or of an unknown kind
 };
 
 // Waiting tasks that all have the same chain of coroutines.

@@ -28,15 +28,18 @@ Places places_by_address(const Script& script, const Walk& walk, const std::vect
 }
 
 // Before 3.10 there is no record, but one call of the evaluator for each frame. A call that is just
-// beginning has no frame yet, so they are paired from the outermost, if the walk got there.
+// beginning has no frame yet, so they are paired from the outermost, if both reach that far.
 Places places_by_count(const Script& script, const Walk& walk, const Places& evaluators,
                        size_t start) {
-  const size_t count = script.frames.size();
-  const size_t unseen =
-      walk.verdict == Verdict::Complete ? 0 : count - std::min(count, evaluators.size());
-  Places places(unseen, start);
-  for (size_t i = 0; places.size() < count; ++i) {
-    places.push_back(evaluators.empty() ? start : evaluators[std::min(i, evaluators.size() - 1)]);
+  const auto count = static_cast<long>(script.frames.size());
+  const auto calls = static_cast<long>(evaluators.size());
+  const bool from_outermost = walk.verdict == Verdict::Complete && !script.unread;
+  Places places;
+  for (long i = 0; i < count; ++i) {
+    // A chain that is cut ends in a frame that no evaluator runs.
+    const long call = from_outermost ? std::min(i, calls - 1)
+                                     : calls - count + std::max<long>(i, script.unread ? 1 : 0);
+    places.push_back(call < 0 || call >= calls ? start : evaluators[call]);
   }
   return places;
 }
@@ -69,11 +72,13 @@ bool ScriptNamer::merge(Stacks& stacks, const Script& script, const Walk& walk,
       evaluators.push_back(ends[i]);
     }
   }
+  const auto unread = [&] {
+    return stacks.intern({.name = std::string(kUnreadMark), .kind = FrameKind::Mark});
+  };
   if (script.frames.empty()) {
     if (evaluators.empty() && !script.unread) return true;
     const size_t place = evaluators.empty() ? start : evaluators.back();
-    frames.insert(frames.begin() + static_cast<long>(place),
-                  stacks.intern({.name = std::string(kUnreadMark), .kind = FrameKind::Mark}));
+    frames.insert(frames.begin() + static_cast<long>(place), unread());
     return false;
   }
 
@@ -84,11 +89,12 @@ bool ScriptNamer::merge(Stacks& stacks, const Script& script, const Walk& walk,
   size_t native = 0;
   for (size_t i = 0; i < places.size(); ++i) {
     while (native < places[i]) merged.push_back(frames[native++]);
+    if (i == 0 && script.unread) merged.push_back(unread());
     merged.push_back(name(stacks, script.frames[places.size() - 1 - i]));
   }
   merged.insert(merged.end(), frames.begin() + static_cast<long>(native), frames.end());
   frames = std::move(merged);
-  return true;
+  return !script.unread;
 }
 
 }  // namespace stacksnap

@@ -50,6 +50,11 @@ Delivery Queue::take(Time deadline) {
   return std::exchange(queued_, {.last = queued_.last});
 }
 
+std::vector<std::string> Queue::take_warnings() {
+  const std::lock_guard lock(mutex_);
+  return std::exchange(queued_.warnings, {});
+}
+
 Duration Queue::lag() const {
   const std::lock_guard lock(mutex_);
   return queued_.urgent ? Clock::now() - urgent_since_ : Duration();

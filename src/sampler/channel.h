@@ -45,6 +45,7 @@ class Queue {
   void warn(std::string text);
   void close();
   Delivery take(Time deadline);
+  std::vector<std::string> take_warnings();
 
   // For how long something urgent has lain here.
   Duration lag() const;

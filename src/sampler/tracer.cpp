@@ -54,7 +54,8 @@ struct Tracer::Parts {
   Warnings warnings{
       [this](std::string text) { tracer.channel_.to_worker().warn(std::move(text)); }};
   Roster roster{counts};
-  Stops stops{roster, warnings, counts, tracer.command_ != nullptr ? tracer.command_->pid() : 0};
+  Stops stops{roster, warnings, counts, tracer.command_ != nullptr ? tracer.command_->pid() : 0,
+              tracer.finishing_};
   Activities activities{roster, stops.tracees()};
   Scripts scripts{plan, warnings};
   Capturer capturer{plan, activities, stops.tracees(), scripts};
@@ -209,11 +210,10 @@ void Tracer::collect_owed() {
   for (Time asked = started;; my.dispatcher.wait(Clock::now() + 500us)) {
     if (my.rounds.follow_hints()) asked = Clock::now();
     const bool owed = my.rounds.settle_owed();
-    finishing_ = my.stops.repairs().finishing();
     my.recorder.awaits_hints() ? my.recorder.send_for_room() : my.recorder.send();
     asked = std::max(asked, my.stops.tracees().last_request_at());
     if (interrupted_ && Clock::now() - started > kLastStopInHaste) break;
-    const bool done = !(owed || finishing_) || Clock::now() - asked > kLastStop;
+    const bool done = !(owed || finishing()) || Clock::now() - asked > kLastStop;
     if (done && !my.recorder.awaits_hints()) break;
   }
 }
@@ -222,14 +222,13 @@ void Tracer::collect_owed() {
 void Tracer::end_repairs() {
   Parts& my = *parts_;
   Repairs& repairs = my.stops.repairs();
-  if (!repairs.finishing()) return;
-  finishing_ = true;
+  if (!finishing()) return;
   repairs.give_up();
   for (const Thread* thread : my.activities.active()) {
     if (!thread->ended() && repairs.finishing(*thread)) ptrace::interrupt(thread->tid());
   }
   const Time deadline = Clock::now() + kLastRepair;
-  while (repairs.finishing() && Clock::now() < deadline) my.dispatcher.wait(deadline);
+  while (finishing() && Clock::now() < deadline) my.dispatcher.wait(deadline);
   for (Thread* thread : my.activities.active()) repairs.abandon(*thread);
 }
 
@@ -254,7 +253,8 @@ bool Tracer::run() {
 }
 
 void Tracer::clear_up() {
-  finishing_ = interrupted_ = false;
+  finishing_ = 0;
+  interrupted_ = false;
   if (!parts_) return;
   for (const auto& process : parts_->roster.processes()) {
     const auto stat = read_stat(process->pid, process->pid);

@@ -29,7 +29,7 @@ class Tracer {
   void interrupt() { interrupted_ = true; }
 
   // Any thread: whether it is finishing a target's call, and so must be given time to end.
-  bool finishing() const { return finishing_; }
+  bool finishing() const { return finishing_ > 0; }
 
  private:
   struct Parts;
@@ -52,7 +52,7 @@ class Tracer {
   std::optional<Schedule> schedule_;
   Time started_;
   std::atomic<bool> interrupted_ = false;
-  std::atomic<bool> finishing_ = false;
+  std::atomic<int> finishing_ = 0;
 
   // What an interrupted run leaves for the next: each process with its start, and the time, in
   // clock ticks since boot.

@@ -30,12 +30,13 @@ Cut judge_ring_wait(Tid tid, const arch::FinishedCall& finished, bool just_begun
   return sound ? Cut::Finishable : Cut::Unfinishable;
 }
 
-Cut judge_transfer(Tid tid, const Transfer& transfer, Medium medium) {
+Cut judge_transfer(Tid tid, const Transfer& transfer, Medium medium, int64_t result) {
   const bool many = transfer.shape == Shape::Messages;
   if (medium == Medium::Socket && (transfer.receives || many)) {
     const auto stream = is_stream_socket(tid, transfer.descriptor());
     // On a stream, the last message may be half done.
     if (!stream || (many && *stream)) return Cut::Unfinishable;
+    if (many && static_cast<uint64_t>(result) == transfer.size) return Cut::No;
     if (!many && !*stream) return Cut::No;
   }
   // A device may take each write for a record, but a copy from a file comes in pieces anyway.
@@ -57,11 +58,11 @@ Finisher::Finding Finisher::examine(Tid tid, const arch::RawRegisters& raw,
                                     bool just_begun) {
   if (finished.result <= 0) return {};
   const auto transfer = read_transfer(finished.call, memory);
-  const bool is_short = transfer && static_cast<uint64_t>(finished.result) < transfer->size;
+  const bool is_short = transfer && falls_short(*transfer, finished.result, memory);
   Cut cut = Cut::No;
   bool on_socket = false;
   if (const auto medium = is_short ? blocking_medium(tid, *transfer) : std::nullopt) {
-    cut = judge_transfer(tid, *transfer, *medium);
+    cut = judge_transfer(tid, *transfer, *medium, finished.result);
     on_socket = *medium == Medium::Socket;
   }
   if (finished.call.number == kIoUringEnter) cut = judge_ring_wait(tid, finished, just_begun);
@@ -96,7 +97,8 @@ void Finisher::restore(Tid tid) {
   ptrace::set_registers(tid, arch::with_result(raw_, static_cast<int64_t>(done_)));
 }
 
-Finisher::Outcome Finisher::returned(Tid tid, int64_t result, bool interrupted) {
+Finisher::Outcome Finisher::returned(Tid tid, int64_t result,
+                                     const std::function<bool()>& was_woken) {
   constexpr int kMostFruitless = 16;
   if (transfer_ && result > 0) {
     done_ += result;
@@ -113,11 +115,11 @@ Finisher::Outcome Finisher::returned(Tid tid, int64_t result, bool interrupted) 
     return Outcome::OwnSigpipe;
   }
   if (!transfer_ || result <= 0 || done_ >= transfer_->size) return Outcome::Over;
-  if (static_cast<uint64_t>(result) == next_.size || interrupted) return Outcome::Unfinished;
+  if (static_cast<uint64_t>(result) == next_.size) return Outcome::Unfinished;
   // On a socket with no signal, it was a timeout or an error. Elsewhere the next call will tell.
   const uint64_t due = signal_state(tid).due;
   const bool failed = (due & (signal_bit(SIGPIPE) | signal_bit(SIGXFSZ))) != 0;
-  return failed || (on_socket_ && due == 0) ? Outcome::Over : Outcome::Unfinished;
+  return failed || (on_socket_ && due == 0 && !was_woken()) ? Outcome::Over : Outcome::Unfinished;
 }
 
 }  // namespace stacksnap

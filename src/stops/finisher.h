@@ -1,6 +1,7 @@
 // Finishes one call that was cut short, so that the program sees one whole call.
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "arch/machine.h"
@@ -37,8 +38,9 @@ class Finisher {
     OwnSigpipe,   // it is over, but has raised a SIGPIPE that the one call would not have
     NeverEnding,  // signals keep its timeout from expiring
   };
-  // At the end of the call that arm() set up, which we may have `interrupted`. It calls restore().
-  Outcome returned(Tid tid, int64_t result, bool interrupted);
+  // At the end of the call that arm() set up, and it calls restore(). `was_woken` says whether
+  // something may have ended that call which leaves no signal to show for it.
+  Outcome returned(Tid tid, int64_t result, const std::function<bool()>& was_woken);
 
   const Call& call() const { return call_; }
 

@@ -48,29 +48,35 @@ bool looks_cut(Tid tid, const arch::FinishedCall& finished, const ProcessMemory&
 
 }  // namespace
 
+Repairs::Repairs(Warnings& warnings, TraceCounts& counts, std::atomic<int>& finishing)
+    : warnings_(warnings),
+      counts_(counts),
+      stolen_(
+          warnings, [this](const Thread& t) { return is_left_alone(t); },
+          [this](const Thread& t) { return this->finishing(t); }),
+      finishing_(finishing) {}
+
 void Repairs::report(Thread& thread, const Call& call, Harm harm, Culprit culprit) {
-  constexpr size_t kMostReports = 20;
   constexpr const char* kHarms[] = {"failed with EINTR", "returned early",
                                     "may have returned early",
-                                    "returned early, as the run ended before we could finish it"};
+                                    "returned early, as we had to let go before it was finished"};
   constexpr const char* kCulprits[] = {"our stop", "our stop",
                                        "an ignored signal, which wakes a traced thread"};
   constexpr const char* kRemedies[] = {"--no-stop", "leaving out --stop-all", "--no-follow"};
   ++counts_.calls_unrepaired;
-  if (reported_.size() >= kMostReports) return;
-  std::string text =
+  warnings_.add_grave(
       fmt::format("{} in thread {} of process {} {}, because of {}; {}; {} avoids this",
                   arch::call_name(call.number), thread.tid(), describe_process(thread.process.pid),
                   kHarms[static_cast<int>(harm)], kCulprits[static_cast<int>(culprit)],
                   harm == Harm::Interrupted ? "the program must try again"
                                             : "if the program does not try again, data is lost",
-                  kRemedies[static_cast<int>(culprit)]);
-  if (reported_.insert(text).second) warnings_.add(std::move(text));
+                  kRemedies[static_cast<int>(culprit)]));
 }
 
 void Repairs::note_transfer(Thread& thread, const Call& call) {
   ThreadState& state = states_[thread];
   state.in_transfer = true;
+  stolen_.note_transfer(thread);
   state.receives = call.number == SYS_recvfrom || call.number == SYS_recvmsg;
 }
 
@@ -95,14 +101,20 @@ bool Repairs::is_left_alone(const Thread& thread) {
 bool Repairs::is_unsafe_to_stop(Thread& thread) {
   ThreadState& state = states_[thread];
   if (std::exchange(state.in_transfer, false)) state.left_alone_until = Clock::now() + kLeftAlone;
-  if (!is_left_alone(thread)) return false;
-  if (!std::exchange(state.warned, true)) {
-    warnings_.add(fmt::format(
-        "a thread of process {} {}, which a stop would cut short, so it is not stopped until a "
-        "second after the last one: while it runs it counts as [running]",
-        describe_process(thread.process.pid),
-        state.receives ? "makes receives with MSG_WAITALL" : "makes long blocking transfers"));
-  }
+  const bool itself = is_left_alone(thread);
+  if (!itself && !stolen_.could_steal(thread)) return false;
+  if (std::exchange(state.warned, true)) return true;
+  const std::string program =
+      read_stat(thread.process.pid, thread.process.pid).value_or(Stat()).name;
+  warnings_.add(
+      fmt::format("a thread of {} {}, which a stop {}cut short, so {} not stopped until a second "
+                  "after the last "
+                  "one: while it runs it counts as [running]",
+                  program,
+                  itself && state.receives ? "makes receives with MSG_WAITALL"
+                                           : "makes long blocking transfers",
+                  itself ? "would " : "of another could let an ignored signal ",
+                  itself ? "it is" : "that other is"));
   return true;
 }
 
@@ -116,7 +128,7 @@ void Repairs::abandon(Thread& thread) {
   const ThreadState& state = states_[thread];
   if (!state.finisher) return;
   ++counts_.calls_unrepaired;
-  warnings_.add(fmt::format(
+  warnings_.add_grave(fmt::format(
       "thread {} of process {} is stuck in a {} that we were finishing for it, which will return "
       "too small a count, so data may be lost or sent twice; --no-stop avoids this",
       thread.tid(), describe_process(thread.process.pid),
@@ -128,6 +140,7 @@ bool Repairs::carry_on(Thread& thread, const Event& event, Life& life, Reaction&
   const Tid tid = thread.tid();
   ThreadState& state = states_[thread];
   if (event.signal == SIGPIPE && std::exchange(state.sigpipe_is_ours, false)) reaction.signal = 0;
+  if (event.kind == Kind::Signal) stolen_.note_signal(thread, event.signal);
   if (!state.finisher) {
     if (event.kind == Kind::Signal) state.rewinder.before_signal(tid, event.signal);
     return false;
@@ -138,7 +151,10 @@ bool Repairs::carry_on(Thread& thread, const Event& event, Life& life, Reaction&
   Outcome outcome = Outcome::Over;
   if (reaction.call_returned) {
     const auto raw = ptrace::registers(tid);
-    if (raw) outcome = finisher.returned(tid, arch::result_in(*raw), giving_up_);
+    const auto was_woken = [&] {
+      return giving_up_ || stolen_.taken_since(thread, state.armed_at);
+    };
+    if (raw) outcome = finisher.returned(tid, arch::result_in(*raw), was_woken);
   } else if (event.kind == Kind::Call) {
     return true;  // it enters the call
   } else {
@@ -146,6 +162,7 @@ bool Repairs::carry_on(Thread& thread, const Event& event, Life& life, Reaction&
     if (is_our_doing(event, {.repair = Repair::Untimed})) outcome = Outcome::Unfinished;
   }
   note_transfer(thread, finisher.call());
+  state.armed_at = Clock::now();
   if (outcome == Outcome::Unfinished && !giving_up_ && finisher.arm(tid)) {
     life.replay(reaction);
     return true;
@@ -217,6 +234,7 @@ void Repairs::mend(Thread& thread, const Event& event, const arch::RawRegisters&
   if (finished.result > 0) note_transfer(thread, finished.call);
   if (found.finisher && !giving_up_ && found.finisher->arm(tid)) {
     state.finisher = std::move(found.finisher);
+    state.armed_at = Clock::now();
     ++finishing_;
     ++counts_.calls_finished;
     life.replay(reaction);

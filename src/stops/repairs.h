@@ -2,10 +2,13 @@
 // What cannot be undone is said and counted.
 #pragma once
 
+#include <atomic>
+
 #include "core/counts.h"
 #include "stops/finisher.h"
 #include "stops/life.h"
 #include "stops/rewinder.h"
+#include "stops/stolen_signals.h"
 #include "targets/per_thread.h"
 #include "targets/warnings.h"
 
@@ -13,7 +16,8 @@ namespace stacksnap {
 
 class Repairs {
  public:
-  Repairs(Warnings& warnings, TraceCounts& counts) : warnings_(warnings), counts_(counts) {}
+  // `finishing` is kept as the count of threads whose registers are not their own.
+  Repairs(Warnings& warnings, TraceCounts& counts, std::atomic<int>& finishing);
 
   // For every stop, first of all. It sees to a call that is being finished, and may amend the
   // reaction. Returns false if there is none, and so mend() has its turn.
@@ -30,8 +34,6 @@ class Repairs {
   bool is_unsafe_to_stop(Thread& thread);
   bool is_left_alone(const Thread& thread);
 
-  // Whether some thread's registers are not its own.
-  bool finishing() const { return finishing_ > 0; }
   bool finishing(const Thread& thread) { return states_[thread].finisher != nullptr; }
   // From now on, calls are left as far as they have come.
   void give_up() { giving_up_ = true; }
@@ -52,6 +54,7 @@ class Repairs {
     bool receives = false;
     bool warned = false;
     Time left_alone_until;
+    Time armed_at;
   };
 
   void report(Thread& thread, const Call& call, Harm harm, Culprit culprit);
@@ -63,9 +66,9 @@ class Repairs {
   Warnings& warnings_;
   TraceCounts& counts_;
   PerThreadUntilExec<ThreadState> states_;
-  int finishing_ = 0;
+  StolenSignals stolen_;
+  std::atomic<int>& finishing_;
   bool giving_up_ = false;
-  std::unordered_set<std::string> reported_;
 };
 
 }  // namespace stacksnap

@@ -20,6 +20,11 @@ bool Restraint::may_stay(Process& process) {
         "a process with a sanitizer's leak check is sampled as with --no-follow, since the check "
         "needs ptrace itself: its children are not sampled");
   }
+  // We could not repair what an ignored signal does to its calls.
+  if (process.loaded && process.loaded->is_32_bit()) {
+    process.attachment = Attachment::Briefly;
+    warnings_.add("a 32-bit program is not followed, so its children are not sampled");
+  }
   if (process.forked_by == 0 || std::exchange(states_[process].parent_checked, true)) {
     return process.attachment == Attachment::Stay;
   }

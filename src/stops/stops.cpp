@@ -27,11 +27,12 @@ std::string_view occasion_of(const Stop& stop) {
 
 }  // namespace
 
-Stops::Stops(Roster& roster, Warnings& warnings, TraceCounts& counts, Pid command)
+Stops::Stops(Roster& roster, Warnings& warnings, TraceCounts& counts, Pid command,
+             std::atomic<int>& finishing)
     : roster_(roster),
       counts_(counts),
       command_(command),
-      repairs_(warnings, counts),
+      repairs_(warnings, counts, finishing),
       tracees_(roster, repairs_, warnings, counts),
       restraint_(roster, repairs_, warnings),
       events_(roster, command) {}

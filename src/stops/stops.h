@@ -20,7 +20,8 @@ struct Stop {
 
 class Stops {
  public:
-  Stops(Roster& roster, Warnings& warnings, TraceCounts& counts, Pid command);
+  Stops(Roster& roster, Warnings& warnings, TraceCounts& counts, Pid command,
+        std::atomic<int>& finishing);
 
   Tracees& tracees() { return tracees_; }
   Repairs& repairs() { return repairs_; }

@@ -101,6 +101,14 @@ std::optional<Transfer> read_transfer(const Call& call, const ProcessMemory& mem
   return transfer;
 }
 
+bool falls_short(const Transfer& transfer, uint64_t result, const ProcessMemory& memory) {
+  if (result < transfer.size || transfer.call.number != SYS_sendmmsg) return result < transfer.size;
+  const auto last = memory.read<mmsghdr>(transfer.call.args[1] + (result - 1) * sizeof(mmsghdr));
+  return last && last->msg_len <
+                     total_size(read_pieces(memory, std::bit_cast<Address>(last->msg_hdr.msg_iov),
+                                            last->msg_hdr.msg_iovlen));
+}
+
 Continuation continuation(const Transfer& transfer, uint64_t done, Address scratch) {
   Continuation next{transfer.call, transfer.size - done};
   auto& args = next.call.args;

@@ -42,6 +42,9 @@ struct Transfer {
 // None for other calls, and for one whose own flags let it return early.
 std::optional<Transfer> read_transfer(const Call& call, const ProcessMemory& memory);
 
+// Whether a call that returned `result`, which is above 0, left any of it undone.
+bool falls_short(const Transfer& transfer, uint64_t result, const ProcessMemory& memory);
+
 std::vector<iovec> read_pieces(const ProcessMemory& memory, Address vector, uint64_t count);
 uint64_t total_size(const std::vector<iovec>& pieces);
 

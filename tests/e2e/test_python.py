@@ -139,6 +139,17 @@ class Frames(PythonCase):
         self.assertEqual(profile.count("[python unread]"), profile.stats["samples_script_unread"])
         self.assertLess(profile.share("[python unread]"), 0.05)
 
+    @on_each_python
+    def test_a_coroutine_that_handles_what_was_thrown_into_it(self):
+        target = self.script("thrown")
+        target.wait_asleep()
+        (stack,) = self.look(target.pid, "--frames", "app").stacks
+        names = [name.split(" (")[0].split(".")[-1] for name in stack if "scripted" in name]
+        wanted = {8: ["thrown", "query"], 9: ["handle", "query"]}
+        wanted = wanted.get(self.minor, ["thrown", "route", "handle", "query"])
+        self.assertEqual(names[-len(wanted) :], wanted)
+        self.assertEqual("[python unread]" in stack, self.minor == 9)
+
     def test_each_choice_of_frames_and_each_format(self):
         pid = self.still().pid
 
@@ -239,7 +250,7 @@ class Tasks(PythonCase):
         dump = self.stacksnap(self.script("tasks").pid)
         if self.minor < 11:
             return self.assertIn("tasks are not shown", dump.stderr)
-        chain = r"30 tasks: .*\n.* Event.wait +asyncio/locks.py:\d+\n.*fetch .*\n.*rows .*\n.*handle "
+        chain = r"30 tasks: .*\n.* Event.wait +asyncio/locks.py:\d+\n.*fetch .*\n.*__await__ .*\n.*rows .*\n.*handle "
         self.assertRegex(dump.stdout, chain)
 
     @on_each_python
@@ -248,7 +259,7 @@ class Tasks(PythonCase):
             return
         pid = self.script("tasks", "churn").pid
         profile = self.profile("-p", pid, "-n", 30, "--tasks")
-        chain = ["[task]", *(ours(f"tasks.<locals>.{name}") for name in ("handle", "rows", "fetch"))]
+        chain = ["[task]", *(ours(f"tasks.<locals>.{name}") for name in ("handle", "rows", "Reply.__await__", "fetch"))]
         self.assertEqual(profile.count(*chain), 30 * 30)
         self.assertEqual(profile.count("[task]"), profile.stats["task_samples"])
         plain = self.profile("-p", pid, "-n", 3, "--format", "jsonl")

@@ -29,7 +29,7 @@ class RealPrograms(Case):
 
     def same_frames_as_eu_stack(self, pid):
         def agree():
-            records = self.profile("-p", pid, "-n", 1, "--format", "jsonl").records
+            records = self.profile("-p", pid, "-n", 1, "--format=jsonl", "--frames=native").records
             self.ours = {
                 record["tid"]: [int(frame["address"], 16) % 4096 for frame in record["frames"]]
                 for record in records

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import select
 import signal
 import socket
@@ -175,6 +176,27 @@ class Finishing(Case):
         self.assertRegex(link.run.err.read_text(), said)
         self.assertEqual(link.run.end().stats["calls_unrepaired"], 1)
 
+    def test_a_busy_sibling_is_not_made_to_take_the_signals_of_a_writer(self):
+        script = "\n".join([
+            "import os, sys, threading, zlib",
+            "def spin():",
+            "    while True: zlib.compress(bytes(9999999))",
+            "threading.Thread(target=spin, daemon=True).start()",
+            "print('ready', flush=True)",
+            "while True: os.write(1, bytes(999999))",
+        ])  # fmt: skip
+        target = self.start(sys.executable, "-c", script)
+        run = Run(self, "-p", target.pid, "--frames", "native")
+        run.see("write", times=3)
+        target.send_signal(signal.SIGWINCH)
+
+        def sibling_is_left_alone():
+            os.read(target.stdout.fileno(), 1 << 20)
+            target.send_signal(signal.SIGWINCH)
+            return re.search("that other is not stopped|from now on", run.err.read_text())
+
+        wait_for(sibling_is_left_alone, "the warning")
+
     def test_unbuffered_python_loses_nothing(self):
         script = "for _ in range(10): print('a' * 3999999)"
         finished = 0
@@ -219,13 +241,14 @@ class Endings(Case):
             link = self.in_repair(call, medium)
             profile = link.run.end()
             link.check_true_count()
-            self.assertRegex(profile.stderr, f"{call} in thread .* as the run ended")
+            self.assertRegex(profile.stderr, f"{call} in thread .* as we had to let go")
             self.assertEqual(profile.stats["calls_unrepaired"], 1)
 
     def test_a_signal_that_kills_us(self):
         link = self.in_repair()
         link.run.process.send_signal(signal.SIGUSR1)
         self.assertEqual(link.run.process.wait(PATIENCE), -signal.SIGUSR1)
+        self.assertIn("data is lost", link.run.err.read_text())
         link.check_true_count()
 
     def test_ctrl_z(self):

@@ -1,4 +1,4 @@
-// Links: src/runtimes/python/layout.cpp src/runtimes/python/objects.cpp src/runtimes/python/lines.cpp src/runtimes/python/functions.cpp src/runtimes/python/frames.cpp src/runtimes/python/thread_states.cpp src/runtimes/python/interpreter.cpp src/runtimes/python/tasks.cpp src/symbols/exports.cpp src/symbols/elf_image.cpp src/core/text.cpp
+// Links: src/runtimes/python/layout.cpp src/runtimes/python/objects.cpp src/runtimes/python/lines.cpp src/runtimes/python/functions.cpp src/runtimes/python/global.cpp src/runtimes/python/frames.cpp src/runtimes/python/thread_states.cpp src/runtimes/python/interpreter.cpp src/runtimes/python/tasks.cpp src/symbols/exports.cpp src/symbols/elf_image.cpp src/core/text.cpp
 // The input is a version, and then all of a process's memory, with the runtime at address 0.
 #include <algorithm>
 #include <cstdlib>
@@ -21,7 +21,6 @@ struct Bytes : Memory {
 };
 
 void check(const Script& script) {
-  if (script.unread && !script.frames.empty()) abort();
   for (const ScriptFrame& frame : script.frames) {
     const ScriptFunction& function = *frame.function;
     if (function.line_at(function.line_table, function.first_line, frame.offset) < 0) abort();

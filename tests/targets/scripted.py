@@ -127,8 +127,12 @@ def tasks():
     async def fetch():
         await asyncio.Event().wait()
 
+    class Reply:
+        def __await__(self):
+            return (yield from fetch().__await__())
+
     async def rows():
-        yield await fetch()
+        yield await Reply()
 
     async def handle():
         async for _ in rows():
@@ -146,6 +150,28 @@ def tasks():
         await asyncio.gather(*waiting)
 
     asyncio.run(serve())
+
+
+def thrown():
+    import asyncio
+
+    async def query(future):
+        try:
+            await future
+        except OSError:
+            ready()
+            time.sleep(1e6)
+
+    async def handle(future):
+        await query(future)
+
+    async def route(future):
+        await handle(future)
+
+    loop = asyncio.new_event_loop()
+    failing = loop.create_future()
+    loop.call_later(0.001, failing.set_exception, OSError())
+    loop.run_until_complete(route(failing))
 
 
 def worker():

@@ -11,9 +11,6 @@ namespace {
 constexpr size_t kMostFrames = 20'000;
 constexpr int kMostReads = 2000;
 
-// From this owner up, a frame is the record that an evaluator keeps on the native stack.
-constexpr uint8_t kEvaluator = 3;
-
 // Serves reads from the copy of the stack, or else from the last one's page: from 3.11 a frame's
 // callers lie just below it.
 class Window {
@@ -68,18 +65,21 @@ std::optional<std::vector<RawFrame>> read_frames(const Objects& objects, std::st
     if (bytes.empty() || count == kMostFrames) return std::nullopt;
     const RawFrame frame = parse_frame(layout, bytes);
     const Address here = std::exchange(next, frame.previous);
-    if (layout.minor >= 12 && frame.owner >= kEvaluator) {
+    if (frame.is_evaluator) {
       place(here);
       continue;
     }
     frames.push_back(frame);
-    if (layout.minor >= 12 || (layout.minor == 11 && frame.owner == 0)) continue;
-    place(cframe);
-    if (cframe != 0) cframe = window.word(cframe + layout.previous_cframe);
-    // Each evaluator notes the frame that it runs, so a link that is not yet written shows.
-    if (layout.minor == 11 && next != 0 && window.word(cframe + layout.current_frame) != next) {
-      return std::nullopt;
-    }
+    if (layout.minor >= 12 || (layout.minor == 11 && !frame.is_first)) continue;
+    // An exception that is thrown into a coroutine links those that await it, with no evaluator.
+    // In 3.11 each evaluator notes its frame, which shows that, and also a link not yet written.
+    const Address outer = cframe != 0 ? window.word(cframe + layout.previous_cframe) : 0;
+    const bool only_linked = layout.minor < 11
+                                 ? frame.is_suspended && placed > 0
+                                 : next != 0 && window.word(outer + layout.current_frame) != next;
+    if (only_linked && layout.minor == 11 && !frame.is_generator) return std::nullopt;
+    place(only_linked && placed > 0 ? 0 : cframe);
+    if (!only_linked) cframe = outer;
   }
   return placed == frames.size() ? std::optional(std::move(frames)) : std::nullopt;
 }

@@ -9,6 +9,7 @@
 namespace stacksnap::python {
 namespace {
 
+constexpr size_t kLargestTable = 256 << 10;
 constexpr size_t kMostKnown = 8192;
 // Each takes about 15 µs of a stop. The next sample goes on from there.
 constexpr int kMostLearnedAtOnce = 300;
@@ -19,6 +20,20 @@ std::span<uint8_t> span_of(std::string& bytes) {
   return {reinterpret_cast<uint8_t*>(bytes.data()), bytes.size()};
 }
 
+// Its names are the first of a module's globals.
+std::string module_of(Objects& objects, Address globals, std::string_view path) {
+  const std::vector<Objects::Item> first = objects.items(globals, 3);
+  const auto text = [&](std::string_view key) {
+    return objects.string(objects.find(first, key)).value_or(Objects::Text()).text;
+  };
+  // The second is the main script as multiprocessing's workers import it.
+  if (std::string name = text("__name__"); name != "__main__" && name != "__mp_main__") return name;
+  const std::string package = text("__package__");
+  const std::string_view file = path.substr(path.rfind('/') + 1);
+  return package.empty() ? "__main__"
+                         : package + '.' + std::string(file.substr(0, file.rfind('.')));
+}
+
 }  // namespace
 
 size_t frame_size(const Layout& layout) {
@@ -27,14 +42,26 @@ size_t frame_size(const Layout& layout) {
 
 RawFrame parse_frame(const Layout& layout, std::string_view bytes) {
   constexpr Address kTags = 3;
-  return {.previous = value_at<Address>(bytes, layout.previous_frame),
-          .code = value_at<Address>(bytes, layout.code) & ~kTags,
-          .globals = value_at<Address>(bytes, layout.globals),
-          .instruction = layout.minor < 11 ? value_at<uint32_t>(bytes, layout.instruction)
-                                           : value_at<uint64_t>(bytes, layout.instruction),
-          .bytecode_index =
-              layout.bytecode_index != 0 ? value_at<uint32_t>(bytes, layout.bytecode_index) : 0,
-          .owner = layout.owner != 0 ? value_at<uint8_t>(bytes, layout.owner) : uint8_t{0}};
+  constexpr uint8_t kGenerator = 1, kEvaluator = 3;
+  RawFrame frame{.previous = value_at<Address>(bytes, layout.previous_frame),
+                 .code = value_at<Address>(bytes, layout.code) & ~kTags,
+                 .globals = value_at<Address>(bytes, layout.globals),
+                 .instruction = value_at<uint64_t>(bytes, layout.instruction)};
+  if (layout.bytecode_index != 0)
+    frame.bytecode_index = value_at<uint32_t>(bytes, layout.bytecode_index);
+  if (layout.minor > 11) {
+    frame.is_evaluator = value_at<uint8_t>(bytes, layout.owner) >= kEvaluator;
+  } else if (layout.minor == 11) {
+    frame.is_first = value_at<uint8_t>(bytes, layout.owner) != 0;
+    frame.is_generator = value_at<uint8_t>(bytes, layout.owner + 1) == kGenerator;
+  } else {
+    frame.instruction = value_at<uint32_t>(bytes, layout.instruction);
+    // An evaluator keeps the top of the stack to itself while it runs the frame.
+    const bool has_top = layout.minor == 10 ? value_at<int32_t>(bytes, layout.stack_top) >= 0
+                                            : value_at<Address>(bytes, layout.stack_top) != 0;
+    frame.is_suspended = has_top && value_at<Address>(bytes, layout.owner) != 0;
+  }
+  return frame;
 }
 
 std::string imported_path(std::string_view path, std::string_view module) {
@@ -103,11 +130,12 @@ const Functions::Known* Functions::learn(const RawFrame& frame) {
     return nullptr;
   }
   auto name = objects_.string(value_at<Address>(code, layout.name));
-  const auto file = objects_.string(value_at<Address>(code, layout.file));
-  auto table = objects_.byte_string(value_at<Address>(code, layout.line_table));
-  if (!name || !file || !table) return nullptr;
-  // A module's name is the first of its globals.
-  const auto module = objects_.string(objects_.find(objects_.items(frame.globals, 1), "__name__"));
+  auto file = objects_.string(value_at<Address>(code, layout.file));
+  auto table = objects_.byte_string(value_at<Address>(code, layout.line_table),
+                                    wants_lines_ ? kLargestTable : 0);
+  if (!name || !table) return nullptr;
+  // It may be of a subclass of str.
+  if (!file) file = {"[unknown]", name->source};
 
   Known known{.size = 2 * value_at<uint64_t>(code, layout.header),
               .places = {Range{frame.code + layout.header - 8, frame.code + size}, name->source,
@@ -115,12 +143,13 @@ const Functions::Known* Functions::learn(const RawFrame& frame) {
   for (const Range& place : known.places) known.bytes.append(place.size(), '\0');
   if (!objects_.memory.read_again(known.places, span_of(known.bytes))) return nullptr;
   blank_changing(known, known.bytes.data());
-  known.function = std::make_shared<const ScriptFunction>(ScriptFunction{
-      ++serials, std::move(name->text), imported_path(file->text, module ? module->text : ""),
-      value_at<int>(code, layout.first_line), std::move(table->text),
-      layout.minor < 10    ? line_until_3_9
-      : layout.minor == 10 ? line_in_3_10
-                           : line_from_3_11});
+  known.function = std::make_shared<const ScriptFunction>(
+      ScriptFunction{++serials, std::move(name->text),
+                     imported_path(file->text, module_of(objects_, frame.globals, file->text)),
+                     value_at<int>(code, layout.first_line), std::move(table->text),
+                     layout.minor < 10    ? line_until_3_9
+                     : layout.minor == 10 ? line_in_3_10
+                                          : line_from_3_11});
   return &(known_[frame.code] = std::move(known));
 }
 

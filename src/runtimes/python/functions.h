@@ -13,8 +13,11 @@ struct RawFrame {
   Address globals = 0;
   uint64_t instruction = 0;
   uint32_t bytecode_index = 0;
-  uint8_t owner = 0;
-  Address record = 0;  // as in ScriptFrame
+  bool is_evaluator = false;  // from 3.12: not a function, but the record that an evaluator keeps
+  bool is_first = false;      // in 3.11: an evaluator was once called for it
+  bool is_generator = false;  // in 3.11
+  bool is_suspended = false;  // before 3.11
+  Address record = 0;         // as in ScriptFrame
 };
 size_t frame_size(const Layout& layout);
 RawFrame parse_frame(const Layout& layout, std::string_view bytes);

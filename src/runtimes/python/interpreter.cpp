@@ -17,19 +17,32 @@ Interpreter::Interpreter(Runtime runtime, bool wants_lines)
       objects_(*runtime_.memory, runtime_.layout),
       functions_(objects_, wants_lines) {}
 
+// With several interpreters, a thread may enter another at any time, and so gain a state there.
+// That is then the newest, so this changes.
+std::vector<uint64_t> Interpreter::read_heads(const std::vector<Address>& interpreters) const {
+  std::vector<uint64_t> heads = interpreters;
+  for (size_t i = 0; interpreters.size() > 1 && i < interpreters.size(); ++i) {
+    const Address state = objects_.word(interpreters[i] + runtime_.layout.first_thread);
+    heads.insert(heads.end(), {state, objects_.word(state + runtime_.layout.pthread)});
+  }
+  return heads;
+}
+
 // Notes the states that it passes on the way.
 void Interpreter::find_states(Tid id) {
   if (states_.size() > 4 * kMostThreads) states_.clear();
-  interpreters_ = list_interpreters(objects_, runtime_.anchors.runtime);
+  const std::vector<Address> interpreters = list_interpreters(objects_, runtime_.anchors.runtime);
+  heads_ = read_heads(interpreters);
   gils_.clear();
   // A thread that is starting or ending has no frames, so it is sought again and again. If it has a
   // state at all, that is among the newest.
   const Time started = Clock::now();
-  const bool rested = started > whole_search_allowed_ || interpreters_.size() > 1;
+  const bool rested = started > whole_search_allowed_;
   if (rested) states_.erase(id);
-  size_t left = rested ? kMostThreads : kNewestStates;
-  for (const Address interpreter : interpreters_) {
+  size_t passed = 0;
+  for (const Address interpreter : interpreters) {
     gils_.push_back(gil_of(objects_, runtime_.anchors.runtime, interpreter));
+    const size_t most = rested ? kMostThreads : passed + kNewestStates;
     visit_states(objects_, interpreter, [&](Address address, std::string_view bytes) {
       const State state{address, value_at<uint64_t>(bytes, runtime_.layout.pthread)};
       bool found = false;
@@ -42,10 +55,10 @@ void Interpreter::find_states(Tid id) {
         // Before 3.12, a new thread's state has its maker's ids until the thread starts.
         found = found || (owner == id && id != 0 && runtime_.layout.minor >= 12);
       }
-      return !found && --left > 0;
+      return ++passed < most && (!found || interpreters.size() > 1);
     });
   }
-  if (rested && left < kMostThreads - kNewestStates)
+  if (rested && passed > kNewestStates)
     whole_search_allowed_ = Clock::now() + 10 * (Clock::now() - started);
 }
 
@@ -61,14 +74,14 @@ Script Interpreter::read_known(Tid id, const Snapshot& copy) {
     all.insert(all.end(), frames->begin(), frames->end());
   }
   if (known->second.size() > 1) std::ranges::stable_sort(all, {}, &RawFrame::record);
-  return functions_.name(all);
+  Script script = functions_.name(all);
+  // In 3.9, the interpreter's own chain ends at a coroutine that an exception passes through.
+  script.unread = script.unread || (all.size() > 1 && all.back().is_suspended);
+  return script;
 }
 
 Script Interpreter::read_script(Tid id, const Snapshot& copy) {
-  // With several interpreters, it may have entered another at any time.
-  const Address newest =
-      objects_.word(runtime_.anchors.runtime + runtime_.layout.first_interpreter);
-  if (interpreters_.size() == 1 && interpreters_[0] == newest) {
+  if (read_heads(list_interpreters(objects_, runtime_.anchors.runtime)) == heads_) {
     if (Script script = read_known(id, copy); !script.frames.empty()) return script;
   }
   find_states(id);
@@ -77,14 +90,8 @@ Script Interpreter::read_script(Tid id, const Snapshot& copy) {
 
 std::string Interpreter::thread_name(Tid id, uint64_t round) {
   if (std::exchange(threads_read_in_, round) != round) {
-    if (active_threads_ == 0 && Clock::now() - sought_at_ > 100 * search_took_) {
-      sought_at_ = Clock::now();
-      const std::vector<Address> all = list_interpreters(objects_, runtime_.anchors.runtime);
-      if (!all.empty()) active_threads_ = objects_.global(all.back(), "threading", "_active");
-      search_took_ = Clock::now() - sought_at_;
-    }
-    threads_.clear();
-    if (active_threads_ != 0) threads_ = objects_.items(active_threads_, kMostThreads);
+    threads_ =
+        objects_.items(active_threads_.find(objects_, runtime_.anchors.runtime), kMostThreads);
   }
   if (!threads_.empty() && !states_.contains(id) && std::exchange(searched_in_, round) != round) {
     find_states(0);

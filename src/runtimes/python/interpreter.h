@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtimes/python/frames.h"
+#include "runtimes/python/global.h"
 #include "runtimes/python/thread_states.h"
 
 namespace stacksnap::python {
@@ -37,6 +38,7 @@ class Interpreter {
     uint64_t pthread = 0;
   };
 
+  std::vector<uint64_t> read_heads(const std::vector<Address>& interpreters) const;
   void find_states(Tid id);
   Script read_known(Tid id, const Snapshot& copy);
 
@@ -44,14 +46,12 @@ class Interpreter {
   Objects objects_;
   Functions functions_;
 
-  std::vector<Address> interpreters_;
+  std::vector<uint64_t> heads_;  // as of the last search
   std::vector<Address> gils_;
   Time whole_search_allowed_;
   std::unordered_map<Tid, std::vector<State>> states_;  // one for each interpreter that it has used
 
-  Address active_threads_ = 0;  // threading._active
-  Time sought_at_;
-  Duration search_took_{};
+  Global active_threads_{"threading", "_active", 4096};
   std::vector<Objects::Item> threads_;
   uint64_t threads_read_in_ = 0;  // rounds
   uint64_t searched_in_ = 0;

@@ -46,7 +46,7 @@ struct Layout {
   uint32_t previous_frame = 0;
   uint32_t code = 0;
   uint32_t instruction = 0;
-  uint32_t owner = 0;  // in 3.11, whether the frame is an evaluator's first
+  uint32_t owner = 0;  // before 3.11, its generator; in 3.11, whether it is an evaluator's first
   uint32_t locals = 0;
   uint32_t stack_top = 0;
   uint32_t bytecode_index = 0;  // free-threaded builds have a copy of it for each thread

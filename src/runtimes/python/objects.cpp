@@ -9,9 +9,7 @@ namespace stacksnap::python {
 namespace {
 
 constexpr size_t kLongestString = 1024;
-constexpr size_t kLargestBytes = 1 << 20;
 constexpr size_t kMostAttributes = 256;
-constexpr size_t kMostModules = 2048;
 
 // In a type, past the header.
 constexpr uint32_t kTypeName = 8, kBasicSize = 16, kTypeFlags = 152, kDictOffset = 272;
@@ -57,12 +55,12 @@ std::optional<Objects::Text> Objects::string(Address object) {
   return found;
 }
 
-std::optional<Objects::Text> Objects::byte_string(Address object) {
+std::optional<Objects::Text> Objects::byte_string(Address object, size_t most) {
   const std::string head = bytes(object, layout.header + 8);
   const auto size = value_at<uint64_t>(head, layout.header);
   if (name_of_type(value_at<Address>(head, layout.header - 8)) != "bytes") return std::nullopt;
   const Address start = object + layout.header + 16;
-  std::string found = bytes(start, std::min(size, kLargestBytes));
+  std::string found = bytes(start, std::min(size, most));
   const Range source{object + layout.header, start + found.size()};
   return Text{std::move(found), source};
 }
@@ -100,7 +98,7 @@ std::vector<Objects::Item> Objects::items(Address dict, size_t most) {
                value_at<Address>(head, layout.header + 24), most);
 }
 
-Address Objects::find(const std::vector<Item>& items, std::string_view key) const {
+Address Objects::find(std::span<const Item> items, std::string_view key) const {
   const auto found = std::ranges::find_if(items, [&](const Item& item) {
     const std::string object = bytes(item.key, ascii_size() + key.size());
     return value_at<uint64_t>(object, layout.header) == key.size() && object.ends_with(key);
@@ -127,11 +125,6 @@ Address Objects::attribute(Address object, std::string_view name) {
   if (dict != 0) return find(items(dict, kMostAttributes), name);
   if (values == 0) return 0;
   return find(items(word(type + layout.shared_keys), values, kMostAttributes), name);
-}
-
-Address Objects::global(Address interpreter, std::string_view module, std::string_view name) {
-  const Address found = find(items(word(interpreter + layout.modules), kMostModules), module);
-  return found != 0 ? attribute(found, name) : 0;
 }
 
 }  // namespace stacksnap::python

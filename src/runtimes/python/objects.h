@@ -31,7 +31,7 @@ class Objects {
     Range source;      // the object's bytes from its length to its end
   };
   std::optional<Text> string(Address object);
-  std::optional<Text> byte_string(Address object);
+  std::optional<Text> byte_string(Address object, size_t most);  // only its first bytes
 
   struct Item {
     uint64_t hash = 0;  // only if the keys are not all strings
@@ -41,9 +41,8 @@ class Objects {
   // The first `most` of a dict.
   std::vector<Item> items(Address dict, size_t most);
   // These are 0 if there is none.
-  Address find(const std::vector<Item>& items, std::string_view key) const;
+  Address find(std::span<const Item> items, std::string_view key) const;
   Address attribute(Address object, std::string_view name);
-  Address global(Address interpreter, std::string_view module, std::string_view name);
 
  private:
   uint32_t ascii_size() const { return layout.header + (layout.minor < 12 ? 32 : 24); }

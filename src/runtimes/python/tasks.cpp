@@ -33,7 +33,8 @@ Tasks::Tasks(Runtime runtime, bool wants_lines)
 
 std::vector<Address> Tasks::list_weak_set() {
   const uint32_t header = runtime_.layout.header;
-  const Address set = objects_.attribute(weak_set_, "data");
+  const Address weak_set = weak_set_.find(objects_, runtime_.anchors.runtime);
+  const Address set = weak_set != 0 ? objects_.attribute(weak_set, "data") : 0;
   if (objects_.type_name(set) != "set") return {};
   const size_t slots = std::min(objects_.word(set + header + 16) + 1, 4 * kMostTasks);
   const std::string table = objects_.bytes(objects_.word(set + header + 24), slots * 16);
@@ -96,12 +97,21 @@ Address Tasks::awaited_by(Address frame, std::string_view fields) {
           ? value_at<Address>(fields, layout.stack_top)
           : frame + layout.locals + uint64_t{8} * value_at<uint32_t>(fields, layout.stack_top);
   Address object = objects_.word(top - (layout.minor >= 15 ? 16 : 8)) & ~Address{3};
-  const std::string_view type = objects_.type_name(object);
-  if (type == "async_generator_asend" || type == "async_generator_athrow" ||
-      type == "coroutine_wrapper") {
-    return objects_.word(object + layout.header);
+  constexpr std::string_view kWrappers[] = {"anext_awaitable", "coroutine_wrapper",
+                                            "async_generator_asend", "async_generator_athrow"};
+  for (const std::string_view wrapper : kWrappers) {
+    if (objects_.type_name(object) == wrapper) object = objects_.word(object + layout.header);
   }
-  return is_coroutine(type) ? object : 0;
+  return is_coroutine(objects_.type_name(object)) ? object : 0;
+}
+
+// Before 3.13, only the instruction after a generator's yield says whether it was a `yield from`.
+bool Tasks::yields_from(const RawFrame& frame) const {
+  constexpr uint8_t kQuickResume = 150, kResume = 151, kAfterYieldFrom = 2;
+  const std::string next = objects_.bytes(frame.instruction + 2, 2);
+  const auto opcode = value_at<uint8_t>(next, 0);
+  return (opcode == kResume || opcode == kQuickResume) &&
+         value_at<uint8_t>(next, 1) >= kAfterYieldFrom;
 }
 
 // Gives the frames outermost first.
@@ -125,7 +135,8 @@ Tasks::Chain Tasks::read_chain(Address coroutine, std::vector<RawFrame>& frames)
     frames.push_back(parse_frame(layout, fields));
     // A generator may be at a plain yield, with a loop's generator on its stack.
     const bool awaits =
-        layout.minor >= 13 ? state > created + 1 : state > created && type != "generator";
+        layout.minor >= 13 ? state > created + 1
+                           : state > created && (type != "generator" || yields_from(frames.back()));
     coroutine = awaits ? awaited_by(coroutine + frame_at, fields) : 0;
   }
   return frames.empty() ? Chain::NotWaiting : Chain::Waiting;
@@ -134,13 +145,7 @@ Tasks::Chain Tasks::read_chain(Address coroutine, std::vector<RawFrame>& frames)
 std::optional<std::vector<TaskGroup>> Tasks::read() {
   const Layout& layout = runtime_.layout;
   const std::vector<Address> interpreters = list_interpreters(objects_, runtime_.anchors.runtime);
-  if (weak_set_ == 0 && !interpreters.empty() && Clock::now() - sought_at_ > 100 * search_took_) {
-    sought_at_ = Clock::now();
-    weak_set_ = objects_.global(interpreters.back(), "asyncio.tasks",
-                                layout.minor < 12 ? "_all_tasks" : "_scheduled_tasks");
-    search_took_ = Clock::now() - sought_at_;
-  }
-  std::vector<Address> tasks = weak_set_ != 0 ? list_weak_set() : std::vector<Address>();
+  std::vector<Address> tasks = list_weak_set();
   if (layout.minor < 11 && !tasks.empty()) return std::nullopt;
   for (const Address interpreter : interpreters) {
     if (runtime_.anchors.asyncio_offsets != 0) list_linked(interpreter, tasks);

@@ -23,14 +23,14 @@ class Tasks {
   void list_linked(Address interpreter, std::vector<Address>& tasks);
   Address coroutine_of(Address task);
   Address awaited_by(Address frame, std::string_view fields);
+  bool yields_from(const RawFrame& frame) const;
   Chain read_chain(Address coroutine, std::vector<RawFrame>& frames);
 
   Runtime runtime_;
   Objects objects_;
   Functions functions_;
-  Address weak_set_ = 0;
-  Time sought_at_;
-  Duration search_took_{};
+  Global weak_set_{"asyncio.tasks", runtime_.layout.minor < 12 ? "_all_tasks" : "_scheduled_tasks",
+                   SIZE_MAX};
   uint32_t coroutine_at_ = 0;  // in a task that is written in C
 };
 

@@ -1,6 +1,7 @@
 #include "runtimes/python/thread_states.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "symbols/bytes.h"
 
@@ -18,7 +19,7 @@ constexpr uint32_t kLastHolder = 8, kLocked = 16, kSwitches = 24, kCondition = 3
 std::vector<Address> list_interpreters(const Objects& objects, Address runtime) {
   std::vector<Address> all;
   for (Address next = objects.word(runtime + objects.layout.first_interpreter);
-       next != 0 && all.size() < kMostInterpreters;
+       next != 0 && all.size() < kMostInterpreters && std::ranges::count(all, next) == 0;
        next = objects.word(next + objects.layout.next_interpreter)) {
     all.push_back(next);
   }
@@ -35,7 +36,9 @@ std::string read_state(const Objects& objects, Address state) {
 void visit_states(const Objects& objects, Address interpreter,
                   const std::function<bool(Address, std::string_view)>& visit) {
   Address next = objects.word(interpreter + objects.layout.first_thread);
-  for (size_t count = 0; next != 0 && count < kMostThreads; ++count) {
+  Address passed = 0;  // to come to it again is to go round in a circle
+  for (size_t count = 1; next != 0 && next != passed && count <= kMostThreads; ++count) {
+    if (std::has_single_bit(count)) passed = next;
     const std::string state = read_state(objects, next);
     if (state.empty() || !visit(next, state)) return;
     next = value_at<Address>(state, objects.layout.next_thread);

@@ -229,7 +229,8 @@ void Session::tend_worker() {
   } else if (signalled_ && outputs_.blocked_for() > kPatience) {
     outputs_.stop_waiting();
     if (!error_) error_ = "the reader of our output takes nothing, so the profile is cut short";
-  } else if (signalled_ && !command_ && worker_watchdog_.is_stuck(working_->tid(), kLongestHang)) {
+  } else if (!command_ && (signalled_ || !tracing_) &&
+             worker_watchdog_.is_stuck(working_->tid(), signalled_ ? kLongestHang : 10s)) {
     say("a file or a target's memory is locked in the kernel, so the profile could not be written");
     exit_at_once(1);
   }

@@ -148,7 +148,9 @@ class SilentMount(Case):
     def test_a_process_whose_map_is_locked_is_counted_unread(self):
         pids, _, lock = self.beside_a_locked_map()
         lock()
-        profile = self.profile("-p", pids, "-n", 20, "--format", "jsonl")
+        # A check for leaks would wait for our thread that hangs on the lock.
+        unchecked = {**os.environ, "ASAN_OPTIONS": "detect_leaks=0"}
+        profile = self.profile("-p", pids, "-n", 20, "--format", "jsonl", env=unchecked)
         self.assertIn("is locked by a thread that is stuck", profile.stderr)
         self.assertEqual(profile.stats["samples"], 60)
         self.assertEqual(profile.stats["incomplete"]["unreadable"], 40)

@@ -18,12 +18,15 @@ if [ $# = 0 ]; then
     root)
       set -- $basics unit test_harmless.Harmless test_restarts test_unwind.Places \
         Builds.test_gcc Builds.test_static Builds.test_clang test_waits.Calls three_way \
-        every_kind_of_lock sleeping_bash a_vfork_parent exec_from_another --exclude leak_check
+        every_kind_of_lock sleeping_bash a_vfork_parent exec_from_another \
+        each_kind_of_write waitall_is_whole test_transfers.Endings.test_ctrl_c as_plugins_come \
+        faulthandlers a_waiter_and_the_holder --exclude leak_check
       # Its recent kernels lose what most repairs need: try those with run.py --kernel.
       # And its stop moves eu-stack back by one instruction.
       [ "$(uname -m)" != aarch64 ] ||
         set -- "$@" --exclude dd_copies --exclude getrandom --exclude cut_a_read \
-          --exclude drains_a_terminal --exclude sleepers_are_not --exclude sleeping_bash
+          --exclude drains_a_terminal --exclude sleepers_are_not --exclude sleeping_bash \
+          --exclude test_transfers
       ;;
     user) set -- $basics exit_statuses not_dumpable another_tracer the_holder_of_each_kind ;;
     yama) set -- $basics test_yama ;;

@@ -116,9 +116,8 @@ void Attacher::load_program(Process& process, Tid live) {
     return;
   }
   program.code().reread(live);
-  // Only that shows whether it has an interpreter, which the first round needs to know.
-  const Time end = Clock::now() + 500ms;
-  while (program.code().awaits_first_listing() && Clock::now() < end) serve_(200us);
+  // The first round needs to know what is mapped now, and whether there is an interpreter.
+  while (program.code().awaits_first_listing()) serve_(200us);
 }
 
 Process& Attacher::attach(Pid pid, bool launching) {

@@ -100,7 +100,9 @@ void CodeMap::update(Tid tid) {
 
 bool CodeMap::awaits_first_listing() {
   take_errand();
-  return !listing_ && errand_.valid();
+  // Short maps take this long only on a silent mount.
+  const Duration patience = is_long_ ? kListingPatience : 300ms;
+  return !listing_ && errand_.valid() && Clock::now() < errand_started_ + patience;
 }
 
 const FoundPython& CodeMap::python() const {

@@ -25,7 +25,7 @@ class CodeMap {
 
   // The same, but only if code has been loaded since.
   void update(Tid tid);
-  // Whether an errand is out for the first listing.
+  // Whether an errand is out for the first listing, and is still worth waiting for.
   bool awaits_first_listing();
 
   // The writable mapping that holds `address`, if that can be learned cheaply.

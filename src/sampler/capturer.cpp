@@ -137,8 +137,9 @@ std::unique_ptr<Capture> Capturer::capture(const Subject& subject,
     capture->snapshot.script = scripts_.read(subject.thread, capture->snapshot);
   }
   const bool has_wait = subject.state != State::Running && (plan_.waits || plan_.kernel);
-  const bool hold = !subject.restless && (subject.fleeting || has_wait ||
-                                          subject.thread.process.loaded->code().changes_quickly());
+  const CodeMap& code = subject.thread.process.loaded->code();
+  const bool hold = code.unloads_code() ||
+                    (!subject.restless && (subject.fleeting || has_wait || code.changes_quickly()));
   if (!hold && !release()) return nullptr;
   if (!capture) capture = begin(subject);
   describe(subject, *capture, same_place, hold);

@@ -194,7 +194,7 @@ void CodeMap::make_do(Tid tid, Capture& capture, Amendment amendment, bool held)
                           deadline = errand_started_ + kListingPatience] {
       const auto listing =
           is_done(errand, deadline - Clock::now()) ? errand.get().listing : nullptr;
-      return listing ? listing->space : base;
+      return listing && !listing->lost_code ? listing->space : base;
     };
     return;
   }

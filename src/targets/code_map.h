@@ -40,6 +40,8 @@ class CodeMap {
   // Whether its code comes and goes so quickly that space_for() must be called before the thread
   // runs on.
   bool changes_quickly() const;
+  // Then it must even for a thread that hardly stands still, or a frame could get a wrong name.
+  bool unloads_code() const { return unloads_code_; }
 
   // For one that was running before we came.
   void assume_grown() { born_ = Time(); }

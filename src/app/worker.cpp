@@ -175,10 +175,12 @@ void Worker::run(const std::atomic<bool>& failed) {
     }
     for (Batch& batch : delivery.batches) {
       summary_.counts = batch.counts;
-      for (Sighting& sighting : std::exchange(batch.sightings, {})) {
+      for (Sighting& sighting : batch.sightings) {
         count(sighting);
-        channel_.discharge(sighting);
+        if (sighting.capture)
+          channel_.discharge(bytes_in(*std::exchange(sighting.capture, nullptr)));
       }
+      channel_.discharge(bytes_in(std::exchange(batch.sightings, {})));
       for (const TaskSurvey& survey : batch.task_surveys) count_tasks(survey);
     }
     for (const std::string& mount : take_silent_mounts()) {

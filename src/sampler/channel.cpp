@@ -60,21 +60,11 @@ Duration Queue::lag() const {
   return queued_.urgent ? Clock::now() - urgent_since_ : Duration();
 }
 
-size_t bytes_in(const Sighting& sighting) {
-  // A vector may have room for twice its sightings.
-  size_t bytes = 2 * sizeof sighting;
-  if (!sighting.capture) return bytes;
-  for (const StackCopy& copy : sighting.capture->snapshot.stacks) bytes += copy.bytes.size();
-  const std::optional<Script>& script = sighting.capture->snapshot.script;
-  return bytes + sizeof(Capture) + (script ? script->frames.size() * sizeof(ScriptFrame) : 0);
-}
-
-void Channel::charge(const Sighting& sighting) { bytes_ += bytes_in(sighting); }
-
-void Channel::discharge(Sighting& sighting) {
-  const size_t bytes = bytes_in(sighting);
-  sighting.capture.reset();
-  bytes_ -= bytes;
+size_t bytes_in(const Capture& capture) {
+  size_t bytes = sizeof capture;
+  for (const StackCopy& copy : capture.snapshot.stacks) bytes += copy.bytes.size();
+  const std::optional<Script>& script = capture.snapshot.script;
+  return bytes + (script ? script->frames.size() * sizeof(ScriptFrame) : 0);
 }
 
 size_t Channel::room() const { return kBytesForCopies - std::min(bytes_.load(), kBytesForCopies); }

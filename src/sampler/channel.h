@@ -66,9 +66,10 @@ class Channel {
   Queue& entrance() { return has_wait_stage_ ? to_wait_stage_ : to_worker_; }
   Queue& to_worker() { return to_worker_; }
 
-  // A sighting counts as queued from when the tracer makes it until the worker has done with it.
-  void charge(const Sighting& sighting);
-  void discharge(Sighting& sighting);
+  // A capture counts as queued from when the tracer makes it until the worker has done with it, and
+  // a batch's own list from when it is sent.
+  void charge(size_t bytes) { bytes_ += bytes; }
+  void discharge(size_t bytes) { bytes_ -= bytes; }
   // The bytes that are left for copies of stacks.
   size_t room() const;
   // Whether no new round should begin.
@@ -86,6 +87,9 @@ class Channel {
   std::vector<Hint> hints_;
 };
 
-size_t bytes_in(const Sighting& sighting);
+size_t bytes_in(const Capture& capture);
+inline size_t bytes_in(const std::vector<Sighting>& list) {
+  return list.capacity() * sizeof(Sighting);
+}
 
 }  // namespace stacksnap

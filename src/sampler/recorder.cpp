@@ -10,18 +10,13 @@ constexpr size_t kCapturesInBatch = 128;
 
 }  // namespace
 
-void Recorder::add(std::vector<Sighting>& list, Sighting sighting) {
-  channel_.charge(sighting);
-  bytes_since_wake_ += bytes_in(sighting);
-  list.push_back(std::move(sighting));
-}
-
 void Recorder::reuse(const Thread& thread, Round round) {
   const State state = activities_[thread].state();
   // It must not overtake its snapshot.
   const bool behind = !lock_waiters_.empty() && lock_waiters_.back().serial == thread.serial;
   if (!wanted(state)) return;
-  add(behind ? lock_waiters_ : sightings_, {thread.slot, state, false, thread.serial, round});
+  (behind ? lock_waiters_ : sightings_)
+      .push_back({thread.slot, state, false, thread.serial, round});
 }
 
 void Recorder::record(Thread& thread, Look look, std::unique_ptr<Capture> capture,
@@ -47,21 +42,28 @@ void Recorder::record(Thread& thread, Look look, std::unique_ptr<Capture> captur
       plan_.retake && snapshot.partial && rounds.size() == 1 && copied < kLargestCopy;
   provisional_ += provisional ? 1 : 0;
   const bool kept_back = waits_for_lock && in_round_;
-  lock_waiter_bytes_ += kept_back ? copied + sizeof(Capture) : 0;
-  add(kept_back ? lock_waiters_ : sightings_, {thread.slot, look.state, provisional, thread.serial,
-                                               rounds.front(), pause, std::move(capture)});
+  const size_t bytes = bytes_in(*capture);
+  channel_.charge(bytes);
+  bytes_since_wake_ += bytes;
+  lock_waiter_bytes_ += kept_back ? bytes : 0;
+  (kept_back ? lock_waiters_ : sightings_)
+      .push_back({thread.slot, look.state, provisional, thread.serial, rounds.front(), pause,
+                  std::move(capture)});
   for (const Round& round : rounds.subspan(1)) reuse(thread, round);
   if (++unsent_captures_ >= kCapturesInBatch || bytes_since_wake_ > kWakeBytes) send();
 }
 
 void Recorder::send() {
-  const bool wakes_worker = std::exchange(wakes_worker_, false) || bytes_since_wake_ > kWakeBytes;
-  if (wakes_worker) bytes_since_wake_ = 0;
-  const size_t count = sightings_.size();
-  channel_.entrance().put(
-      {std::exchange(sightings_, {}), counts_, wakes_worker, std::exchange(task_surveys_, {})},
-      std::exchange(wakes_wait_stage_, false) || wakes_worker);
-  if (!in_round_ && count > 1) sightings_.reserve(count);
+  Batch batch{.counts = counts_, .task_surveys = std::exchange(task_surveys_, {})};
+  if (!sightings_.empty()) batch.sightings.swap(sightings_);
+  // The next round will be much like this one.
+  if (!in_round_ && batch.sightings.size() > 1) sightings_.reserve(batch.sightings.size());
+  channel_.charge(bytes_in(batch.sightings));
+  bytes_since_wake_ += bytes_in(batch.sightings);
+  batch.wakes_worker = std::exchange(wakes_worker_, false) || bytes_since_wake_ > kWakeBytes;
+  if (batch.wakes_worker) bytes_since_wake_ = 0;
+  const bool urgent = std::exchange(wakes_wait_stage_, false) || batch.wakes_worker;
+  channel_.entrance().put(std::move(batch), urgent);
   unsent_captures_ = 0;
 }
 

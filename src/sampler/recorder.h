@@ -39,7 +39,6 @@ class Recorder {
   bool awaits_hints() const { return provisional_ > 0; }
 
  private:
-  void add(std::vector<Sighting>& list, Sighting sighting);
   void send_lock_waiters();
 
   const Plan& plan_;

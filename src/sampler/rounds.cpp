@@ -69,7 +69,7 @@ void Rounds::observe_idle(Process& process) {
   for (size_t i = 0; i < count; ++i) {
     Thread& thread = *process.threads[i];
     if (activities.is_seen_to(thread)) continue;
-    if (!proven || i % 64 == 0) dispatcher_.give_way();
+    if (i % (proven ? 256 : 8) == 0) dispatcher_.give_way();
     if (thread.ended()) continue;
     const bool name_due = plan.names && (thread.slot + round_.number) % naming_period == 0;
     if (activities.is_idle(thread) && !name_due) {

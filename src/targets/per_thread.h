@@ -2,7 +2,7 @@
 // afresh when its slot passes to another, so none ever sees what was kept of an earlier one.
 #pragma once
 
-#include <deque>
+#include <array>
 #include <functional>
 
 #include "targets/thread.h"
@@ -14,10 +14,10 @@ class SlotTable {
  public:
   // The reference holds for as long as the key does.
   Value& operator[](const Key& key) {
-    if (key.slot >= entries_.size()) entries_.resize(key.slot + 1);
-    Entry& entry = entries_[key.slot];
-    if (const uint64_t serial = std::invoke(Serial, key); entry.serial != serial) {
-      entry = {serial, Value()};
+    while (key.slot / kChunk >= chunks_.size()) chunks_.push_back(std::make_unique<Chunk>());
+    Entry& entry = (*chunks_[key.slot / kChunk])[key.slot % kChunk];
+    if (const uint64_t serial = std::invoke(Serial, key); entry.serial != serial) [[unlikely]] {
+      renew(entry, serial);
     }
     return entry.value;
   }
@@ -25,9 +25,14 @@ class SlotTable {
  private:
   struct Entry {
     uint64_t serial = 0;
-    Value value;
+    Value value{};
   };
-  std::deque<Entry> entries_;
+  // Out of line, so that the look-up itself is inlined into the loops over thousands of threads.
+  [[gnu::noinline]] static void renew(Entry& entry, uint64_t serial) { entry = {serial, Value()}; }
+
+  static constexpr size_t kChunk = 64;
+  using Chunk = std::array<Entry, kChunk>;
+  std::vector<std::unique_ptr<Chunk>> chunks_;
 };
 
 template <typename Value>

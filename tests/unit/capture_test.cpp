@@ -144,14 +144,12 @@ TEST_CASE("copies of a fiber come to fit it, however late the hints") {
 TEST_CASE("what is queued is counted until the worker has done with it") {
   Channel channel(false);
   const size_t empty = channel.room();
-  std::vector<Sighting> queued;
-  while (!channel.behind()) {
-    Sighting& sighting = queued.emplace_back(Sighting{.capture = std::make_unique<Capture>()});
-    sighting.capture->snapshot.stacks.push_back({0, std::vector<uint8_t>(1 << 20)});
-    channel.charge(sighting);
-  }
-  CHECK(queued.size() < 32);
-  for (Sighting& sighting : queued) channel.discharge(sighting);
+  Capture capture;
+  capture.snapshot.stacks.push_back({0, std::vector<uint8_t>(1 << 20)});
+  int queued = 0;
+  for (; !channel.behind(); ++queued) channel.charge(bytes_in(capture));
+  CHECK((queued > 16 && queued < 32));
+  channel.discharge(queued * bytes_in(capture));
   CHECK(channel.room() == empty);
 }
 

@@ -1,5 +1,6 @@
 #include "stops/events.h"
 
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -9,6 +10,16 @@
 namespace stacksnap {
 
 using namespace std::chrono_literals;
+
+namespace {
+
+long sleeps_so_far() {
+  rusage usage{};
+  getrusage(RUSAGE_THREAD, &usage);
+  return usage.ru_nvcsw;
+}
+
+}  // namespace
 
 Duration Events::time_queued() {
   static thread_local const std::pair us(getpid(), gettid());
@@ -72,14 +83,16 @@ std::optional<Tid> Events::await_news(Duration limit) {
   // News that ends a sleep is as old as our wait for a CPU. A short sleep is not worth the reads.
   const bool is_long = limit > 300us && !search_due_;
   if (is_long) queued_before_sleep_ = time_queued();
+  const long sleeps = is_long ? sleeps_so_far() : 0;
   const Time started = Clock::now();
   const auto tid = await_child_signal(limit);
-  const bool stopped = !tid && errno == EINTR;
+  const bool interrupted = !tid && errno == EINTR;
   looked_at_ = Clock::now();
-  if (stopped) {
+  // To be stopped just as we wake shows only as a second sleep.
+  if (interrupted || (is_long && sleeps_so_far() > sleeps + 1)) {
     were_stopped_ = search_due_ = true;
   } else if (!tid && !search_due_) {
-    note_clear(limit > 0ns ? looked_at_ : started);
+    note_clear(started + std::clamp<Duration>(limit, 0ns, looked_at_ - started));
   } else if (is_long && looked_at_ - started > 50us) {
     const Time woken = looked_at_ - (time_queued() - queued_before_sleep_);
     if (woken - started > 50us) note_clear(woken);

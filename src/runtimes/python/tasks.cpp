@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <unordered_set>
 
 #include "symbols/bytes.h"
 
@@ -58,7 +59,9 @@ void Tasks::list_linked(Address interpreter, std::vector<Address>& tasks) {
     for (int attempt = 0; attempt < 3; ++attempt) {
       tasks.resize(before);
       Address node = objects_.word(head);
-      for (; node != 0 && node != head && tasks.size() < kMostTasks; node = objects_.word(node)) {
+      std::unordered_set<Address> passed;
+      for (; node != 0 && node != head && tasks.size() < kMostTasks && passed.insert(node).second;
+           node = objects_.word(node)) {
         tasks.push_back(node - (*offsets)[kTaskNode]);
       }
       if (node == head) return;

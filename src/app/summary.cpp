@@ -199,6 +199,12 @@ std::vector<std::string> summary_lines(const Summary& summary) {
         "times; a lower -F reads more of them",
         summary.task_weight));
   }
+  if (counts.idle_stride > 1) {
+    lines.push_back(fmt::format(
+        "many idle threads kept waking, so a round looked at 1 in {0} of them, in turn, and each "
+        "look stood for {0} rounds; -F 50 or less looks at all",
+        counts.idle_stride));
+  }
   if (counts.forbidden > 0) {
     lines.push_back(fmt::format(
         "{} made from another CPU, because our cpuset or affinity leaves out the thread's, so "

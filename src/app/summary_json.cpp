@@ -43,6 +43,8 @@ std::string summary_json(const Summary& summary) {
   json["samples_script_unread"] = unread;
   json["task_samples"] = summary.task_samples;
   json["task_weight"] = summary.task_weight;
+  json["idle_weight"] = counts.idle_stride;
+  json["wakes_noticed_late"] = counts.wakes_late;
   json["samples_filtered"] = summary.filtered_out;
   json["stops_skidded"] = counts.skidded;
   json["pause_us"]["p50"] = microseconds(summary.pauses.quantile(0.5));

@@ -32,9 +32,11 @@ struct TraceCounts {
   uint64_t lost_never_stopped = 0;
   uint64_t processes = 0;
   uint64_t threads = 0;
-  uint64_t chosen = 0;     // threads that --thread has matched
-  uint64_t skidded = 0;    // stops that should have been made from the thread's CPU, and were not
-  uint64_t forbidden = 0;  // of those, because we may not run there
+  uint64_t chosen = 0;       // threads that --thread has matched
+  uint64_t skidded = 0;      // stops that should have been made from the thread's CPU, and were not
+  uint64_t forbidden = 0;    // of those, because we may not run there
+  uint64_t wakes_late = 0;   // of idle threads, noticed only by their process's clock
+  uint64_t idle_stride = 1;  // the most rounds that one look at such a thread has stood for
   uint64_t calls_restarted = 0;
   uint64_t calls_finished = 0;
   uint64_t calls_unrepaired = 0;

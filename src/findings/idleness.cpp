@@ -38,18 +38,21 @@ bool Idleness::is_idle(const Sample& sample) {
   if (sample.round.number > swept_at_ + kRoundsUntilEnded) forget_ended(sample.round.number);
   const Identity& who = sample.origin->identity;
   const PlaceId place = places_.locate(sample);
-  Latest& latest = threads_[{who.pid, who.tid}];
+  Latest& latest = processes_[who.pid][who.tid];
   homes_.learn(who.pid, who.tid, place, latest.round != 0 && sample.cpu.ran > latest.ran);
   latest = {sample.round.number, sample.cpu.ran};
   return homes_.doing(who.pid, place) == Doing::Idle;
 }
 
 void Idleness::forget_ended(uint64_t round) {
-  std::erase_if(threads_, [&](const auto& entry) {
-    const bool ended = entry.second.round < swept_at_;
-    if (ended) homes_.forget(entry.first.first, entry.first.second);
-    return ended;
-  });
+  for (auto& process : processes_) {
+    std::erase_if(process.second, [&](const auto& thread) {
+      const bool ended = thread.second.round < swept_at_;
+      if (ended) homes_.forget(process.first, thread.first);
+      return ended;
+    });
+  }
+  std::erase_if(processes_, [](const auto& process) { return process.second.empty(); });
   swept_at_ = round;
 }
 

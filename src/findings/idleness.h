@@ -1,7 +1,7 @@
 // Tells of each sample, as it comes, whether it is idle, by the same rules as the report.
 #pragma once
 
-#include <map>
+#include <unordered_map>
 
 #include "findings/homes.h"
 
@@ -27,7 +27,7 @@ class Idleness {
   const Stacks& stacks_;
   Places places_;
   Homes homes_{places_};
-  std::map<std::pair<Pid, Tid>, Latest> threads_;
+  std::unordered_map<Pid, std::unordered_map<Tid, Latest>> processes_;
   uint64_t swept_at_ = 0;
 };
 

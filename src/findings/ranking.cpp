@@ -69,11 +69,15 @@ void Ranking::add(const Sample& sample) {
   if (sample.origin == nullptr) return;
   const Identity& who = sample.origin->identity;
   const ThreadKey key(who.pid, who.tid);
-  Member& member = threads_[key];
+  const Spot spot(sample.stack, places_.locate(sample), key);
+  Latest& latest = latest_[who.tid];
+  if (latest.counts == nullptr || latest.spot != spot)
+    latest = {spot, &unsettled_[spot], &threads_[key]};
+  Member& member = *latest.member;
   if (member.process != who.process) member.process = who.process;
   if (member.time.name != who.best_name()) member.time.name = who.best_name();
   member.time.threads = sample.origin->is_task ? 0 : 1;
-  unsettled_[{sample.stack, places_.locate(sample), key}] += counts_of(sample);
+  *latest.counts += counts_of(sample);
 }
 
 void Ranking::settle() {
@@ -82,6 +86,7 @@ void Ranking::settle() {
   count_threads();
   tally_.clear();
   unsettled_.clear();
+  latest_.clear();
   places_.forget_stacks();
   if (threads_.size() > kMostThreads) forget_small_threads();
 }

@@ -79,7 +79,15 @@ class Ranking {
   bool lines_;
   Places places_;
   Tally tally_;
-  std::map<std::tuple<StackId, PlaceId, ThreadKey>, Counts> unsettled_;
+  using Spot = std::tuple<StackId, PlaceId, ThreadKey>;
+  std::map<Spot, Counts> unsettled_;
+  // Most threads are where they were in the last round, which then takes no search.
+  struct Latest {
+    Spot spot;
+    Counts* counts = nullptr;
+    Member* member = nullptr;
+  };
+  std::unordered_map<Tid, Latest> latest_;
 
   Counts samples_;
   uint64_t stacks_counted_ = 0;

@@ -2,10 +2,16 @@
 
 namespace stacksnap {
 
-void Activities::activate(Thread& thread) {
-  if (thread.ended() || !std::exchange(entries_[thread].idle, false)) return;
+bool Activities::leave_idle(const Thread& thread) {
+  Entry& entry = entries_[thread];
+  if (!std::exchange(entry.idle, false)) return false;
   --totals_[thread.process].idle_threads;
-  active_.push_back(&thread);
+  totals_[thread.process].idle_ran_ns -= entry.idle_ran_ns;
+  return true;
+}
+
+void Activities::activate(Thread& thread) {
+  if (!thread.ended() && leave_idle(thread)) active_.push_back(&thread);
 }
 
 void Activities::expire(Thread& thread) {
@@ -18,7 +24,6 @@ void Activities::admit_arrivals() {
     Entry& entry = entries_[*thread];
     entry.active_in = round_;
     if (round_ > 0) entry.activity.note_birth(Clock::now());
-    totals_[thread->process].unsampled_ns.reset();
     active_.push_back(thread);
   }
 }
@@ -26,23 +31,31 @@ void Activities::admit_arrivals() {
 void Activities::begin_round(uint64_t number) {
   admit_arrivals();
   round_ = number;
-  for (const Thread* thread : active_) entries_[*thread].active_in = number;
+  for (const Thread* thread : active_) {
+    if (!takes_turns(*thread)) entries_[*thread].active_in = number;
+  }
 }
 
 void Activities::sweep(Time idle_since) {
-  for (const Thread* thread : roster_.departures()) {
-    totals_[thread->process].idle_threads -= is_idle(*thread) ? 1 : 0;
-  }
+  for (const Thread* thread : roster_.departures()) leave_idle(*thread);
+  size_t kept = 0;
   std::erase_if(active_, [&](Thread* thread) {
     if (thread->ended()) return true;
     Entry& entry = entries_[*thread];
     const Look& look = entry.activity.last_look();
     const bool asleep = look.holds_while && look.state != State::Running;
-    if (entry.activity.ran_at() > idle_since || (!asleep && thread->selected())) return false;
+    const Time ran_at = entry.takes_turns ? Time() : entry.activity.ran_at();
+    if (ran_at > idle_since || (!asleep && thread->selected())) return false;
     if (!tracees_.life(*thread).may_interrupt()) return false;
+    Totals& totals = totals_[thread->process];
+    if (ran_at != Time() && totals.idle_threads >= kLeastCrowd && ++kept <= kKeptActive)
+      return false;
     entry.idle = true;
-    ++totals_[thread->process].idle_threads;
-    thread->close_whereabouts();
+    // Not a later reading, which may be of a run that no look has seen.
+    entry.idle_ran_ns = entry.activity.progress().ran_ns;
+    ++totals.idle_threads;
+    totals.idle_ran_ns += entry.idle_ran_ns;
+    if (!std::exchange(entry.takes_turns, false)) thread->close_whereabouts();
     return true;
   });
   roster_.sweep();

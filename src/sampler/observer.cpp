@@ -14,7 +14,6 @@ bool Observer::admit(Thread& thread, const std::optional<Stat>& stat) {
   const auto given = stat ? scripts.look_up_name(thread, stat->name, counts.rounds) : std::nullopt;
   if (stat && thread.take_names(stat->name, given ? *given : thread.runtime_name(), plan.threads)) {
     counts.chosen += thread.newly_selected() ? 1 : 0;
-    activities.totals(thread.process).unsampled_ns.reset();
     activities.expire(thread);
   }
   return thread.selected();
@@ -78,9 +77,15 @@ void Observer::reuse(Thread& thread, Round round, const Evidence& evidence) {
 
 bool Observer::reuse_if_idle(Thread& thread, Round round) {
   const auto evidence = gather(thread, plan.states ? thread.read_stat() : std::nullopt);
-  if (!evidence || choose_way(activities[thread], *evidence) != Way::Reuse) return false;
-  reuse(thread, round, *evidence);
+  if (!evidence || evidence->state == State::Running) return false;
+  if (choose_way(activities[thread], *evidence) != Way::Reuse) return false;
+  recorder.reuse(thread, round);
   return true;
+}
+
+void Observer::hold(Thread& thread, Round round) {
+  Life& life = tracees.life(thread);
+  life.awaited() || life.owed() > 0 ? life.owe(round) : recorder.reuse(thread, round);
 }
 
 // The order matters: progress, whereabouts, copy, and progress again. A thread that was not running

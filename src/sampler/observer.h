@@ -23,6 +23,8 @@ class Observer : Sampling {
 
   // Counts an idle thread if it still has not run, and otherwise returns false.
   bool reuse_if_idle(Thread& thread, Round round);
+  // Counts a thread that takes turns as its last look found it.
+  void hold(Thread& thread, Round round);
 
   // A thread that went to sleep before it could stop is seen there instead.
   void settle_owed(Thread& thread);

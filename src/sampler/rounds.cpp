@@ -21,7 +21,7 @@ Rounds::Rounds(const Sampling& parts, Dispatcher& dispatcher, Turns& turns, Prom
       turns_(turns),
       promptness_(promptness),
       observer_(parts, dispatcher, turns),
-      proof_(activities, dispatcher),
+      idle_watch_(plan, activities, dispatcher),
       disturbance_(dispatcher),
       visits_(parts, dispatcher, observer_, disturbance_, promptness) {}
 
@@ -61,27 +61,42 @@ void Rounds::observe_line() {
   }
 }
 
+void Rounds::observe_in_turn(Thread& thread, const IdleWatch::Pace& pace) {
+  const Activity& activity = activities[thread];
+  const Progress before = activity.progress();
+  const bool rested = activities.is_idle(thread) || activities.takes_turns(thread);
+  activities.activate(thread);
+  observe_now(thread);
+  if (!rested || !thread.selected()) return;
+  const bool woke = activity.progress() != before || activity.state() == State::Running;
+  counts.wakes_late += woke && pace.late ? 1 : 0;
+  activities.set_takes_turns(thread, woke ? idle_watch_.note_wake(thread, pace) : pace.by_turns);
+}
+
 void Rounds::observe_idle(Process& process) {
-  const bool proven = proof_.holds(process);
-  // Another thread can rename one that is asleep, so each is looked at about once a second.
-  const auto naming_period = static_cast<uint64_t>(plan.frequency) + 1;
+  const IdleWatch::Pace pace = idle_watch_.pace(process, round_);
+  if (pace.by_turns) counts.idle_stride = std::max(counts.idle_stride, pace.stride);
+  const uint64_t naming_stride = idle_watch_.rounds_in_a_second();
   const size_t count = process.threads.size();
   for (size_t i = 0; i < count; ++i) {
     Thread& thread = *process.threads[i];
-    if (activities.is_seen_to(thread)) continue;
-    if (i % (proven ? 256 : 8) == 0) dispatcher_.give_way();
-    if (thread.ended()) continue;
-    const bool name_due = plan.names && (thread.slot + round_.number) % naming_period == 0;
-    if (activities.is_idle(thread) && !name_due) {
-      if (!thread.selected()) continue;
-      if (proven) recorder.reuse(thread, round_);
-      if (proven || observer_.reuse_if_idle(thread, round_)) continue;
+    if (i % std::min<uint64_t>(8 * pace.stride, 256) == 0) dispatcher_.give_way();
+    if (activities.is_seen_to(thread) || thread.ended()) continue;
+    // Scattered, since a pool's threads may wake in the order in which they were made.
+    const uint64_t turn = round_.number + (thread.serial * 0x9e3779b97f4a7c15 >> 40);
+    const bool in_turn = turn % pace.stride == 0;
+    if (in_turn && pace.by_turns) idle_watch_.prepare(thread);
+    if (plan.names && turn % naming_stride == 0) {
+      observe_in_turn(thread, pace);
+    } else if (!activities.is_idle(thread)) {
+      const bool held = !in_turn && pace.by_turns && activities.takes_turns(thread);
+      held ? observer_.hold(thread, round_) : observe_in_turn(thread, pace);
+    } else if (thread.selected() && !in_turn) {
+      recorder.reuse(thread, round_);
+    } else if (thread.selected() && !observer_.reuse_if_idle(thread, round_)) {
+      observe_in_turn(thread, pace);
     }
-    activities.activate(thread);
-    observe_now(thread);
-    disturbance_.await_displaced();
   }
-  if (!proven) proof_.recount(process);
 }
 
 void Rounds::stop_all() {
@@ -111,13 +126,16 @@ void Rounds::observe_all() {
   // A stop frees a CPU for whoever queues there, so those that come and go are seen before any.
   std::partition(plain_.begin(), plain_.end(),
                  [&](const Thread* thread) { return !activities[*thread].always_busy(); });
-  dispatcher_.step_aside(roster.thread_count() >= kManyThreads && !promptness_.machine_is_full());
+  const bool has_many = roster.thread_count() >= kManyThreads;
+  const bool is_full = has_many && promptness_.machine_is_full();
+  dispatcher_.step_aside(has_many && !is_full);
   const size_t processes = roster.processes().size();
-  proof_.begin_round(roster);
   visits_.observe_at_start();
   for (Thread* thread : plain_) observe_or_put_in_line(*thread);
-  observe_line();
+  // While we await a stop, an idle thread whose CPU we have taken would finish its work unseen.
+  if (!is_full) observe_line();
   for (size_t i = 0; i < processes; ++i) observe_idle(*roster.processes()[i]);
+  observe_line();
   for (Thread* thread : visits_.tour()) {
     observe_now(*thread);
     const bool running = activities[*thread].state() == State::Running;

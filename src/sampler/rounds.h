@@ -1,7 +1,7 @@
 // One round: the order in which threads are observed.
 #pragma once
 
-#include "sampler/idle_proof.h"
+#include "sampler/idle_watch.h"
 #include "sampler/visits.h"
 
 namespace stacksnap {
@@ -29,6 +29,7 @@ class Rounds : Sampling {
   void observe_now(Thread& thread);
   void observe_or_put_in_line(Thread& thread);
   void observe_line();
+  void observe_in_turn(Thread& thread, const IdleWatch::Pace& pace);
   void observe_idle(Process& process);
   void observe_all();
   void stop_all();
@@ -39,7 +40,7 @@ class Rounds : Sampling {
   Turns& turns_;
   Promptness& promptness_;
   Observer observer_;
-  IdleProof proof_;
+  IdleWatch idle_watch_;
   Disturbance disturbance_;
   Visits visits_;
 

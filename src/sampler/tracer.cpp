@@ -16,9 +16,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// A thread that has not run for this long is looked at last, or not at all (IdleProof).
-constexpr Duration kIdleAfter = 2s;
-
 // Waking from a sleep can take about this long, which would cost rounds at the highest rates.
 constexpr Duration kShortestSleep = 60us;
 

@@ -47,6 +47,7 @@ void Visits::choose(Round round, std::vector<Thread*>& rest) {
   rest.clear();
   to_visit_.clear();
   for (Thread* thread : activities.active()) {
+    if (activities.takes_turns(*thread)) continue;
     const auto cpu = static_cast<size_t>(thread->cpu());
     const bool worth_it = cpu < busy_by_cpu_.size() && busy_by_cpu_[cpu] >= kWorthAVisit;
     (worth_it && candidate(*thread) ? to_visit_ : rest).push_back(thread);

@@ -14,7 +14,8 @@ class SlotTable {
  public:
   // The reference holds for as long as the key does.
   Value& operator[](const Key& key) {
-    while (key.slot / kChunk >= chunks_.size()) chunks_.push_back(std::make_unique<Chunk>());
+    if (key.slot / kChunk >= chunks_.size()) [[unlikely]]
+      grow(key.slot);
     Entry& entry = (*chunks_[key.slot / kChunk])[key.slot % kChunk];
     if (const uint64_t serial = std::invoke(Serial, key); entry.serial != serial) [[unlikely]] {
       renew(entry, serial);
@@ -29,6 +30,9 @@ class SlotTable {
   };
   // Out of line, so that the look-up itself is inlined into the loops over thousands of threads.
   [[gnu::noinline]] static void renew(Entry& entry, uint64_t serial) { entry = {serial, Value()}; }
+  [[gnu::noinline]] void grow(size_t slot) {
+    while (slot / kChunk >= chunks_.size()) chunks_.push_back(std::make_unique<Chunk>());
+  }
 
   static constexpr size_t kChunk = 64;
   using Chunk = std::array<Entry, kChunk>;

@@ -2,6 +2,7 @@
 // from the test it says its totals so far: the turns of work done, then nanoseconds in each part.
 #include <poll.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -79,6 +80,35 @@ FRAME static void wanderer(void) { wander(30); }
 
 FRAME static void sleeper(void) { pause(); }
 
+static sem_t jobs;
+
+// They take jobs in the order in which they fell asleep, so each wake is of the longest sleeper.
+FRAME static void pool(void) {
+  sem_wait(&jobs);
+  part_1(now_ns() + 200000);
+}
+
+FRAME static void slow_pool(void) {
+  sem_wait(&jobs);
+  part_1(now_ns() + 30 * kMillisecond);
+}
+
+// A job about every 10 ms.
+FRAME static void feeder(void) {
+  sleep_until(now_ns() + random() % (20 * kMillisecond));
+  sem_post(&jobs);
+}
+
+FRAME static void slow_feeder(void) {
+  sleep_until(now_ns() + random() % (200 * kMillisecond));
+  sem_post(&jobs);
+}
+
+FRAME static void rare(void) {
+  sleep_until(now_ns() + 2500L * kMillisecond + random() % (100 * kMillisecond));
+  part_1(now_ns() + 30 * kMillisecond);
+}
+
 static void* repeat(void* work) {
   for (;; add(0, 1)) ((void (*)(void))work)();
   return NULL;
@@ -88,8 +118,19 @@ int main(int argc, char** argv) {
   const struct {
     const char* name;
     void (*work)(void);
-  } kinds[] = {{"cycle", cycle}, {"ladder", ladder},     {"waker", waker},    {"server", server},
-               {"busy", busy},   {"wanderer", wanderer}, {"sleeper", sleeper}};
+  } kinds[] = {{"cycle", cycle},
+               {"ladder", ladder},
+               {"waker", waker},
+               {"server", server},
+               {"busy", busy},
+               {"wanderer", wanderer},
+               {"sleeper", sleeper},
+               {"pool", pool},
+               {"slow_pool", slow_pool},
+               {"feeder", feeder},
+               {"slow_feeder", slow_feeder},
+               {"rare", rare}};
+  sem_init(&jobs, 0, 0);
   for (int arg = 1; arg + 1 < argc; arg += 2) {
     for (size_t kind = 0; kind < sizeof kinds / sizeof *kinds; ++kind) {
       const int threads = strcmp(argv[arg], kinds[kind].name) == 0 ? atoi(argv[arg + 1]) : 0;

@@ -163,6 +163,9 @@ void settle_plan(Typed& typed) {
   if (typed.no_stop && plan.stop_all) {
     throw UsageError("--stop-all and --no-stop contradict each other; choose one");
   }
+  if (plan.perf && plan.stop_all) {
+    throw UsageError("--stop-all and --perf contradict each other; choose one");
+  }
   plan.on_cpu = !options.output.off_cpu;
   plan.off_cpu = !options.output.on_cpu;
   const WindowOptions& window = options.output.window;
@@ -176,9 +179,10 @@ void settle_plan(Typed& typed) {
   // In a single round there is nothing to follow.
   const bool once = plan.rounds == 1U && options.command.empty();
   const bool only_searches = plan.searches() && plan.pids.empty();
-  plan.attachment = typed.no_stop                              ? Attachment::Never
-                    : typed.no_follow || once || only_searches ? Attachment::Briefly
-                                                               : Attachment::Stay;
+  plan.follows = !typed.no_follow && !once && !only_searches && (plan.perf || !typed.no_stop);
+  plan.attachment = typed.no_stop || plan.perf ? Attachment::Never
+                    : plan.follows             ? Attachment::Stay
+                                               : Attachment::Briefly;
 
   const auto by = [&](Root root) { return std::ranges::count(options.naming.roots, root) > 0; };
   const bool dump = options.writes(Format::Dump);

@@ -100,7 +100,9 @@ void add_missed(const Summary& summary, std::vector<std::string>& lines) {
   lines.push_back(line);
 }
 
-std::string_view remedy_for(std::string_view cause) {
+std::string_view remedy_for(std::string_view cause, bool perf) {
+  if (cause == "copy_cut" && perf)
+    return "--perf copies at most 64 KB of one stack, so leave it out";
   if (cause == "copy_cut") return "later copies are larger, up to 10 MB, so sample for longer";
   if (cause == "unreadable" && !can_peek())
     return "here only --stop-all reads a sleeper, and none that makes long transfers";
@@ -122,7 +124,8 @@ void add_incomplete(const Summary& summary, std::vector<std::string>& lines) {
   const auto chief = std::ranges::max_element(summary.incomplete, {},
                                               [](const auto& entry) { return entry.second; });
   lines.push_back(fmt::format("{} incomplete ({}): {}; {}", counted(total, "sample"),
-                              percent(total, summary.samples()), causes, remedy_for(chief->first)));
+                              percent(total, summary.samples()), causes,
+                              remedy_for(chief->first, summary.perf)));
 }
 
 std::string dropped(const Summary& summary) {
@@ -181,7 +184,22 @@ std::vector<std::string> summary_lines(const Summary& summary) {
   }
   if (summary.running_unseen > 0) {
     lines.push_back(counted(summary.running_unseen, "sample") +
-                    " counted as [running]: only a stop shows a running thread's stack");
+                    (summary.perf ? " counted as [running]: a thread that waits for a CPU shows no "
+                                    "stack until it has been sampled on one"
+                                  : " counted as [running]: only a stop, or --perf as root, shows "
+                                    "a running thread's stack"));
+  }
+  if (counts.borrowed > 0) {
+    lines.push_back(fmt::format(
+        "{} ({}) of threads that waited for a CPU, or had just woken, got the stack of a nearby "
+        "sample of the same thread; only a stop shows their own",
+        counted(counts.borrowed, "sample"), percent(counts.borrowed, summary.samples())));
+  }
+  if (counts.records_lost > 0) {
+    lines.push_back(
+        fmt::format("the kernel lost {} of --perf, since we read them too late, so short-lived "
+                    "children may be missing; try a lower -F",
+                    counted(counts.records_lost, "record")));
   }
   if (summary.unproven > 0) {
     lines.push_back(counted(summary.unproven, "sample") +
@@ -208,7 +226,7 @@ std::vector<std::string> summary_lines(const Summary& summary) {
   if (counts.forbidden > 0) {
     lines.push_back(fmt::format(
         "{} made from another CPU, because our cpuset or affinity leaves out the thread's, so "
-        "system calls get too large a share; let stacksnap run on the target's CPUs",
+        "system calls get too large a share; let stacksnap run on the target's CPUs, or use --perf",
         counted(counts.forbidden, "stop")));
   } else if (counts.skidded * 20 > summary.stopped) {
     lines.push_back(fmt::format(

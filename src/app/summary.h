@@ -12,6 +12,7 @@
 namespace stacksnap {
 
 struct Summary {
+  bool perf = false;
   bool selective = false;  // by --thread
   bool one_state = false;  // by --on-cpu or --off-cpu
   double frequency = 0;
@@ -19,6 +20,7 @@ struct Summary {
   Duration cpu{};
 
   uint64_t stopped = 0;
+  uint64_t from_perf = 0;
   uint64_t peeked = 0;
   uint64_t reused = 0;
   uint64_t running_unseen = 0;                         // counted as [running]
@@ -37,7 +39,7 @@ struct Summary {
   std::vector<std::string> lacking_symbols;
   std::vector<std::string> warnings;
 
-  uint64_t samples() const { return stopped + peeked + reused; }
+  uint64_t samples() const { return stopped + from_perf + peeked + reused; }
 };
 
 std::string progress_text(const Summary& summary);

@@ -35,6 +35,9 @@ std::string summary_json(const Summary& summary) {
   json["samples"] = summary.samples();
   json["samples_stopped"] = summary.stopped;
   json["samples_peeked"] = summary.peeked;
+  json["samples_perf"] = summary.from_perf;
+  json["samples_borrowed"] = counts.borrowed;
+  json["perf_records_lost"] = counts.records_lost;
   json["samples_reused"] = summary.reused;
   json["samples_running_unseen"] = summary.running_unseen;
   json["samples_unproven"] = summary.unproven;

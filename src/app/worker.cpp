@@ -62,6 +62,7 @@ Worker::Worker(const Options& options, Channel& channel, Outputs& outputs,
       forget_at_(kKeptStacks) {
   summary_.frequency = options.plan.frequency;
   summary_.one_state = options.plan.on_cpu != options.plan.off_cpu;
+  summary_.perf = options.plan.perf;
   summary_.selective = !options.plan.threads.empty();
 }
 
@@ -86,10 +87,20 @@ void Worker::hint(const Sighting& sighting, const Walk& walk) {
 
 // Returns false if the tracer is to take this sample again.
 bool Worker::digest(const Sighting& sighting, Slot& slot) {
-  const Snapshot& snapshot = sighting.capture->snapshot;
-  const bool seen = snapshot.sight == Sight::Stopped || snapshot.sight == Sight::Peeked;
+  Snapshot& snapshot = sighting.capture->snapshot;
+  if (!snapshot.kernel_addresses.empty()) {
+    if (!kernel_symbols_ &&
+        kernel_symbols_.emplace(read_file("/proc/kallsyms").value_or("")).empty()) {
+      summary_.warnings.emplace_back(
+          "/proc/kallsyms hides its addresses, so running threads lack kernel frames; that takes "
+          "CAP_SYSLOG, and kernel.kptr_restrict below 2");
+    }
+    snapshot.kernel_frames = kernel_symbols_->name(snapshot.kernel_addresses);
+  }
+  const bool seen = snapshot.sight == Sight::Stopped || snapshot.sight == Sight::Peeked ||
+                    snapshot.sight == Sight::Perf;
   const Walk walk = seen ? unwinder_.walk(snapshot) : Walk();
-  hint(sighting, walk);
+  if (!sighting.on_cpu) hint(sighting, walk);
   if (walk.verdict == Verdict::CopyCut && sighting.provisional) return false;
 
   slot.serial = sighting.serial;
@@ -116,19 +127,23 @@ void Worker::note_round(Round round) {
 
 void Worker::count(const Sighting& sighting) {
   note_round(sighting.round);
-  if (sighting.slot >= slots_.size()) slots_.resize(sighting.slot + 1);
-  Slot& slot = slots_[sighting.slot];
+  std::vector<Slot>& slots = slots_[sighting.on_cpu ? 1 : 0];
+  if (sighting.slot >= slots.size()) slots.resize(sighting.slot + 1);
+  Slot& slot = slots[sighting.slot];
+  Named* named = &slot.named;
   if (sighting.capture) {
     sighting.capture->settle_space();
     const bool stopped = sighting.capture->snapshot.sight == Sight::Stopped;
     if (stopped) summary_.pauses.add(sighting.pause);
     if (!digest(sighting, slot)) return;
-    ++(stopped ? summary_.stopped : summary_.peeked);
+    ++(stopped ? summary_.stopped : sighting.on_cpu ? summary_.from_perf : summary_.peeked);
   } else {
     // Only a provisional snapshot that was withdrawn leaves a thread with none.
     if (slot.serial != sighting.serial) return;
     if (sighting.state != slot.named.origin.state) {
-      namer_.restate(outputs_.stacks(), sighting.state, slot.named);
+      // That drops its wait, which a later sample may want to borrow.
+      if (options_.plan.perf) named = &(restated_ = slot.named);
+      namer_.restate(outputs_.stacks(), sighting.state, *named);
     }
     ++summary_.reused;
   }
@@ -136,8 +151,8 @@ void Worker::count(const Sighting& sighting) {
   if (!slot.named.unread.empty()) ++summary_.script_unread[slot.named.unread];
   summary_.unproven += slot.unproven ? 1 : 0;
   summary_.running_unseen += slot.running_unseen ? 1 : 0;
-  if (outputs_.add({slot.named.stack, 1, &slot.named.origin, sighting.round, sighting.cpu})) {
-    missing_symbols_.add(outputs_.stacks(), slot.named.stack, sighting.state == State::Running);
+  if (outputs_.add({named->stack, 1, &named->origin, sighting.round, sighting.cpu})) {
+    missing_symbols_.add(outputs_.stacks(), named->stack, sighting.state == State::Running);
   }
 }
 
@@ -161,8 +176,12 @@ RunInfo Worker::run_info() const {
 void Worker::forget_stacks() {
   const Stacks& old = outputs_.stacks();
   std::unordered_map<FrameId, Frame> kept;
-  for (const Slot& slot : slots_) {
-    for (const FrameId id : slot.named.frames) kept.try_emplace(id, old.frame(id));
+  std::vector<Named*> all;
+  for (std::vector<Slot>& slots : slots_) {
+    for (Slot& slot : slots) all.push_back(&slot.named);
+  }
+  for (const Named* named : all) {
+    for (const FrameId id : named->frames) kept.try_emplace(id, old.frame(id));
   }
   if (!outputs_.forget_stacks()) {
     forget_at_ = SIZE_MAX;
@@ -171,9 +190,9 @@ void Worker::forget_stacks() {
   namer_.forget();
   missing_symbols_.forget_stacks();
   Stacks& stacks = outputs_.stacks();
-  for (Slot& slot : slots_) {
-    for (FrameId& id : slot.named.frames) id = stacks.intern(kept.at(id));
-    namer_.restate(stacks, slot.named.origin.state, slot.named);
+  for (Named* named : all) {
+    for (FrameId& id : named->frames) id = stacks.intern(kept.at(id));
+    namer_.restate(stacks, named->origin.state, *named);
   }
   forget_at_ = kKeptStacks + 2 * weight_of(stacks);
 }

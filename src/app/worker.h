@@ -10,6 +10,7 @@
 #include "app/options.h"
 #include "app/summary.h"
 #include "sampler/channel.h"
+#include "waits/kernel_frames.h"
 
 namespace stacksnap {
 
@@ -57,7 +58,9 @@ class Worker {
   ProgressLine progress_;
   std::optional<CrashTeller> crash_teller_;
 
-  std::vector<Slot> slots_;
+  std::array<std::vector<Slot>, 2> slots_;  // by Sighting::on_cpu
+  Named restated_;
+  std::optional<KernelSymbols> kernel_symbols_;
   Summary summary_;
   MissingSymbols missing_symbols_;
   Duration started_{};  // Unix time

@@ -37,6 +37,15 @@ using RawRegisters = user_regs_struct;
 
 Registers registers_at_stop(const RawRegisters& raw);
 
+// What a perf sample is asked for, in the order in which it comes: each by the kernel's bit, and by
+// its DWARF number.
+struct PerfRegister {
+  unsigned bit;
+  unsigned number;
+};
+constexpr unsigned kPerfPc = Registers::kCount;
+std::span<const PerfRegister> perf_registers();
+
 // What /proc shows of a sleeper.
 Registers registers_at_peek(Address sp, Address pc, const std::optional<Call>& call);
 

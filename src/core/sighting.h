@@ -34,6 +34,7 @@ struct Sighting {
   uint32_t slot = 0;  // small, and the thread's own until it ends
   State state = State::Running;
   bool provisional = false;  // the tracer waits for a hint, and can take it again
+  bool on_cpu = false;       // --perf keeps the last snapshot from a CPU apart from the last peek
   uint64_t serial = 0;       // of the thread: a snapshot is reused for no other
   Round round;
   CpuTimes cpu;

@@ -61,6 +61,7 @@ struct StackCopy {
 // How much of a thread could be seen.
 enum class Sight : uint8_t {
   Stopped,     // every register
+  Perf,        // every register, from a clock event; the thread has run on
   Peeked,      // sp, pc and the arguments of its call
   Running,     // nothing: it was running, and may not be stopped
   InKernel,    // nothing: it works for the process inside the kernel, and has no user stack
@@ -98,6 +99,7 @@ struct Snapshot {
   std::optional<GoStacks> go;
   std::optional<Wait> wait;
   std::vector<std::string> kernel_frames;  // innermost first
+  std::vector<Address> kernel_addresses;   // the same from a clock event, still to be named
 
   std::optional<uint64_t> word_at(Address address) const {
     for (const StackCopy& copy : stacks) {

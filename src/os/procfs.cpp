@@ -153,6 +153,11 @@ std::optional<uint64_t> status_number(std::string_view text, std::string_view ke
   return parse_number<uint64_t>(take_word(value), base);
 }
 
+Switches parse_switches(std::string_view status) {
+  return {status_number(status, "voluntary_ctxt_switches").value_or(0),
+          status_number(status, "nonvoluntary_ctxt_switches").value_or(0)};
+}
+
 std::string read_command(Tid id) {
   std::string command = read_file(proc_path(id, "cmdline")).value_or("");
   std::replace(command.begin(), command.end(), '\0', ' ');

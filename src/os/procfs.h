@@ -74,6 +74,13 @@ std::string_view status_field(std::string_view text, std::string_view key);
 // The number that the value starts with.
 std::optional<uint64_t> status_number(std::string_view text, std::string_view key, int base = 10);
 
+// How often a thread has left a CPU, from `status`.
+struct Switches {
+  uint64_t voluntary = 0;
+  uint64_t forced = 0;
+};
+Switches parse_switches(std::string_view status);
+
 // The command line with spaces between the arguments, or the title that replaced it.
 std::string read_command(Tid id);
 

@@ -150,7 +150,7 @@ void Namer::name(Stacks& stacks, const Snapshot& snapshot, const Walk& walk, Sta
   if (options_.why && named.origin.wait) {
     frames.push_back(stacks.intern(mark(why_frame(*named.origin.wait))));
   }
-  named.asleep_frames = frames.size() - awake;
+  named.asleep_frames = state == State::Running ? 0 : frames.size() - awake;
   restate(stacks, state, named);
 }
 

@@ -35,7 +35,7 @@ class RuntimeReader {
   // Why it cannot be read, if that is so.
   virtual std::string trouble() const { return {}; }
 
-  // Adds to `copy` what changes as soon as the thread runs on.
+  // Adds to `copy` what changes as soon as the thread runs on. With Sight::Perf, it has.
   virtual void read_still(Tid id, Snapshot& copy) = 0;
   // Adds the rest. It follows at once, or alone if the thread had run on before the runtime was
   // found. Returns false if another look may tell more.

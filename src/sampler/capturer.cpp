@@ -150,6 +150,16 @@ std::unique_ptr<Capture> Capturer::capture(const Subject& subject,
   return !still_held || release() ? std::move(capture) : nullptr;
 }
 
+bool Capturer::complete(Thread& thread, Capture& capture) {
+  Snapshot& snapshot = capture.snapshot;
+  if (thread.process.program(thread.tid()).memory_is_locked()) return false;
+  describe({thread, Sight::Perf, snapshot.registers}, capture, false, false);
+  if (std::exchange(snapshot.sight, Sight::Perf) == Sight::Unreadable) return false;
+  scripts_.read_still(thread, snapshot);
+  scripts_.read_rest(thread, snapshot, false);
+  return true;
+}
+
 std::unique_ptr<Capture> Capturer::unseen(Thread& thread, Sight why) {
   auto capture = std::make_unique<Capture>();
   capture->snapshot.sight = thread.in_kernel() ? Sight::InKernel : why;

@@ -32,6 +32,9 @@ class Capturer {
   // returns whether it has stood still until then. Null if it has not, or if this is postponed.
   std::unique_ptr<Capture> capture(const Subject& subject, const std::function<bool()>& release);
 
+  // Adds all but the stack to a sample from a clock event. Returns false if its process has gone.
+  bool complete(Thread& thread, Capture& capture);
+
   // For a thread whose stack cannot be seen.
   std::unique_ptr<Capture> unseen(Thread& thread, Sight why);
 

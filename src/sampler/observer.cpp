@@ -19,6 +19,14 @@ bool Observer::admit(Thread& thread, const std::optional<Stat>& stat) {
   return thread.selected();
 }
 
+void Observer::observe_on_cpu(Round round, Time moment) {
+  perf_->take(round, moment, [&](Thread& thread) {
+    // One that has ended since was alive then, under the name that it had.
+    const auto stat = plan.names ? thread.read_stat() : std::nullopt;
+    return stat && !stat->dead() ? admit(thread, stat) : thread.selected();
+  });
+}
+
 // None if the thread has gone.
 std::optional<Evidence> Observer::gather(Thread& thread, const std::optional<Stat>& stat) {
   const Life& life = tracees.life(thread);
@@ -120,7 +128,7 @@ Observer::Peek Observer::peek(Thread& thread, const Progress& before,
 
 Observer::Peek Observer::peek_asleep(Thread& thread, const Look& look, const Whereabouts& where,
                                      std::span<const Round> rounds) {
-  stops.repairs().note_asleep(thread, where.call);
+  perf_ != nullptr ? perf_->settle(thread) : stops.repairs().note_asleep(thread, where.call);
   if (!recorder.wanted(look.state)) {
     activities[thread].saw(look);
     return Peek::Done;
@@ -175,6 +183,7 @@ std::optional<StopRequest> Observer::stop(Thread& thread, StopRequest request) {
 
 std::optional<StopRequest> Observer::observe(Thread& thread, Moment moment) {
   if (!thread.alive() || thread.process.launching) return std::nullopt;
+  if (perf_ != nullptr && perf_->has_counted(thread)) return std::nullopt;
   Activity& activity = activities[thread];
   const Round round = moment.round;
   // The state and name of one that is on its way to a stop can wait until it has had its turn.
@@ -205,6 +214,10 @@ std::optional<StopRequest> Observer::observe(Thread& thread, Moment moment) {
       if (found == Peek::Done || found == Peek::Gone) break;
       if (found == Peek::InOurStop) dispatcher_.poll_for(thread, Time());
       if (found != Peek::Running) continue;
+      if (perf_ != nullptr) {
+        perf_->count_off_cpu(thread, round);
+        break;
+      }
       if (!moment.stat && plan.on_cpu) moment.stat = thread.read_stat();
       evidence->running = true;
       evidence->may_stop =

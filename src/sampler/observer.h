@@ -1,14 +1,18 @@
 // Counts one thread in one round: reads what choose_way() needs, and does what it says.
 #pragma once
 
+#include "sampler/perf_sampler.h"
 #include "sampler/turns.h"
 
 namespace stacksnap {
 
 class Observer : Sampling {
  public:
-  Observer(const Sampling& parts, Dispatcher& dispatcher, Turns& turns)
-      : Sampling(parts), dispatcher_(dispatcher), turns_(turns) {}
+  Observer(const Sampling& parts, Dispatcher& dispatcher, Turns& turns, PerfSampler* perf)
+      : Sampling(parts), dispatcher_(dispatcher), turns_(turns), perf_(perf) {}
+
+  // With --perf, before all else in a round: counts the threads that were on a CPU at `moment`.
+  void observe_on_cpu(Round round, Time moment);
 
   struct Moment {
     Round round;
@@ -49,6 +53,7 @@ class Observer : Sampling {
 
   Dispatcher& dispatcher_;
   Turns& turns_;
+  PerfSampler* perf_;  // null without --perf
   PerThread<Memo> memos_;
 };
 

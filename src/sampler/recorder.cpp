@@ -15,13 +15,16 @@ CpuTimes times_of(const Activity& activity) {
 }  // namespace
 
 void Recorder::reuse(const Thread& thread, Round round) {
-  const Activity& activity = activities_[thread];
-  const State state = activity.state();
+  borrow(thread, round, activities_[thread].state(), false);
+}
+
+void Recorder::borrow(const Thread& thread, Round round, State state, bool on_cpu) {
   // It must not overtake its snapshot.
   const bool behind = !lock_waiters_.empty() && lock_waiters_.back().serial == thread.serial;
   if (!wanted(state)) return;
   (behind ? lock_waiters_ : sightings_)
-      .push_back({thread.slot, state, false, thread.serial, round, times_of(activity)});
+      .push_back(
+          {thread.slot, state, false, on_cpu, thread.serial, round, times_of(activities_[thread])});
 }
 
 void Recorder::record(Thread& thread, Look look, std::unique_ptr<Capture> capture,
@@ -29,8 +32,17 @@ void Recorder::record(Thread& thread, Look look, std::unique_ptr<Capture> captur
   look.has_snapshot = !rounds.empty() && wanted(look.state);
   if (!look.has_snapshot || !capture->reusable) look.holds_while.reset();
   activities_[thread].saw(look);
-  if (!look.has_snapshot) return;
+  if (look.has_snapshot) add(thread, std::move(capture), rounds, pause, false);
+}
 
+void Recorder::record_running(Thread& thread, std::unique_ptr<Capture> capture,
+                              std::span<const Round> rounds) {
+  add(thread, std::move(capture), rounds, {}, true);
+}
+
+void Recorder::add(Thread& thread, std::unique_ptr<Capture> capture, std::span<const Round> rounds,
+                   Duration pause, bool on_cpu) {
+  const State state = on_cpu ? State::Running : activities_[thread].state();
   // A short copy needs its hint soon, and a new module may have to be read from the live process.
   const Snapshot& snapshot = capture->snapshot;
   const uint64_t space = snapshot.space ? snapshot.space->serial : 0;
@@ -44,7 +56,7 @@ void Recorder::record(Thread& thread, Look look, std::unique_ptr<Capture> captur
 
   size_t copied = 0;
   for (const StackCopy& copy : snapshot.stacks) copied += copy.bytes.size();
-  const bool provisional = plan_.retake && (snapshot.partial || snapshot.is_away) &&
+  const bool provisional = plan_.retake && !on_cpu && (snapshot.partial || snapshot.is_away) &&
                            rounds.size() == 1 && copied < kLargestCopy;
   provisional_ += provisional ? 1 : 0;
   const bool kept_back = waits_for_lock && in_round_;
@@ -53,9 +65,9 @@ void Recorder::record(Thread& thread, Look look, std::unique_ptr<Capture> captur
   bytes_since_wake_ += bytes;
   lock_waiter_bytes_ += kept_back ? bytes : 0;
   (kept_back ? lock_waiters_ : sightings_)
-      .push_back({thread.slot, look.state, provisional, thread.serial, rounds.front(),
+      .push_back({thread.slot, state, provisional, on_cpu, thread.serial, rounds.front(),
                   times_of(activities_[thread]), pause, std::move(capture)});
-  for (const Round& round : rounds.subspan(1)) reuse(thread, round);
+  for (const Round& round : rounds.subspan(1)) borrow(thread, round, state, on_cpu);
   if (++unsent_captures_ >= kCapturesInBatch || bytes_since_wake_ > kWakeBytes) send();
 }
 

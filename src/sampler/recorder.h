@@ -25,6 +25,12 @@ class Recorder {
   // Counts it with its last snapshot.
   void reuse(const Thread& thread, Round round);
 
+  // For --perf. A snapshot from a CPU is kept apart from the last peek, and either may stand in for
+  // a stack that cannot be seen.
+  void record_running(Thread& thread, std::unique_ptr<Capture> capture,
+                      std::span<const Round> rounds);
+  void borrow(const Thread& thread, Round round, State state, bool on_cpu);
+
   void survey_tasks(TaskSurvey survey) {
     task_surveys_.push_back(std::move(survey));
     wakes_wait_stage_ = true;
@@ -45,6 +51,8 @@ class Recorder {
   bool awaits_hints() const { return provisional_ > 0; }
 
  private:
+  void add(Thread& thread, std::unique_ptr<Capture> capture, std::span<const Round> rounds,
+           Duration pause, bool on_cpu);
   void send_lock_waiters();
 
   const Plan& plan_;

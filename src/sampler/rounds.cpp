@@ -15,12 +15,13 @@ constexpr Duration kLongestHold = 20ms;
 
 }  // namespace
 
-Rounds::Rounds(const Sampling& parts, Dispatcher& dispatcher, Turns& turns, Promptness& promptness)
+Rounds::Rounds(const Sampling& parts, Dispatcher& dispatcher, Turns& turns, Promptness& promptness,
+               PerfSampler* perf)
     : Sampling(parts),
       dispatcher_(dispatcher),
       turns_(turns),
       promptness_(promptness),
-      observer_(parts, dispatcher, turns),
+      observer_(parts, dispatcher, turns, perf),
       idle_watch_(plan, activities, dispatcher),
       disturbance_(dispatcher),
       visits_(parts, dispatcher, observer_, disturbance_, promptness) {}
@@ -30,7 +31,7 @@ void Rounds::observe_now(Thread& thread) {
   if (!thread.alive()) return;
   const Activity& activity = activities[thread];
   // Whatever can be done before the stop is, for one that will most likely be stopped again.
-  const bool runs = activity.state() == State::Running && thread.selected() &&
+  const bool runs = !plan.perf && activity.state() == State::Running && thread.selected() &&
                     !activity.crowded() && capturer.has_copied(thread) &&
                     tracees.life(thread).may_interrupt();
   if (runs) capturer.warm_up(thread);
@@ -75,6 +76,7 @@ void Rounds::observe_in_turn(Thread& thread, const IdleWatch::Pace& pace) {
 
 void Rounds::observe_idle(Process& process) {
   const IdleWatch::Pace pace = idle_watch_.pace(process, round_);
+  had_turns_ = had_turns_ || pace.by_turns;
   if (pace.by_turns) counts.idle_stride = std::max(counts.idle_stride, pace.stride);
   const uint64_t naming_stride = idle_watch_.rounds_in_a_second();
   const size_t count = process.threads.size();
@@ -130,11 +132,14 @@ void Rounds::observe_all() {
   const bool is_full = has_many && promptness_.machine_is_full();
   dispatcher_.step_aside(has_many && !is_full);
   const size_t processes = roster.processes().size();
-  visits_.observe_at_start();
+  // A thread that takes turns may be the one whose CPU we have taken. If we let go of that, as we
+  // do to await a stop, it would finish its work unseen.
+  const bool keeps_cpu = std::exchange(had_turns_, false) && is_full;
+  keeps_cpu ? promptness_.note_delay(Duration::max()) : visits_.observe_at_start();
   for (Thread* thread : plain_) observe_or_put_in_line(*thread);
-  // While we await a stop, an idle thread whose CPU we have taken would finish its work unseen.
-  if (!is_full) observe_line();
+  if (!keeps_cpu) observe_line();
   for (size_t i = 0; i < processes; ++i) observe_idle(*roster.processes()[i]);
+  if (keeps_cpu) visits_.observe_at_start();
   observe_line();
   for (Thread* thread : visits_.tour()) {
     observe_now(*thread);
@@ -155,11 +160,15 @@ void Rounds::survey_tasks() {
   }
 }
 
-Duration Rounds::take(Round round, Duration late) {
+void Rounds::begin(Round round, Time moment) {
   round_ = round;
-  activities.begin_round(round.number);
   capturer.begin_round(round.number);
   recorder.begin_round();
+  if (plan.perf) observer_.observe_on_cpu(round, moment);
+}
+
+Duration Rounds::take(Duration late) {
+  activities.begin_round(round_.number);
   disturbance_.begin_round();
   plan.stop_all ? stop_all() : observe_all();
   if (plan.tasks) survey_tasks();

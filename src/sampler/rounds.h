@@ -9,11 +9,14 @@ namespace stacksnap {
 // Belongs to the thread that made it, whose CPU it changes.
 class Rounds : Sampling {
  public:
-  Rounds(const Sampling& parts, Dispatcher& dispatcher, Turns& turns, Promptness& promptness);
+  Rounds(const Sampling& parts, Dispatcher& dispatcher, Turns& turns, Promptness& promptness,
+         PerfSampler* perf);
 
+  // `moment` is when it was due, and with --perf, when the clock events fired for it.
+  void begin(Round round, Time moment);
   // Counts every thread once, `late` after we meant to. Returns how long it kept running threads
   // from running.
-  Duration take(Round round, Duration late);
+  Duration take(Duration late);
 
   // Whether nobody else wants our CPU, so that we may spin on it.
   bool may_spin() const { return !disturbance_.shared_a_cpu() && !promptness_.machine_is_full(); }
@@ -45,6 +48,7 @@ class Rounds : Sampling {
   Visits visits_;
 
   Round round_;
+  bool had_turns_ = false;      // the idle threads of some process, in the last round
   std::vector<Thread*> plain_;  // to be observed from wherever we are
 };
 

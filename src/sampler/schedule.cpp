@@ -1,6 +1,11 @@
 #include "sampler/schedule.h"
 
 namespace stacksnap {
+namespace {
+
+constexpr uint64_t kRoundsInStep = 8;
+
+}  // namespace
 
 Schedule::Schedule(double frequency, Time start, uint64_t seed)
     : period_ns_(1e9 / frequency), start_(start), random_(seed) {
@@ -10,15 +15,35 @@ Schedule::Schedule(double frequency, Time start, uint64_t seed)
 
 void Schedule::choose(uint64_t slot) {
   slot_ = slot;
+  if (in_step()) {
+    due_ += step_;
+    return;
+  }
   const double place = static_cast<double>(slot) + std::uniform_real_distribution()(random_);
   due_ = start_ + Duration(static_cast<int64_t>(place * period_ns_));
+}
+
+Duration Schedule::draw_step(Time now) {
+  const double drift = std::uniform_real_distribution(0.5, 1.5)(random_) / kRoundsInStep;
+  const bool behind =
+      static_cast<double>((now - start_).count()) / period_ns_ + 1 > static_cast<double>(slot_);
+  return Duration(static_cast<int64_t>(period_ns_ * (behind ? 1 - drift : 1 + drift)));
+}
+
+void Schedule::keep_step(Time from, Duration step) {
+  step_ = step;
+  step_ends_ = slot_ + kRoundsInStep;
+  due_ = from + step;
 }
 
 uint64_t Schedule::skip_to(Time now) {
   const uint64_t first = slot_;
   const auto current =
       static_cast<uint64_t>(static_cast<double>((now - start_).count()) / period_ns_);
-  if (current > slot_ + 2) choose(current - 2);
+  if (current > slot_ + 2) {
+    step_ends_ = 0;
+    choose(current - 2);
+  }
   while (now - due_ > period()) advance();
   return slot_ - first;
 }

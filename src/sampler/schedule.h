@@ -18,6 +18,7 @@ class Schedule {
   // Lays the slots anew.
   void restart(Time start) {
     start_ = start;
+    step_ends_ = 0;
     choose(slot_);
   }
 
@@ -30,6 +31,13 @@ class Schedule {
   // Gives up the rounds that are over a period late, and returns how many. None is made up later.
   uint64_t skip_to(Time now);
 
+  // A clock event fires at a fixed period, and to change that takes a call to each CPU. So for
+  // --perf, a few rounds in a row are one step apart. Together they drift by a random part of a
+  // slot, back towards their own, so that no cycle of a target's stays in step with them.
+  Duration draw_step(Time now);
+  void keep_step(Time from, Duration step);
+  bool in_step() const { return slot_ < step_ends_; }
+
  private:
   void choose(uint64_t slot);
 
@@ -38,6 +46,8 @@ class Schedule {
   std::minstd_rand random_;
   uint64_t slot_ = 0;
   Time due_;
+  Duration step_{};
+  uint64_t step_ends_ = 0;  // the slot
 };
 
 }  // namespace stacksnap

@@ -68,7 +68,8 @@ struct Tracer::Parts {
   Turns turns{sampling, dispatcher, [this] {
                 return tracer.interrupted_ || (plan.duration && Clock::now() > tracer.ends_at());
               }};
-  Rounds rounds{sampling, dispatcher, turns, promptness};
+  std::unique_ptr<PerfSampler> perf = plan.perf ? std::make_unique<PerfSampler>(sampling) : nullptr;
+  Rounds rounds{sampling, dispatcher, turns, promptness, perf.get()};
   Search search{plan};
 };
 
@@ -172,12 +173,20 @@ void Tracer::attach_again() {
   }
   counts_.processes = before.processes;
   counts_.threads = before.threads;
-  if (plan_.attachment == Attachment::Stay) my.attacher.attach_descendants(left_at_);
+  if (plan_.follows) my.attacher.attach_descendants(followed_until_);
+}
+
+void Tracer::recover_from_loss() {
+  Parts& my = *parts_;
+  for (const auto& process : my.roster.processes()) process->needs_listing = true;
+  if (plan_.follows) my.attacher.attach_descendants(followed_until_);
 }
 
 bool Tracer::targets_gone() {
   Parts& my = *parts_;
   if (command_ != nullptr) return my.stops.events().command_exited();
+  // Its last act may have been a fork.
+  if (my.roster.thread_count() == 0 && my.perf) my.perf->catch_up(Clock::now());
   if (my.roster.thread_count() == 0) my.attacher.refresh(0);
   const bool awaits_more = plan_.outlasts_targets || (plan_.searches() && counts_.processes == 0);
   return my.roster.empty() && !awaits_more;
@@ -194,9 +203,13 @@ bool Tracer::wait_until(Time deadline) {
     if (attached) continue;
     if (my.roster.needs_sweep()) my.activities.sweep(Time());
     // No event tells of the end of a process that we do not hold.
-    const Time next = std::min(deadline, now + 250ms);
+    const Time next = std::min(deadline, now + (my.perf ? 50ms : 250ms));
     my.dispatcher.wait(next);
-    if (next < deadline && Clock::now() >= next) my.attacher.drop_dead();
+    if (next < deadline && Clock::now() >= next) {
+      // The next round's samples must be left for it.
+      my.perf ? my.perf->catch_up(std::min(next, schedule_->due() - 10ms))
+              : my.attacher.drop_dead();
+    }
     my.recorder.send();
   }
   return false;
@@ -211,6 +224,7 @@ bool Tracer::sample() {
   Time rested;
   Duration late{};
   while (counts_.rounds != plan_.rounds) {
+    if (my.perf) my.perf->keep_in_step(schedule);
     const Time meant = std::min(std::max(schedule.due(), rested), ends_at());
     if (meant - Clock::now() < kShortestSleep && my.rounds.may_spin()) {
       while (Clock::now() < meant) my.dispatcher.serve();
@@ -219,7 +233,7 @@ bool Tracer::sample() {
     const Time began = Clock::now();
     late = std::max(late, began - meant);
     // A run begins with its first round, which therefore cannot be late.
-    if (counts_.rounds == 0 && counts_.missed() == 0 && command_ == nullptr) {
+    if (counts_.rounds == 0 && counts_.missed() == 0 && command_ == nullptr && !my.perf) {
       started_ = began;
       schedule.restart(began);
       schedule.begin_at_once();
@@ -228,7 +242,8 @@ bool Tracer::sample() {
     (my.turns.was_held_up() ? counts_.missed_backlog : counts_.missed_late) +=
         schedule.skip_to(std::min(began, end));
     if (schedule.due() >= end || began >= std::max(end, schedule.due() + schedule.period())) break;
-    if (schedule.due() > began) continue;
+    if (schedule.due() > began || (my.perf && !schedule.in_step())) continue;
+    const Time moment = schedule.due();
     schedule.advance();
     if (channel_.behind()) {
       ++counts_.missed_backlog;
@@ -236,11 +251,12 @@ bool Tracer::sample() {
     }
 
     my.rounds.follow_hints();
-    my.attacher.refresh(++counts_.rounds);
+    my.rounds.begin({++counts_.rounds, std::chrono::system_clock::now().time_since_epoch()},
+                    moment);
+    if (my.perf && my.perf->take_loss()) recover_from_loss();
+    my.attacher.refresh(counts_.rounds);
     counts_.elapsed = began - started_;
-    const Duration disturbed =
-        my.rounds.take({counts_.rounds, std::chrono::system_clock::now().time_since_epoch()},
-                       std::exchange(late, {}));
+    const Duration disturbed = my.rounds.take(std::exchange(late, {}));
     const Duration given_way = my.dispatcher.take_given_way();
     my.activities.sweep(began - kIdleAfter);
     my.dispatcher.serve();
@@ -293,6 +309,7 @@ bool Tracer::run() {
     attach_again();
     counts_.missed_suspended += schedule_->skip_to(Clock::now());
   } else {
+    followed_until_ = ticks_since_boot();
     attach_targets();
     if (!can_peek() && !plan_.stop_all && plan_.off_cpu) {
       parts_->warnings.add(
@@ -307,9 +324,10 @@ bool Tracer::run() {
 
   const bool over = sample();
   counts_.elapsed = Clock::now() - started_;
+  if (parts_->perf) parts_->perf->settle_all();
   collect_owed();
   end_repairs();
-  left_at_ = ticks_since_boot();
+  followed_until_ = ticks_since_boot();
   return over;
 }
 
@@ -319,8 +337,7 @@ void Tracer::clear_up() {
   if (!parts_) return;
   for (const auto& process : parts_->roster.processes()) {
     const auto stat = read_stat(process->pid, process->pid);
-    if (stat)
-      left_.push_back({process->pid, stat->started, process->attachment == Attachment::Stay});
+    if (stat) left_.push_back({process->pid, stat->started, process->is_followed()});
     for (const auto& thread : process->threads) {
       counts_.lost_never_stopped += parts_->stops.tracees().life(*thread).settle().size();
     }

@@ -38,6 +38,7 @@ class Tracer {
   void attach_found(std::vector<std::string>& failures);
   bool attach_newcomer();
   void attach_again();
+  void recover_from_loss();
   Time ends_at() const;
   bool sample();
   bool wait_until(Time deadline);
@@ -56,15 +57,15 @@ class Tracer {
   std::atomic<bool> interrupted_ = false;
   std::atomic<int> finishing_ = 0;
 
-  // What an interrupted run leaves for the next: each process with its start, and the time, in
-  // clock ticks since boot.
+  // What an interrupted run leaves for the next: each process with its start.
   struct Left {
     Pid pid;
     uint64_t started;
     bool followed;
   };
   std::vector<Left> left_;
-  uint64_t left_at_ = 0;
+  // In clock ticks since boot. A descendant that is younger is ours to sample.
+  uint64_t followed_until_ = 0;
 };
 
 }  // namespace stacksnap

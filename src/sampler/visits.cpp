@@ -19,6 +19,11 @@ constexpr Duration kLongestHold = 2ms;
 
 uint64_t ran_ns(Thread& thread) { return thread.read_progress().value_or(Progress()).ran_ns; }
 
+std::optional<uint64_t> read_preemptions(Thread& thread) {
+  const auto switches = thread.read_switches();
+  return switches ? std::optional(switches->forced) : std::nullopt;
+}
+
 }  // namespace
 
 Visits::Visits(const Sampling& parts, Dispatcher& dispatcher, Observer& observer,
@@ -88,7 +93,7 @@ void Visits::observe_local(Thread& thread, std::optional<Stat> stat) {
   const bool tells = tells_sleep(thread);
   if (tells) told_.push_back(&thread);
   const std::optional<uint64_t>& preemptions = memos_[thread].preemptions;
-  const bool woke = tells && preemptions && preemptions == thread.read_preemptions();
+  const bool woke = tells && preemptions && preemptions == read_preemptions(thread);
   if (observer_.observe(thread, {round_, std::move(stat), woke})) disturbance_.displace(thread);
 }
 
@@ -127,7 +132,7 @@ void Visits::observe_here(bool arrived, const Thread* preempted) {
   }
   stops.release();
   for (Thread* thread : std::exchange(told_, {})) {
-    memos_[*thread].preemptions = thread->read_preemptions();
+    memos_[*thread].preemptions = read_preemptions(*thread);
     dispatcher_.serve_if_due(kLongestUnserved);
   }
 }
@@ -152,7 +157,7 @@ void Visits::visit(int cpu) {
   const Thread* preempted = find_preempted(cpu);
   for (Thread* thread : to_visit_) {
     if (!is_there(thread) || !tells_sleep(*thread)) continue;
-    memos_[*thread].preemptions = thread->read_preemptions();
+    memos_[*thread].preemptions = read_preemptions(*thread);
     dispatcher_.serve_if_due(kLongestUnserved);
   }
   nap_here();

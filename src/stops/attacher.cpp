@@ -106,7 +106,7 @@ Attachment Attacher::attachment_for(Pid pid, Tid live, Attachment wanted) {
   if (!plan_.beside_tracers) throw Error(explain_refusal(pid, live, EPERM));
   warnings_.add(
       fmt::format("process {} is traced by {}, so it is read as with --no-stop: a running thread "
-                  "shows no stack",
+                  "shows no stack; as root, --perf shows it",
                   describe_process(pid), describe_process(process_of(tracer))));
   return Attachment::Never;
 }
@@ -132,6 +132,7 @@ Process& Attacher::attach(Pid pid, Attachment wanted, bool launching) {
   const Tid live = live_thread(pid);
   Process& process = roster_.add_process(pid, attachment_for(pid, live, wanted));
   process.started = read_stat(pid, pid).value_or(Stat()).started;
+  process.followed_by_perf = plan_.perf && plan_.follows;
   process.launching = launching && process.attachment == Attachment::Stay;
   if (!launching) load_program(process, live);
   stops_.restraint().may_stay(process);
@@ -173,7 +174,8 @@ void Attacher::attach_briefly(Pid pid) {
   if (has(pid)) return;
   try {
     const bool never = plan_.attachment == Attachment::Never;
-    attach(resolve_target(pid), never ? Attachment::Never : Attachment::Briefly, false);
+    attach(resolve_target(pid), never ? Attachment::Never : Attachment::Briefly, false)
+        .followed_by_perf = false;
   } catch (const Error&) {
     if (!has_ended(pid)) throw;
   }
@@ -185,7 +187,7 @@ void Attacher::attach_descendants(uint64_t since) {
   for (bool grew = true; std::exchange(grew, false);) {
     std::vector<Pid> roots;
     for (const auto& process : roster_.processes()) {
-      const bool only_found = plan_.searches() && process->attachment != Attachment::Stay;
+      const bool only_found = plan_.searches() && !process->is_followed();
       if (since == 0 || !only_found) roots.push_back(process->pid);
     }
     const auto found = start_errand([roots] { return descendants_of(roots); });
@@ -209,8 +211,8 @@ void Attacher::refresh(uint64_t round) {
   for (size_t i = 0; i < roster_.processes().size(); ++i) {
     Process& process = *roster_.processes()[i];
     // A clone that was under way as we seized its caller is not reported.
-    const bool unreported =
-        process.attachment != Attachment::Stay || (process.started != 0 && thorough);
+    const bool unreported = (process.attachment != Attachment::Stay && !plan_.perf) ||
+                            (process.started != 0 && thorough);
     if (!process.needs_listing && !unreported) continue;
     serve_(0ns);
     const bool incomplete = thorough && has_unseized_[process];

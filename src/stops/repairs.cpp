@@ -109,7 +109,7 @@ bool Repairs::is_unsafe_to_stop(Thread& thread) {
   warnings_.add(
       fmt::format("a thread of {} {}, which a stop {}cut short, so {} not stopped until a second "
                   "after the last "
-                  "one: while it runs it counts as [running]",
+                  "one: while it runs it counts as [running]; as root, --perf shows its stack",
                   program,
                   itself && state.receives ? "makes receives with MSG_WAITALL"
                                            : "makes long blocking transfers",

@@ -96,6 +96,7 @@ Thread* Tracees::after_exec(const Event& event) {
   }
   repairs_.forget(*thread);
   roster_.note_exec(*thread, event.tid);
+  process.program(event.tid);
   if (geteuid() != 0 && lost_privilege(process.pid)) {
     warnings_.add(fmt::format(
         "{} is set-user-ID or set-group-ID, and under a tracer it runs without that privilege; "

@@ -1,6 +1,10 @@
 #include "symbols/module_cache.h"
 
+#include <sys/auxv.h>
+#include <unistd.h>
+
 #include <algorithm>
+#include "os/memory.h"
 
 #include "symbols/layout.h"
 #include "symbols/start_time.h"
@@ -131,6 +135,14 @@ std::optional<ModuleCache::Placement> ModuleCache::place_by_file(const AddressSp
 
 ModuleCache::Placement ModuleCache::place_by_memory(const AddressSpace& space,
                                                     const Mapping& mapping) {
+  // Its process has gone, but the kernel gave us the same.
+  if (is_vdso(mapping) && space.pid != getpid() && !(space.memory && space.memory->current())) {
+    static const auto memory = std::make_shared<const ProcessMemory>(getpid());
+    const Address start = getauxval(AT_SYSINFO_EHDR);
+    AddressSpace ours{.pid = getpid(), .mappings = {mapping}, .memory = memory};
+    ours.mappings[0].range = {start, start + mapping.range.size()};
+    return {place_by_memory(ours, ours.mappings[0]).known};
+  }
   const Mapping* header = loaded_header(space, mapping);
   if (!header) return {};
   Origin origin(space, *header, Origin::Kind::Memory, header->offset);

@@ -30,6 +30,8 @@ struct Plan {
 
   Attachment attachment = Attachment::Stay;
   bool stop_all = false;
+  bool perf = false;    // with Attachment::Never
+  bool follows = true;  // children, by either way
   bool on_cpu = true;
   bool off_cpu = true;
 

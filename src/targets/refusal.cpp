@@ -60,8 +60,9 @@ std::string explain_refusal(Pid pid, Tid tid, int error) {
       parse_number<int>(trim(read_file("/proc/sys/kernel/yama/ptrace_scope").value_or("0")));
 
   if (const Tid tracer = tracer_of(tid); tracer != 0 && (privileged || same_user)) {
-    return because(fmt::format("it is already traced by {}; end that tracer, or use --no-stop",
-                               describe_process(process_of(tracer))));
+    return because(
+        fmt::format("it is already traced by {}; end that tracer, or use --no-stop or --perf",
+                    describe_process(process_of(tracer))));
   }
   if (scope == 3) {
     return because("Yama's kernel.yama.ptrace_scope is 3, which forbids ptrace until a reboot");

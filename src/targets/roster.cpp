@@ -65,7 +65,7 @@ void Roster::note_exec(Thread& thread, Tid tid) {
   }
   thread.process.launching = false;
   thread.process.forked_by = 0;
-  thread.process.loaded = std::make_unique<Program>(thread.process.pid, tid);
+  thread.process.loaded.reset();
 }
 
 void Roster::remove(Thread& thread) {

@@ -13,8 +13,7 @@ namespace {
 std::optional<Progress> progress_from_status(Pid pid, Tid tid) {
   const auto status = TaskFile("status").read(pid, tid);
   if (!status) return std::nullopt;
-  const auto voluntary = status_number(*status, "voluntary_ctxt_switches").value_or(0);
-  const auto forced = status_number(*status, "nonvoluntary_ctxt_switches").value_or(0);
+  const auto [voluntary, forced] = parse_switches(*status);
   if (status_field(*status, "State").starts_with('R') || voluntary + forced == 0) {
     return Progress{.turns = static_cast<uint64_t>(Clock::now().time_since_epoch().count())};
   }
@@ -62,9 +61,9 @@ std::optional<Stat> Thread::read_stat() {
   return stat;
 }
 
-std::optional<uint64_t> Thread::read_preemptions() {
+std::optional<Switches> Thread::read_switches() {
   const auto text = status_file_.read(process.pid, tid_);
-  return text ? status_number(*text, "nonvoluntary_ctxt_switches") : std::nullopt;
+  return text ? std::optional(parse_switches(*text)) : std::nullopt;
 }
 
 Program& Process::program(Tid live_tid) {

@@ -44,7 +44,7 @@ class Thread {
   std::optional<Progress> read_progress();
   std::optional<Whereabouts> read_whereabouts();
   std::optional<Stat> read_stat();
-  std::optional<uint64_t> read_preemptions();
+  std::optional<Switches> read_switches();
   // Descriptors may be too few for two each, so a thread that seldom runs keeps only one.
   void close_whereabouts() { syscall_file_.close(); }
 
@@ -85,12 +85,15 @@ struct Process {
   Pid forked_by = 0;           // if we saw its birth, and it has not run exec since
   bool launching = false;      // our own child, which is not sampled before its exec
   bool needs_listing = false;  // its threads may not be those that we know
+  bool followed_by_perf = false;
   std::vector<std::unique_ptr<Thread>> threads;
   TaskFile comm_file{"comm"};
 
   // Made when first needed, which for most short-lived processes is never.
   std::unique_ptr<Program> loaded;
   Program& program(Tid live_tid);
+
+  bool is_followed() const { return attachment == Attachment::Stay || followed_by_perf; }
 };
 
 }  // namespace stacksnap

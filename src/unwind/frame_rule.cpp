@@ -17,7 +17,12 @@ Unwound apply_rule(const FrameRule& rule, const Registers& registers, const Snap
   if (!base) return result;
   const Address cfa = *base + rule.offset;
   const auto fetch = [&](const Saved& saved) -> std::optional<uint64_t> {
-    if (saved.kind == Saved::Kind::AtCfa) return snapshot.word_at(cfa + saved.where);
+    if (saved.kind == Saved::Kind::AtCfa) {
+      // A clock event copies nothing below sp. What a table still places there has been popped.
+      const bool popped =
+          snapshot.sight == Sight::Perf && cfa + saved.where < registers.get(arch::kSp);
+      return popped ? registers.get(saved.number) : snapshot.word_at(cfa + saved.where);
+    }
     return saved.kind == Saved::Kind::InRegister ? registers.get(saved.where) : std::nullopt;
   };
 

@@ -1,5 +1,7 @@
 #include "waits/kernel_frames.h"
 
+#include <algorithm>
+
 #include "core/text.h"
 #include "os/fd.h"
 #include "os/procfs.h"
@@ -35,6 +37,27 @@ std::vector<std::string> read_kernel_frames(Pid pid, Tid tid) {
   if (!frames.empty()) return frames;
   std::string function = read_wchan(pid, tid);
   if (!function.empty()) frames.push_back(std::move(function));
+  return frames;
+}
+
+KernelSymbols::KernelSymbols(std::string_view kallsyms) {
+  while (!kallsyms.empty()) {
+    std::string_view line = take_until(kallsyms, '\n');
+    const Address start = parse_number<Address>(take_word(line), 16).value_or(0);
+    if (start == 0 || take_word(line).find_first_of("tTwW") != 0) continue;
+    starts_.emplace_back(start, names_.size());
+    names_ += function_of(take_word(line)) + '\0';
+  }
+  std::ranges::sort(starts_);
+}
+
+std::vector<std::string> KernelSymbols::name(const std::vector<Address>& addresses) const {
+  std::vector<std::string> frames;
+  for (const Address& address : addresses) {
+    const CodeAddress code{address, &address != addresses.data()};
+    const auto after = std::ranges::upper_bound(starts_, std::pair(code.inside(), SIZE_MAX));
+    if (after != starts_.begin()) frames.emplace_back(&names_[after[-1].second]);
+  }
   return frames;
 }
 

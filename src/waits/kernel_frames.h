@@ -1,4 +1,4 @@
-// Where in the kernel a thread sleeps.
+// Where in the kernel a thread is.
 #pragma once
 
 #include <string>
@@ -17,5 +17,18 @@ std::string read_wchan(Pid pid, Tid tid);
 
 // Innermost first: the kernel's stack where we may read it, and otherwise the one wchan frame.
 std::vector<std::string> read_kernel_frames(Pid pid, Tid tid);
+
+// Names the addresses of a running thread.
+class KernelSymbols {
+ public:
+  explicit KernelSymbols(std::string_view kallsyms);
+  bool empty() const { return starts_.empty(); }
+  // Innermost first, as they are given.
+  std::vector<std::string> name(const std::vector<Address>& addresses) const;
+
+ private:
+  std::vector<std::pair<Address, size_t>> starts_;  // with the name's place
+  std::string names_;
+};
 
 }  // namespace stacksnap

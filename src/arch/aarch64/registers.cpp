@@ -25,6 +25,16 @@ Registers registers_at_stop(const RawRegisters& raw) {
   return registers;
 }
 
+std::span<const PerfRegister> perf_registers() {
+  // x0 to x30, sp and pc, numbered alike on both sides.
+  static constexpr auto kRegisters = [] {
+    std::array<PerfRegister, kPerfPc + 1> all{};
+    for (unsigned i = 0; i < all.size(); ++i) all[i] = {i, i};
+    return all;
+  }();
+  return kRegisters;
+}
+
 Registers registers_at_peek(Address sp, Address pc, const std::optional<Call>& call) {
   Registers registers;
   registers.set(kSp, sp);

@@ -22,6 +22,14 @@ Registers registers_at_stop(const RawRegisters& raw) {
   return registers;
 }
 
+std::span<const PerfRegister> perf_registers() {
+  // rax, rbx, rcx, rdx, rsi, rdi, rbp, rsp and rip; then r8 to r15.
+  static constexpr PerfRegister kRegisters[] = {
+      {0, 0},  {1, 3},  {2, 2},   {3, 1},   {4, 4},   {5, 5},   {6, 6},   {7, 7},  {8, kPerfPc},
+      {16, 8}, {17, 9}, {18, 10}, {19, 11}, {20, 12}, {21, 13}, {22, 14}, {23, 15}};
+  return kRegisters;
+}
+
 Registers registers_at_peek(Address sp, Address pc, const std::optional<Call>& call) {
   Registers registers;
   registers.set(kSp, sp);

@@ -72,7 +72,7 @@ class Program final : public RuntimeReader {
   }
 
   void read_still(Tid id, Snapshot& copy) override {
-    if (is_preparing() || !errand_.get().layout) return;
+    if (copy.sight == Sight::Perf || is_preparing() || !errand_.get().layout) return;
     layout_ = &*errand_.get().layout;
     const GoFields& fields = layout_->fields;
     const std::string m = read_m(id);

@@ -35,7 +35,8 @@ class Reader final : public RuntimeReader {
 
   void read_still(Tid id, Snapshot& copy) override {
     const bool in_it = interpreter() != nullptr && may_be_in(code_, copy);
-    copy.script = in_it ? interpreter_->read_script(id, copy) : Script();
+    copy.script = in_it && copy.sight != Sight::Perf ? interpreter_->read_script(id, copy)
+                                                     : Script{.unread = in_it};
   }
 
   bool read_rest(Snapshot& copy, bool /*held*/) override {

@@ -1,0 +1,245 @@
+#include "os/perf_events.h"
+
+#include <fmt/core.h>
+#include <linux/perf_event.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cerrno>
+#include <climits>
+
+#include "arch/machine.h"
+#include "core/error.h"
+#include "core/text.h"
+
+namespace stacksnap {
+namespace {
+
+using Kind = PerfRecord::Kind;
+
+// As much as the kernel lets anyone lock for each CPU, unless that has been changed.
+constexpr uint64_t kRingBytes = 512 << 10;
+// A record's size has 16 bits, and the kernel shortens the stack's copy to fit.
+constexpr uint64_t kLargestRecord = 0xfff8;
+
+size_t page_size() { return sysconf(_SC_PAGESIZE); }
+
+[[noreturn]] void refuse(int error) {
+  const std::string paranoid = read_file("/proc/sys/kernel/perf_event_paranoid").value_or("");
+  if (error == EACCES) {
+    throw Error(fmt::format(
+        "--perf may not watch the CPUs, since kernel.perf_event_paranoid is {}; that takes root or "
+        "CAP_PERFMON on the host, outside any user namespace, or else leave out --perf",
+        trim(paranoid)));
+  }
+  if (error == EPERM || (error == ENOSYS && !paranoid.empty())) {
+    throw Error(
+        "--perf is forbidden here, as by a container's seccomp filter or a kernel in lockdown; run "
+        "stacksnap as root on the host, give the container CAP_PERFMON, or leave out --perf");
+  }
+  throw Error(fmt::format("--perf cannot have a clock event on each CPU: {}; leave it out",
+                          paranoid.empty() ? "this kernel has no perf events" : errno_text(error)));
+}
+
+perf_event_attr clock_event(bool kernel_frames) {
+  perf_event_attr event{};
+  event.size = sizeof event;
+  event.type = PERF_TYPE_SOFTWARE;
+  event.config = PERF_COUNT_SW_CPU_CLOCK;
+  event.sample_period = Duration(std::chrono::hours(1)).count();
+  event.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_REGS_USER |
+                      PERF_SAMPLE_STACK_USER | (kernel_frames ? PERF_SAMPLE_CALLCHAIN : 0);
+  for (const arch::PerfRegister& each : arch::perf_registers())
+    event.sample_regs_user |= uint64_t{1} << each.bit;
+  event.sample_stack_user = kLargestRecord;
+  event.exclude_idle = event.exclude_callchain_user = 1;
+  event.task = event.comm = event.comm_exec = event.mmap = event.mmap2 = 1;
+  event.sample_id_all = event.use_clockid = 1;
+  event.clockid = CLOCK_MONOTONIC;
+  return event;
+}
+
+std::optional<Kind> kind_of(const perf_event_header& header) {
+  switch (header.type) {
+    case PERF_RECORD_SAMPLE:
+      return Kind::Sample;
+    case PERF_RECORD_FORK:
+      return Kind::Birth;
+    case PERF_RECORD_EXIT:
+      return Kind::Exit;
+    case PERF_RECORD_COMM:
+      return (header.misc & PERF_RECORD_MISC_COMM_EXEC) != 0 ? Kind::Exec : Kind::Name;
+    case PERF_RECORD_MMAP2:
+      return Kind::Map;
+    case PERF_RECORD_LOST:
+      return Kind::Lost;
+    default:
+      return std::nullopt;
+  }
+}
+
+}  // namespace
+
+// Reads on round the ring's end.
+class PerfEvents::Cursor {
+ public:
+  Cursor(const Ring& ring, uint64_t start) : at(start) {
+    const auto* page = static_cast<const perf_event_mmap_page*>(ring.memory.get());
+    data_ = static_cast<const char*>(ring.memory.get()) + page->data_offset;
+  }
+
+  void copy(void* into, size_t size) {
+    const size_t first = std::min(size, kRingBytes - at % kRingBytes);
+    std::memcpy(into, data_ + at % kRingBytes, first);
+    std::memcpy(static_cast<char*>(into) + first, data_, size - first);
+    at += size;
+  }
+  template <typename Value = uint64_t>
+  Value next() {
+    Value value{};
+    copy(&value, sizeof value);
+    return value;
+  }
+  std::string text() {
+    std::string text;
+    while (const char letter = text.size() < PATH_MAX ? next<char>() : '\0') text += letter;
+    return text;
+  }
+
+  uint64_t at;
+
+ private:
+  const char* data_;
+};
+
+PerfEvents::PerfEvents(bool kernel_frames) : kernel_frames_(kernel_frames) {
+  perf_event_attr event = clock_event(kernel_frames);
+  const size_t size = page_size() + kRingBytes;
+  for (long cpu = 0; cpu < sysconf(_SC_NPROCESSORS_CONF); ++cpu) {
+    Fd fd(
+        static_cast<int>(syscall(SYS_perf_event_open, &event, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC)));
+    if (!fd && errno == ENODEV) continue;  // it is offline
+    if (!fd) refuse(errno);
+    if (!fd.keep(Fd::Need::Handle))
+      throw Error("--perf needs a descriptor for each CPU; raise ulimit -n");
+    void* memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd.get(), 0);
+    if (memory == MAP_FAILED) {
+      throw Error(fmt::format("--perf cannot lock {} KB for each CPU: {}; raise ulimit -l",
+                              size >> 10, errno_text(errno)));
+    }
+    rings_.push_back({std::move(fd), {memory, [size](void* start) { munmap(start, size); }}});
+  }
+  if (rings_.empty()) refuse(ENODEV);
+}
+
+void PerfEvents::set_period(Duration period) {
+  const uint64_t nanoseconds = period.count();
+  for (const Ring& ring : rings_) ioctl(ring.event.get(), PERF_EVENT_IOC_PERIOD, &nanoseconds);
+}
+
+const std::vector<PerfRecord>& PerfEvents::take(Time until) {
+  records_.clear();
+  was_full_ = false;
+  for (Ring& ring : rings_) {
+    auto& page = *static_cast<perf_event_mmap_page*>(ring.memory.get());
+    const uint64_t head = std::atomic_ref(page.data_head).load(std::memory_order_acquire);
+    was_full_ = was_full_ || head - ring.taken + kLargestRecord >= kRingBytes;
+    while (ring.taken < head) {
+      Cursor cursor(ring, ring.taken);
+      const auto header = cursor.next<perf_event_header>();
+      const auto kind = kind_of(header);
+      // A sample has its time after its ids, and any other record at its end.
+      Cursor stamp(ring, kind == Kind::Sample ? cursor.at + 8 : ring.taken + header.size - 8);
+      const Time time(Duration(stamp.next<int64_t>()));
+      if (time > until) break;
+      ring.taken += header.size;
+      if (!kind) continue;
+      const auto pid = cursor.next<Pid>();
+      // These two have each id followed by its parent's.
+      if (kind == Kind::Birth || kind == Kind::Exit) cursor.next<Pid>();
+      const auto tid = cursor.next<Tid>();
+      records_.push_back(
+          {*kind, pid, tid, time, static_cast<uint32_t>(&ring - rings_.data()), cursor.at});
+    }
+  }
+  std::ranges::stable_sort(records_, {}, &PerfRecord::time);
+  return records_;
+}
+
+void PerfEvents::release() {
+  for (const Ring& ring : rings_) {
+    auto& page = *static_cast<perf_event_mmap_page*>(ring.memory.get());
+    std::atomic_ref(page.data_tail).store(ring.taken, std::memory_order_release);
+  }
+}
+
+PerfEvents::Cursor PerfEvents::read(const PerfRecord& record) const {
+  return {rings_[record.ring], record.at};
+}
+
+Snapshot PerfEvents::sample(const PerfRecord& record) const {
+  Snapshot snapshot{.sight = Sight::InKernel};
+  Cursor cursor = read(record);
+  cursor.next();  // the time
+  for (uint64_t left = kernel_frames_ ? cursor.next() : 0; left > 0; --left) {
+    const Address address = cursor.next();
+    if (address < PERF_CONTEXT_MAX) snapshot.kernel_addresses.push_back(address);
+  }
+  const uint64_t abi = cursor.next();
+  if (abi == PERF_SAMPLE_REGS_ABI_32) snapshot.sight = Sight::Unreadable;
+  if (abi != PERF_SAMPLE_REGS_ABI_64) return snapshot;
+  for (const arch::PerfRegister& each : arch::perf_registers()) {
+    const uint64_t value = cursor.next();
+    if (each.number == arch::kPerfPc) snapshot.registers.pc = value;
+    snapshot.registers.set(each.number, value);
+  }
+
+  const uint64_t room = cursor.next();
+  const uint64_t size = room == 0 ? 0 : Cursor(rings_[record.ring], cursor.at + room).next();
+  // In an exit or an exec, its memory has gone.
+  if (size == 0) return snapshot;
+  StackCopy& stack = snapshot.stacks.emplace_back();
+  stack.start = snapshot.registers.get(arch::kSp).value_or(0);
+  stack.bytes.resize(std::min(size, kLargestRecord));
+  cursor.copy(stack.bytes.data(), stack.bytes.size());
+  snapshot.sight = Sight::Perf;
+  // The copy also ends at a page that is not there, such as the middle of a large, unused array.
+  snapshot.partial = true;
+  return snapshot;
+}
+
+std::pair<Pid, Tid> PerfEvents::parent(const PerfRecord& birth) const {
+  return {Cursor(rings_[birth.ring], birth.at - 8).next<Pid>(), read(birth).next<Tid>()};
+}
+
+std::string PerfEvents::name(const PerfRecord& name_or_exec) const {
+  return read(name_or_exec).text();
+}
+
+Mapping PerfEvents::mapping(const PerfRecord& map) const {
+  struct Fields {
+    uint64_t start, size, offset;
+    uint32_t major, minor;
+    uint64_t inode, generation;
+    uint32_t protection, flags;
+  };
+  Cursor cursor = read(map);
+  const auto fields = cursor.next<Fields>();
+  const std::string path = cursor.text();
+  return {.range = {fields.start, fields.start + fields.size},
+          .offset = fields.inode == 0 ? 0 : fields.offset,
+          .device = makedev(fields.major, fields.minor),
+          .inode = fields.inode,
+          .executable = true,
+          .path = path == "//anon" ? "" : path};
+}
+
+// The event's id stands where other records have their ids.
+uint64_t PerfEvents::lost(const PerfRecord& lost) const { return read(lost).next(); }
+
+}  // namespace stacksnap

@@ -1,0 +1,64 @@
+// A clock event on each CPU, and the kernel's records from them. An event on each thread would be
+// paid for at every one of its switches, which costs more than ptrace does.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "core/snapshot.h"
+#include "os/fd.h"
+
+namespace stacksnap {
+
+// Of any process on the machine. Only this much is read unless more is asked for.
+struct PerfRecord {
+  enum class Kind : uint8_t { Sample, Birth, Exit, Name, Exec, Map, Lost };
+
+  Kind kind = Kind::Lost;
+  Pid pid = 0;
+  Tid tid = 0;
+  Time time;
+  uint32_t ring = 0;
+  uint64_t at = 0;  // in the ring, just after the ids
+};
+
+// Each call that takes a record is for one of that kind, from the last take().
+class PerfEvents {
+ public:
+  // Throws Error, with the cause and the remedy.
+  explicit PerfEvents(bool kernel_frames);
+
+  // Every CPU gives a sample this long from now, and so on.
+  void set_period(Duration period);
+
+  // Oldest first.
+  const std::vector<PerfRecord>& take(Time until);
+  // Whether a ring had no room for another sample at the last take().
+  bool was_full() const { return was_full_; }
+  // Gives back the room of those records.
+  void release();
+
+  // Its sight, registers and stack, and its addresses in the kernel.
+  Snapshot sample(const PerfRecord& record) const;
+  std::pair<Pid, Tid> parent(const PerfRecord& birth) const;
+  std::string name(const PerfRecord& name_or_exec) const;
+  Mapping mapping(const PerfRecord& map) const;
+  uint64_t lost(const PerfRecord& lost) const;
+
+ private:
+  class Cursor;
+  struct Ring {
+    Fd event;
+    std::shared_ptr<void> memory;
+    uint64_t taken = 0;
+  };
+
+  Cursor read(const PerfRecord& record) const;
+
+  bool kernel_frames_;
+  std::vector<Ring> rings_;
+  std::vector<PerfRecord> records_;
+  bool was_full_ = false;
+};
+
+}  // namespace stacksnap

@@ -1,0 +1,102 @@
+#include "sampler/perf_lineage.h"
+
+#include <algorithm>
+
+namespace stacksnap {
+
+using Kind = PerfRecord::Kind;
+
+const std::string& PerfLineage::name_of(Thread& thread) {
+  std::string& name = names_[thread];
+  if (name.empty()) name = read_stat(thread.process.pid, thread.tid()).value_or(Stat()).name;
+  return name;
+}
+
+void PerfLineage::rename(Thread& thread, const std::string& name) {
+  names_[thread] = name;
+  if (!plan.names || !thread.take_names(name, thread.runtime_name(), plan.threads)) return;
+  counts.chosen += thread.newly_selected() ? 1 : 0;
+  activities.expire(thread);
+}
+
+void PerfLineage::note_birth(const PerfRecord& record) {
+  const auto [parent_pid, parent_tid] = events_.parent(record);
+  Process* const parent = roster.find_process(parent_pid);
+  if (parent == nullptr || roster.find(record.tid) != nullptr) return;
+  Process* process = parent;
+  if (record.pid != parent_pid) {
+    if (!parent->followed_by_perf) return;
+    process = &roster.add_process(record.pid, Attachment::Never);
+    process->followed_by_perf = true;
+    Amendment code = images_[*parent].code;
+    if (auto listed = parent->loaded ? parent->loaded->code().space() : nullptr) {
+      code.base = std::move(listed);
+    }
+    images_[*process] = {record.time, std::move(code)};
+  }
+  Thread* const maker = roster.find(parent_tid);
+  rename(roster.add(*process, record.tid), maker != nullptr ? name_of(*maker) : "");
+}
+
+void PerfLineage::note_exec(Process& process, const PerfRecord& record) {
+  // Whichever thread ran it has the leader's id now, and the others have gone.
+  Thread* thread = roster.find(record.tid);
+  for (const auto& other : process.threads) {
+    if (other.get() != thread) tracees.remove(*other);
+  }
+  if (thread == nullptr) thread = &roster.add(process, record.tid);
+  roster.note_exec(*thread, record.tid);
+  rename(*thread, events_.name(record));
+  activities.expire(*thread);
+  images_[process] = {
+      record.time,
+      {std::make_shared<AddressSpace>(AddressSpace{.pid = process.pid, .live_tid = record.tid})}};
+}
+
+void PerfLineage::note_code(Process& process, Mapping mapping) {
+  // Beyond this it is a JIT's, and the process is old enough for /proc.
+  constexpr size_t kMostMappings = 1000;
+  Image& image = images_[process];
+  std::vector<Mapping>& added = image.code.added;
+  std::erase_if(added, [&](const Mapping& old) {
+    return old.range.start < mapping.range.end && mapping.range.start < old.range.end;
+  });
+  const auto start = [](const Mapping& of) { return of.range.start; };
+  const auto place = std::ranges::upper_bound(added, start(mapping), {}, start);
+  if (added.size() < kMostMappings) added.insert(place, std::move(mapping));
+  image.space = nullptr;
+}
+
+void PerfLineage::note(const PerfRecord& record) {
+  if (record.kind == Kind::Birth) return note_birth(record);
+  Process* const process = roster.find_process(record.pid);
+  if (process == nullptr) return;
+  Thread* const thread = roster.find(record.tid);
+  if (record.kind == Kind::Exec) note_exec(*process, record);
+  if (record.kind == Kind::Map) note_code(*process, events_.mapping(record));
+  if (record.kind == Kind::Name && thread != nullptr) rename(*thread, events_.name(record));
+  if (record.kind == Kind::Exit && thread != nullptr) tracees.remove(*thread);
+}
+
+bool PerfLineage::is_young(const Process& process, Time time) {
+  const Image& image = images_[process];
+  return image.code.base && time - image.made_at < std::chrono::milliseconds(20);
+}
+
+void PerfLineage::describe(Thread& thread, Capture& capture) {
+  const Process& process = thread.process;
+  Thread* const leader = roster.find(process.pid);
+  capture.snapshot.identity = {process.pid,
+                               thread.tid(),
+                               thread.serial,
+                               name_of(leader != nullptr ? *leader : thread),
+                               plan.commands ? read_command(thread.tid()) : "",
+                               thread.name()};
+  if (capture.snapshot.sight != Sight::Perf) return;
+  Image& image = images_[process];
+  if (!image.space && image.code.base) image.space = image.code.apply(thread.tid());
+  capture.late_space = image.space;
+  if (!image.space) capture.snapshot.sight = Sight::Unreadable;
+}
+
+}  // namespace stacksnap

@@ -1,0 +1,59 @@
+// With --perf, counts running threads without a stop. The clock events of all CPUs fire together,
+// just before each round, so every thread is still counted once in each: by its sample if it was on
+// a CPU, and otherwise by a peek.
+#pragma once
+
+#include <random>
+
+#include "sampler/perf_lineage.h"
+#include "sampler/schedule.h"
+
+namespace stacksnap {
+
+class PerfSampler : Sampling {
+ public:
+  // Throws Error if the kernel refuses.
+  explicit PerfSampler(const Sampling& parts);
+
+  // Has the events fire at the schedule's next few rounds, unless they do already.
+  void keep_in_step(Schedule& schedule);
+
+  // Reads the records up to the round's moment, and counts each sampled thread that `admit` lets.
+  void take(Round round, Time moment, const std::function<bool(Thread&)>& admit);
+  // Between rounds.
+  void catch_up(Time until) { take({}, until, nullptr); }
+  bool has_counted(const Thread& thread) { return memos_[thread].counted_in == round_.number; }
+
+  // For a thread that was on no CPU at the round's moment, but is not asleep now.
+  void count_off_cpu(Thread& thread, Round round);
+  // Counts the rounds that are owed to its first sample as [running].
+  void settle(Thread& thread);
+  void settle_all();
+
+  // True once after records were lost, which may have told of children.
+  bool take_loss() { return std::exchange(has_lost_, false); }
+
+ private:
+  struct Memo {
+    uint64_t counted_in = 0;
+    bool has_run_stack = false;
+    bool has_sleep_stack = false;
+    Switches switches;
+    bool after_sleep = false;  // as its last wait for a CPU was taken to be
+    std::optional<int64_t> queued_counted_ns;
+  };
+
+  void count(Thread& thread, const PerfRecord& record);
+  void note_running(Thread& thread);
+  bool was_queued(Thread& thread);
+
+  PerfEvents events_;
+  PerfLineage lineage_;
+  PerThread<Memo> memos_;
+  Round round_;
+  Duration step_{};
+  bool has_lost_ = false;
+  std::minstd_rand random_{std::random_device()()};
+};
+
+}  // namespace stacksnap

@@ -56,7 +56,7 @@ $(BUILD)/%.o: %.cpp | $(BUILD)/libraries-found
 
 # Parsing these again for each file would take half of the time. If the flags have changed since,
 # g++ reads the copy of the header instead.
-$(BUILD)/standard.h.gch: src/packaging/standard_headers.h | $(BUILD)/libraries-found
+$(BUILD)/standard.h.gch: src/packaging/standard_headers.h $(wildcard src/core/*.h) | $(BUILD)/libraries-found
 	@cp $< $(BUILD)/standard.h
 	$(call say,PCH  $<)$(COMPILE) $(if $(findstring clang,$(CXX)),-fpch-instantiate-templates) \
 	  -x c++-header -o $@ $(BUILD)/standard.h

@@ -67,7 +67,7 @@ _stacksnap() {
     *)
       if [[ $current == -* ]]; then
         _stacksnap_words '--pid --tree --thread --rounds --duration --frequency --stop-all
-          --no-follow --no-stop --by --on-cpu --off-cpu --why --kernel --inline --lines --unwinder
+          --perf --no-follow --no-stop --by --on-cpu --off-cpu --why --kernel --inline --lines --unwinder
           --frames --tasks --name --cgroup --last --between --active --base
           --debug-dir --debuginfod --focus --ignore --skip-after --collapse-recursion --read
           --format --output --flush --stats --quiet --help --version'

@@ -37,7 +37,8 @@ _arguments -s \
   '(-F --frequency)'{-F+,--frequency=}'[rounds a second]:hertz: ' \
   '--last=[keep only the end of the run]:time, such as 30s: ' \
   '--between=[only the samples between two times]:FROM,TO: ' \
-  '(--no-stop)--stop-all[stop sleepers too, for one instant]' \
+  '(--stop-all)--perf[as root: no stop and no attach, by perf events]' \
+  '(--no-stop --perf)--stop-all[stop sleepers too, for one instant]' \
   '--no-follow[attach only for each stop]' \
   '(--stop-all)--no-stop[never attach]' \
   '--by=[roots of each stack]:root:_sequence compadd - process command pid thread pool tid state none' \
@@ -45,11 +46,11 @@ _arguments -s \
   '(--off-cpu)--on-cpu[only threads that are running or runnable]' \
   '(--on-cpu)--off-cpu[only threads that wait]' \
   '--why[end each sleeping stack with what it waits for]' \
-  '(-k --kernel)'{-k,--kernel}'[kernel frames of sleeping threads]' \
+  '(-k --kernel)'{-k,--kernel}'[kernel frames of sleepers; with --perf, of all threads]' \
   '--inline[inlined functions as frames]' \
   '--lines[frames with their file and line]' \
   '--frames=[which frames of a script to show]:frames:(all app native)' \
-  '--tasks[also count waiting asyncio tasks]' \
+  '--tasks[also count parked goroutines and asyncio tasks]' \
   '--unwinder=[the unwinding engine]:engine:(dwfl libunwind)' \
   '*--debug-dir=[look for debug files here too]:folder:_files -/' \
   '--debuginfod[fetch debug files from debuginfod servers]' \

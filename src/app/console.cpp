@@ -13,11 +13,10 @@
 #include <string>
 
 #include "core/text.h"
+#include "formats/folded.h"
 
 namespace stacksnap {
 namespace {
-
-constexpr std::string_view kPrefix = "stacksnap: ";
 
 std::atomic<bool> impatient = false;
 std::atomic<bool> progress_shown = false;
@@ -47,7 +46,9 @@ bool can_redraw() {
 
 }  // namespace
 
-void say(std::string_view text) { put(erase_progress().append(kPrefix) + clean_text(text) + '\n'); }
+void say(std::string_view text) {
+  put(erase_progress().append(kMessagePrefix) + clean_text(text) + '\n');
+}
 
 bool stderr_has_room() {
   pollfd room{STDERR_FILENO, POLLOUT, 0};
@@ -61,7 +62,7 @@ ProgressLine::ProgressLine(bool wanted) : enabled_(wanted && can_redraw()) {}
 void ProgressLine::show(std::string_view text) {
   const pid_t foreground = tcgetpgrp(STDERR_FILENO);
   if (!enabled_ || (foreground > 0 && foreground != getpgrp())) return;
-  std::string line = std::string(kPrefix) += text;
+  std::string line = std::string(kMessagePrefix) += text;
   // A line that wrapped could not be drawn over.
   winsize window{};
   if (ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 0) {

@@ -11,6 +11,7 @@
 #include "app/summary.h"
 #include "core/error.h"
 #include "core/text.h"
+#include "formats/dump_text.h"
 #include "formats/folded_reader.h"
 #include "formats/jsonl_reader.h"
 #include "formats/wording.h"

@@ -221,7 +221,10 @@ void settle_plan(Typed& typed) {
 }  // namespace
 
 bool Options::uses_stdout() const {
-  return stats == "-" || std::ranges::count(output.specs, "-", &OutputSpec::path) > 0;
+  const auto is_stdout = [](const std::string& path) {
+    return path == "-" || path == "/dev/stdout" || path == "/dev/fd/1";
+  };
+  return is_stdout(stats) || std::ranges::any_of(output.specs, is_stdout, &OutputSpec::path);
 }
 
 bool Options::writes(Format format) const {

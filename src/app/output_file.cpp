@@ -98,7 +98,6 @@ std::string_view remedy_for(int error) {
 }  // namespace
 
 OutputFile::OutputFile(const std::string& path) : name_(path == "-" ? "stdout" : clean_text(path)) {
-  if (path.empty()) throw UsageError("-o needs the name of a file, or - for stdout");
   open_path(path);
   struct stat status {};
   if (fstat(file_.get(), &status) != 0) return;

@@ -12,7 +12,8 @@ class StatsFile {
     if (path.empty()) return;
     file_.emplace(path);
     // A stream just gets it after the profile.
-    if (path != "-" && !path.starts_with("/dev/")) outputs.require_apart(*file_, path);
+    if (path != "-" && (!path.starts_with("/dev/") || path.starts_with("/dev/shm/")))
+      outputs.require_apart(*file_, path);
   }
 
   void write(std::string_view json) {

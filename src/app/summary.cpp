@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "formats/dump_text.h"
 #include "os/kernel.h"
 
 namespace stacksnap {
@@ -146,10 +147,6 @@ std::string dropped(const Summary& summary) {
 }
 
 }  // namespace
-
-std::string counted(uint64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
 
 std::string progress_text(const Summary& summary) {
   const TraceCounts& counts = summary.counts;

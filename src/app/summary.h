@@ -49,7 +49,4 @@ std::vector<std::string> summary_lines(const Summary& summary);
 
 std::string summary_json(const Summary& summary);
 
-// "1 round", "2 rounds"
-std::string counted(uint64_t count, std::string_view noun);
-
 }  // namespace stacksnap

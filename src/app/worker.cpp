@@ -39,14 +39,6 @@ bool wants_progress(const Options& options) {
   return !options.quiet && options.command.empty() && !busy_terminal && options.plan.rounds != 1U;
 }
 
-std::string with_searches(const std::string& subject, const Plan& plan) {
-  std::string text;
-  for (const Pattern& name : plan.process_names) text += ", " + name.source();
-  for (const Cgroup& cgroup : plan.cgroups) text += ", cgroup " + cgroup.path;
-  if (text.empty()) return subject;
-  return clean_text(text.substr(2)) + (plan.pids.empty() ? "" : ", ") + subject;
-}
-
 }  // namespace
 
 Worker::Worker(const Options& options, Channel& channel, Outputs& outputs,
@@ -54,7 +46,7 @@ Worker::Worker(const Options& options, Channel& channel, Outputs& outputs,
     : options_(options),
       channel_(channel),
       outputs_(outputs),
-      subject_(with_searches(subject, options.plan)),
+      subject_(subject),
       modules_(options.symbols),
       unwinder_(modules_, options.engine),
       namer_(options.naming, modules_),

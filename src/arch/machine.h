@@ -10,7 +10,7 @@
 
 namespace stacksnap::arch {
 
-// DWARF register numbers, the ELF machine, and the bytes below sp that a function may use.
+// DWARF register numbers, and the bytes below sp that a function may use.
 //
 // kStopHidesCall: before it stops a thread, the kernel decides whether its call is made again,
 // forgets that it was in one, and leaves the result in place of the first argument.
@@ -18,14 +18,12 @@ namespace stacksnap::arch {
 constexpr unsigned kFp = 6;
 constexpr unsigned kSp = 7;
 constexpr unsigned kReturnAddress = 16;
-constexpr unsigned kElfMachine = 62;
 constexpr uint64_t kRedZone = 128;
 constexpr bool kStopHidesCall = false;
 #elif defined(__aarch64__)
 constexpr unsigned kFp = 29;
 constexpr unsigned kSp = 31;
 constexpr unsigned kReturnAddress = 30;
-constexpr unsigned kElfMachine = 183;
 constexpr uint64_t kRedZone = 0;
 constexpr bool kStopHidesCall = true;
 #else

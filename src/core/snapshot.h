@@ -72,7 +72,7 @@ enum class Sight : uint8_t {
 constexpr size_t kLargestCopy = 10 << 20;
 
 // Stands for an unknown place in a thread's own stack.
-constexpr Address kHomeStack = 1;
+constexpr Address kOwnStack = 1;
 
 // The goroutine that a thread runs, or works for on its own stack.
 struct GoStacks {
@@ -90,8 +90,8 @@ struct Snapshot {
   std::vector<StackCopy> stacks;  // the one that sp is in, then any that it came from
   bool partial = false;           // the copy ends before the stack's region does
   bool in_heap = false;           // a stack of it has no known top, as a fiber's has none
-  bool is_away = false;   // sp is not on the thread's own stack, so frames may lead to others
-  bool has_home = false;  // for all that, the last of `stacks` is the top of its own
+  bool is_away = false;        // sp is not on the thread's own stack, so frames may lead to others
+  bool has_own_stack = false;  // for all that, the last of `stacks` is the top of its own
   std::shared_ptr<const AddressSpace> space;
   bool has_runtime = false;      // that is being read
   std::optional<Script> script;  // if its process has an interpreter

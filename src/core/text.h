@@ -23,6 +23,11 @@ std::string_view take_word(std::string_view& text);
 
 std::string_view trim(std::string_view text);
 
+// The last part of a path.
+inline std::string_view file_name(std::string_view path) {
+  return path.substr(path.rfind('/') + 1);
+}
+
 // The whole of `text` as a number. In base 16 it may start with 0x.
 template <typename Number>
 std::optional<Number> parse_number(std::string_view text, int base = 10) {

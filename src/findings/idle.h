@@ -21,11 +21,6 @@ struct Judgement {
 
 Judgement judge(const CallPath& path, State state, const std::optional<Wait>& wait);
 
-// For a sample that has an origin. findings/homes does better where a thread has a past.
-inline Doing doing_of(const Stacks& stacks, const Sample& sample) {
-  return judge(call_path(stacks, sample.stack), sample.origin->state, sample.origin->wait).doing;
-}
-
 // The index of the frame whose name says that a lock is being taken, or else the path's length.
 size_t lock_entry(const CallPath& path);
 

@@ -75,7 +75,8 @@ class DumpWriter final : public Writer {
   // Stacks may be numbered anew after a flush.
   void flush(const RunInfo& /*run*/) override { by_stack_.clear(); }
 
-  void finish(const RunInfo& /*run*/) override {
+  void finish(const RunInfo& run) override {
+    if (run.rounds > 0) rounds_ = run.rounds;
     const std::vector<Section> sections = make_sections();
     const bool several = processes_.size() > 1;
     std::string waiting;

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "findings/ledger.h"
+
 namespace stacksnap {
 namespace {
 
@@ -82,7 +84,7 @@ std::string chains_text(const std::vector<Chain>& chains) {
   std::map<std::string, size_t> places;
   for (const Chain& chain : chains) {
     const std::string text = chain_text(chain);
-    const auto [place, is_new] = places.try_emplace(without_numbers(text), lines.size());
+    const auto [place, is_new] = places.try_emplace(pool_name(text), lines.size());
     if (is_new) lines.emplace_back(text, 0);
     ++lines[place->second].second;
   }

@@ -5,6 +5,9 @@
 #include <algorithm>
 #include <vector>
 
+#include "core/text.h"
+#include "findings/ledger.h"
+
 namespace stacksnap {
 namespace {
 
@@ -26,7 +29,7 @@ FrameLine line_of(const Frame& frame) {
   if (frame.kind == FrameKind::Python || frame.kind == FrameKind::Java) {
     line.place = frame.line > 0 ? fmt::format("{}:{}", frame.file, frame.line) : frame.file;
   } else if (!frame.file.empty() && frame.line > 0) {
-    line.place = fmt::format("{}:{}", frame.file.substr(frame.file.rfind('/') + 1), frame.line);
+    line.place = fmt::format("{}:{}", file_name(frame.file), frame.line);
   } else if (frame.module && !frame.name.starts_with(frame.module->name + '+')) {
     line.place = frame.module->name;
   }
@@ -62,7 +65,7 @@ std::string names_text(const std::map<Tid, std::string>& names, size_t most = kM
   for (const bool starred : {false, true}) {
     distinct.clear();
     for (const auto& [tid, name] : names) {
-      const std::string text = '"' + (starred ? without_numbers(name) : name) + '"';
+      const std::string text = '"' + (starred ? pool_name(name) : name) + '"';
       if (std::count(distinct.begin(), distinct.end(), text) == 0) distinct.push_back(text);
       if (distinct.size() > kMostNames) break;
     }
@@ -101,20 +104,8 @@ std::string holder_text(const Wait& wait, Pid viewer) {
 
 }  // namespace
 
-std::string counted(uint64_t count, const std::string& noun) {
+std::string counted(uint64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
-std::string without_numbers(const std::string& name) {
-  std::string pattern;
-  for (const char c : name) {
-    if (c < '0' || c > '9') {
-      pattern += c;
-    } else if (!pattern.ends_with('*')) {
-      pattern += '*';
-    }
-  }
-  return pattern;
 }
 
 std::string stack_text(std::span<const Frame* const> frames, bool complete,
@@ -166,7 +157,7 @@ std::string name_list(const std::map<Tid, std::string>& names) {
   constexpr size_t kWidth = 100;
   std::map<std::string, std::pair<std::string, size_t>> kinds;
   for (const auto& [tid, name] : names) {
-    auto& [pattern, kind] = *kinds.try_emplace(without_numbers(name), name, 0).first;
+    auto& [pattern, kind] = *kinds.try_emplace(pool_name(name), name, 0).first;
     kind = {kind.first == name ? name : pattern, kind.second + 1};
   }
   std::string text = " ";

@@ -30,7 +30,7 @@ class Palette {
 };
 
 // "1 thread", "2 threads".
-std::string counted(uint64_t count, const std::string& noun);
+std::string counted(uint64_t count, std::string_view noun);
 
 // A line for each frame, innermost first. Deep recursion is shown once.
 std::string stack_text(std::span<const Frame* const> frames, bool complete, const Palette& palette);
@@ -40,9 +40,6 @@ std::string threads_text(const std::map<Tid, std::string>& names);
 
 // `Process 4120: nginx -g daemon off;`, or `Processes 4121-4124: "nginx: worker process"`.
 std::string processes_text(const std::map<Pid, std::string>& titles);
-
-// With a star for each number.
-std::string without_numbers(const std::string& name);
 
 // Indented lines that have each kind of name once: `"VM Thread", 8 "GC Thread#*"`.
 std::string name_list(const std::map<Tid, std::string>& names);

@@ -74,8 +74,8 @@ std::optional<std::string_view> describe_binary(std::string_view head) {
   // The type of an ELF file, in either byte order.
   if (head.starts_with("\177ELF") && head.size() > 18 &&
       (head.substr(16, 2) == "\4\0"sv || head.substr(16, 2) == "\0\4"sv)) {
-    return "this is a core file, and stacksnap does not read cores; see its stacks with "
-           "eu-stack --core FILE, or gdb PROGRAM FILE";
+    return "this is a core file, and stacksnap reads no cores; use gdb PROGRAM FILE, or "
+           "eu-stack --core FILE";
   }
   if (auto description = describe(head, kBinarySigns)) return description;
   // A name may have a stray zero in it, but no line starts with one or has a run of them.

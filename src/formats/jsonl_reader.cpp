@@ -99,6 +99,8 @@ Wait wait_of(const Json& object, const Json& details) {
             .deadlock = flag_at(object, "deadlock")};
   if (wait.on == wait.kernel_function) wait.on.clear();
   if (wait.held == Held::Nothing) wait.held = guess_held(wait);
+  wait.writes = wait.held == Held::Peer &&
+                (wait.call.find("write") != std::string::npos || wait.call.starts_with("send"));
   return wait;
 }
 
@@ -226,6 +228,8 @@ Record JsonlReader::Progress::parse(std::string_view text) {
   if (!line.is_object()) throw Fault("the line is not one whole JSON object");
 
   Record record = record_of(line);
+  // Only a run's first object has it, and with --last that is not of round 1.
+  if (line.contains("frequency")) end_recording();
   if (earlier.frequency == 0) earlier.frequency = number_at(line, "frequency", 1e9);
   record.named.frames =
       is_known ? known->second
@@ -250,10 +254,11 @@ void JsonlReader::Progress::add_marks(Named& named) {
                       });
   const std::string_view outermost =
       frames.empty() ? std::string_view() : stacks.frame(frames[0]).name;
+  if (!origin.complete && outermost != "[running]" && outermost != "[kernel]") {
+    frames.insert(frames.begin(), stacks.intern({.name = "[incomplete]", .kind = FrameKind::Mark}));
+  }
   if (origin.is_task) {
     frames.insert(frames.begin(), stacks.intern({.name = "[task]", .kind = FrameKind::Root}));
-  } else if (!origin.complete && outermost != "[running]" && outermost != "[kernel]") {
-    frames.insert(frames.begin(), stacks.intern({.name = "[incomplete]", .kind = FrameKind::Mark}));
   }
 }
 
@@ -269,7 +274,8 @@ void JsonlReader::Progress::number(Record& record) {
   round.number += earlier.rounds;
   record.named.origin.recording = static_cast<uint32_t>(recordings);
   Identity& who = record.named.origin.identity;
-  if (who.tid != 0) who.serial = recordings << 32 | static_cast<uint32_t>(who.tid);
+  // A task has no thread.
+  who.serial = recordings << 32 | static_cast<uint32_t>(who.tid != 0 ? who.tid : -who.pid);
 }
 
 void JsonlReader::Progress::end_recording() {

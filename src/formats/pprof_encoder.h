@@ -21,7 +21,7 @@ class PprofEncoder {
  public:
   PprofEncoder(const WriterSetup& setup, const RunInfo& run);
 
-  // A saved profile has no labels.
+  // Folded text has no labels.
   void add_sample(StackId stack, uint64_t count, const PprofLabels* labels);
   void finish();
 
@@ -35,7 +35,7 @@ class PprofEncoder {
   void write_field(int field, const std::string& bytes);
 
   WriterSetup setup_;
-  int64_t period_ = 0;  // in nanoseconds; 0 for a saved profile
+  int64_t period_ = 0;  // in nanoseconds; 0 for folded text
   GzipStream out_;
   std::string pending_;
   std::unordered_map<std::string, int64_t> strings_;

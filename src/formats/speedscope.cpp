@@ -63,7 +63,10 @@ class SpeedscopeWriter : public Writer {
       if (&timeline != timelines_.data()) write(",");
       write_profile(title_of(timeline.identity), timeline.runs, run.frequency);
     }
-    if (timelines_.empty()) write_profile(run.subject, saved_runs(), run.frequency);
+    if (timelines_.empty() || !saved_.entries().empty()) {
+      if (!timelines_.empty()) write(",");
+      write_profile(run.subject, saved_runs(), run.frequency);
+    }
     write("],\n\"shared\":{\"frames\":[");
     write_frames();
     write("]}}\n");
@@ -74,7 +77,7 @@ class SpeedscopeWriter : public Writer {
 
   void write(std::string_view text) { setup_.sink.write(text); }
 
-  // A saved profile has no threads and no time.
+  // Folded text has no threads and no time.
   std::vector<Run> saved_runs() const {
     std::vector<Run> runs;
     runs.reserve(saved_.entries().size());

@@ -14,7 +14,7 @@ std::string count_text(uint64_t count, uint64_t unit);
 // "1 sample", "12,345 samples".
 std::string samples_text(uint64_t count, uint64_t unit = 1);
 
-// "12,345 samples at 100 Hz over 10.0 s (678 filtered out)". A saved profile has no rate or time.
+// "12,345 samples at 100 Hz over 10.0 s (678 filtered out)". Folded text has no rate or time.
 std::string run_text(const RunInfo& run, uint64_t samples);
 
 // "250 ms", "12.3 s", "45.0 min", "3.2 h".

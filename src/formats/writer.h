@@ -20,7 +20,7 @@ class Sink {
   virtual int terminal() const = 0;
 };
 
-// What is known of the run as a whole. For saved profiles, only the subject.
+// What is known of the run as a whole. Folded text has no rate or times.
 struct RunInfo {
   std::string subject;  // clean text: "redis-server (4120)", "make -j2", "a.folded"
   double frequency = 0;

@@ -4,6 +4,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "core/text.h"
 #include "os/procfs.h"
 #include "os/target_file.h"
 
@@ -18,7 +19,7 @@ std::optional<struct statx> descriptor_status(Tid tid, int number) {
 
 std::string descriptor_name(Tid tid, int number) {
   const std::string link = read_link(descriptor_path(tid, number)).value_or("");
-  return link.substr(link.rfind('/') + 1);
+  return std::string(file_name(link));
 }
 
 std::string socket_protocol_name(Tid tid, int number) {

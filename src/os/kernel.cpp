@@ -4,16 +4,17 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <cstdlib>
-#include <string>
+
+#include "core/text.h"
 
 namespace stacksnap {
 
 KernelRelease parse_release(std::string_view text) {
-  const std::string copy(text);
-  char* rest = nullptr;
-  const auto first = static_cast<int>(std::strtol(copy.c_str(), &rest, 10));
-  return {first, *rest == '.' ? static_cast<int>(std::strtol(rest + 1, nullptr, 10)) : 0};
+  const auto number = [&] {
+    const std::string_view part = take_until(text, '.');
+    return parse_number<int>(part.substr(0, part.find_first_not_of("0123456789"))).value_or(0);
+  };
+  return {number(), number()};
 }
 
 KernelRelease kernel_release() {

@@ -24,4 +24,12 @@
 #include <unordered_set>
 #include <vector>
 
+#include "core/counts.h"
+#include "core/error.h"
+#include "core/frame.h"
+#include "core/memory.h"
+#include "core/sighting.h"
+#include "core/tasks.h"
+#include "core/text.h"
+
 #endif

@@ -12,7 +12,7 @@ struct GoroutineFacts {
   Waited waited;
 };
 
-// What a live sample knows beside its stack. Its texts are clean (core/text.h).
+// What a live or jsonl sample knows beside its stack. Its texts are clean (core/text.h).
 struct SampleOrigin {
   Identity identity;
   State state = State::Running;
@@ -30,8 +30,9 @@ struct Sample {
   StackId stack = kEmptyStack;
   uint64_t count = 1;
 
-  // Live samples only: one for each thread in each round, with a count of 1, and tasks. A thread's
-  // samples come in order, but a thread that is slow to stop lags behind the others.
+  // Null for folded text. Otherwise one for each thread in each round, with a count of 1, and
+  // tasks. A thread's samples come in order, but a thread that is slow to stop lags behind the
+  // others.
   const SampleOrigin* origin = nullptr;
   Round round;
   CpuTimes cpu;          // as last read, which may be some rounds ago

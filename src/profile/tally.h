@@ -37,7 +37,8 @@ class Tally {
 
   void add(const Sample& sample) {
     entry(sample.stack).counts += counts_of(sample);
-    has_states_ |= sample.origin != nullptr;
+    // Folded text, which has none, comes last.
+    has_states_ = sample.origin != nullptr;
   }
 
   Entry& entry(StackId stack) {
@@ -53,7 +54,7 @@ class Tally {
   // In the order in which they were first seen.
   const std::vector<Entry>& entries() const { return entries_; }
 
-  // Whether running time is told apart from waiting time. In a saved profile it is not, unless
+  // Whether running time is told apart from waiting time. In folded text it is not, unless
   // find_states() sees that it was made with --by state.
   bool has_states() const { return has_states_; }
   void find_states(const Stacks& stacks);

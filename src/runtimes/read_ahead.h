@@ -16,6 +16,7 @@ class ReadAhead final : public Memory {
   using Memory::read;
   size_t read(Address address, std::span<uint8_t> into) const override {
     if (into.size() > kBlock) return source_.read(address, into);
+    if (blocks_.size() > kMostBlocks) blocks_.clear();
     size_t done = 0;
     while (done < into.size()) {
       const size_t offset = (address + done) % kBlock;
@@ -29,6 +30,7 @@ class ReadAhead final : public Memory {
 
  private:
   static constexpr size_t kBlock = 1024;
+  static constexpr size_t kMostBlocks = 16 << 10;
 
   const Memory& source_;
   mutable std::unordered_map<Address, std::string> blocks_;

@@ -29,7 +29,7 @@ Outcome Capturer::copy(const Subject& subject) {
 
   // It ran exec while we were not attached.
   process.loaded = std::make_unique<Program>(process.pid, thread.tid());
-  process.needs_listing = true;
+  process.threads_unsure = true;
   extent(thread) = {};
   return attempt();
 }

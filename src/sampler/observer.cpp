@@ -176,7 +176,7 @@ std::optional<StopRequest> Observer::stop(Thread& thread, StopRequest request) {
   }
   stops.restraint().note_refusal(thread, error);
   // If we thought that we held it, another thread's exec has put a stranger under its id.
-  thread.process.needs_listing = true;
+  thread.process.threads_unsure = true;
   count_unseen(thread, request.round);
   return std::nullopt;
 }

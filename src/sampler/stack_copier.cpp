@@ -22,7 +22,7 @@ constexpr uint64_t kAboveAnchor = 64;
 struct Place {
   Range range;  // from the red zone to as far as the stack can reach
   Address sp = 0;
-  bool at_home = false;
+  bool is_own = false;
 };
 
 Place locate(CodeMap& code, Tid tid, Address anchor, Address sp) {
@@ -31,13 +31,13 @@ Place locate(CodeMap& code, Tid tid, Address anchor, Address sp) {
   if (sp < end && end - sp <= kNear) return {{start, end}, sp, true};
   const auto region = code.region_at(tid, sp);
   if (region) {
-    const bool at_home = region->contains(anchor) && sp < end && end - sp <= kLargestStack;
-    return {{start, at_home ? end : region->end}, sp, at_home};
+    const bool is_own = region->contains(anchor) && sp < end && end - sp <= kLargestStack;
+    return {{start, is_own ? end : region->end}, sp, is_own};
   }
   // After an overflow, sp lies just below the stack.
-  const auto home = code.region_at(tid, anchor);
-  if (!home || home->start - sp > kLargestOverflow) return {{start, sp + 2 * kLargestCopy}, sp};
-  return {{home->start, end}, home->start, true};
+  const auto own = code.region_at(tid, anchor);
+  if (!own || own->start - sp > kLargestOverflow) return {{start, sp + 2 * kLargestCopy}, sp};
+  return {{own->start, end}, own->start, true};
 }
 
 }  // namespace
@@ -51,7 +51,7 @@ void StackCopier::make_room(size_t bytes) {
   buffer_.resize(bytes);
 }
 
-size_t StackCopier::read(const Source& source, Range range, size_t offset, bool at_home) {
+size_t StackCopier::read(const Source& source, Range range, size_t offset, bool is_own) {
   make_room(offset + range.size());
   const auto into = std::span(buffer_).subspan(offset, range.size());
   Range& present = source.extent.present;
@@ -61,7 +61,7 @@ size_t StackCopier::read(const Source& source, Range range, size_t offset, bool 
     return into.size();
   }
   const size_t size = source.thread.process.loaded->memory().read(range.start, into);
-  if (at_home && !known) present = {range.start, range.start + size};
+  if (is_own && !known) present = {range.start, range.start + size};
   return size;
 }
 
@@ -87,27 +87,27 @@ void StackCopier::copy_piece(const Source& source, Address sp) {
       locate(source.thread.process.loaded->code(), source.thread.tid(), extent.anchor, sp);
   if (place.range.start > place.sp || place.range.end < place.sp) return;
   Piece piece{place.range.start, pieces_.empty() ? 0 : pieces_.back().offset + pieces_.back().size,
-              0, place.at_home};
-  const Address end = place.at_home && place.sp < extent.top() ? extent.top() : place.range.end;
+              0, place.is_own};
+  const Address end = place.is_own && place.sp < extent.top() ? extent.top() : place.range.end;
   const size_t limit =
-      std::min(place.at_home ? SIZE_MAX : extent.heap_limit(), kLargestCopy - piece.offset);
+      std::min(place.is_own ? SIZE_MAX : extent.heap_limit(), kLargestCopy - piece.offset);
   const size_t allowed = (source.budget - std::min(source.budget, piece.offset)) & ~size_t{7};
   const auto wanted = [&] { return std::min(end - piece.start, limit); };
   const auto first_size = [&] {
-    return std::min({wanted(), allowed, place.at_home ? SIZE_MAX : extent.heap_least()});
+    return std::min({wanted(), allowed, place.is_own ? SIZE_MAX : extent.heap_least()});
   };
-  piece.size = read(source, {piece.start, piece.start + first_size()}, piece.offset, piece.at_home);
+  piece.size = read(source, {piece.start, piece.start + first_size()}, piece.offset, piece.is_own);
   // The red zone may hang over the end of the mapping. After an overflow, sp itself may lie in the
   // guard pages, which glibc 2.42 keeps inside the stack's mapping.
-  const Address last = std::min(place.sp + (place.at_home ? kLargestGuard : 0), end - 1);
+  const Address last = std::min(place.sp + (place.is_own ? kLargestGuard : 0), end - 1);
   for (Address start = place.sp & ~Address{7}; piece.size == 0 && start <= last;
        start = (start | (kPage - 1)) + 1) {
     piece.start = start;
     piece.size =
-        read(source, {piece.start, piece.start + first_size()}, piece.offset, piece.at_home);
+        read(source, {piece.start, piece.start + first_size()}, piece.offset, piece.is_own);
   }
   const bool read_all = piece.size == first_size();
-  if (read_all && !place.at_home) {
+  if (read_all && !place.is_own) {
     piece.size = read_on_in_heap(source, piece, std::min(wanted(), allowed));
   }
 
@@ -116,7 +116,7 @@ void StackCopier::copy_piece(const Source& source, Address sp) {
   over_budget_ = over_budget_ || over_budget;
   const bool partial = read_all && piece.start + piece.size < place.range.end;
   partial_ = partial_ || partial;
-  in_heap_ = in_heap_ || (partial && !place.at_home);
+  in_heap_ = in_heap_ || (partial && !place.is_own);
   if (piece.size > 0) pieces_.push_back(piece);
 }
 
@@ -138,7 +138,7 @@ void StackCopier::follow_links(const Source& source, const Registers& registers)
   const std::vector<Address>& links = source.extent.links();
   const auto follow = [&](Address word) {
     const auto is_near = [&](Address link) {
-      return link != kHomeStack && word + kNear - link < 2 * kNear;
+      return link != kOwnStack && word + kNear - link < 2 * kNear;
     };
     const auto has_it = [&](const Piece& piece) { return word - piece.start < piece.size; };
     if (word % 8 != 0 || pieces_.size() > 2 * links.size() || std::ranges::any_of(pieces_, has_it))
@@ -147,18 +147,18 @@ void StackCopier::follow_links(const Source& source, const Registers& registers)
   };
   follow(registers.get(arch::kFp).value_or(0));
   for (size_t i = 0; i < pieces_.size() && !links.empty(); ++i) {
-    for (size_t at = 0; !pieces_[i].at_home && at + 8 <= pieces_[i].size; at += 8) {
+    for (size_t at = 0; !pieces_[i].is_own && at + 8 <= pieces_[i].size; at += 8) {
       Address word = 0;
       std::memcpy(&word, &buffer_[pieces_[i].offset + at], sizeof word);
       if (word > kNear) follow(word);
     }
   }
-  if (registers.get(arch::kFp) || std::ranges::count(links, kHomeStack) == 0) return;
+  if (registers.get(arch::kFp) || std::ranges::count(links, kOwnStack) == 0) return;
   const Address anchor = source.extent.anchor;
-  const auto home = source.thread.process.loaded->code().region_at(source.thread.tid(), anchor);
+  const auto own = source.thread.process.loaded->code().region_at(source.thread.tid(), anchor);
   const size_t before = pieces_.size();
-  if (home) copy_piece(source, std::max(home->start, anchor - kNear) + arch::kRedZone);
-  has_home_ = pieces_.size() > before;
+  if (own) copy_piece(source, std::max(own->start, anchor - kNear) + arch::kRedZone);
+  has_own_stack_ = pieces_.size() > before;
 }
 
 StackCopier::Outcome StackCopier::copy(const Source& source, const Registers& registers) {
@@ -171,18 +171,18 @@ StackCopier::Outcome StackCopier::copy(const Source& source, const Registers& re
   }
   pieces_.clear();
   wanted_ = 0;
-  partial_ = in_heap_ = over_budget_ = has_home_ = false;
+  partial_ = in_heap_ = over_budget_ = has_own_stack_ = false;
   copy_piece(source, registers.get(arch::kSp).value_or(0));
   if (pieces_.empty()) return Outcome::Unreadable;
 
-  // A signal stack is seldom a part of the home stack, and then it is a small one.
+  // A signal stack is seldom a part of the thread's own stack, and then it is a small one.
   const Piece first = pieces_[0];
   const std::span searched(buffer_.data(),
-                           std::min<size_t>(first.size, first.at_home ? kNear / 4 : 4 * kNear));
+                           std::min<size_t>(first.size, first.is_own ? kNear / 4 : 4 * kNear));
   const auto interrupted = arch::interrupted_sp(first.start, searched);
   if (interrupted && *interrupted - first.start >= first.size) copy_piece(source, *interrupted);
   if (program.is_go()) follow_switch(source, registers.get(arch::kFp).value_or(0));
-  is_away_ = !first.at_home && !interrupted && !program.is_go() && source.extent.anchor != 0 &&
+  is_away_ = !first.is_own && !interrupted && !program.is_go() && source.extent.anchor != 0 &&
              !source.extent.links_misled();
   if (is_away_) follow_links(source, registers);
   source.extent.note_wanted(wanted_);
@@ -196,7 +196,7 @@ void StackCopier::fill(Snapshot& snapshot) const {
   }
   snapshot.partial = partial_;
   snapshot.is_away = is_away_;
-  snapshot.has_home = has_home_;
+  snapshot.has_own_stack = has_own_stack_;
   snapshot.in_heap = in_heap_;
 }
 

@@ -30,11 +30,11 @@ class StackCopier {
     Address start = 0;
     size_t offset = 0;
     size_t size = 0;
-    bool at_home = false;
+    bool is_own = false;
   };
 
   void copy_piece(const Source& source, Address sp);
-  size_t read(const Source& source, Range range, size_t offset, bool at_home);
+  size_t read(const Source& source, Range range, size_t offset, bool is_own);
   size_t read_on_in_heap(const Source& source, const Piece& piece, size_t most);
   void follow_switch(const Source& source, Address fp);
   void follow_links(const Source& source, const Registers& registers);
@@ -45,7 +45,7 @@ class StackCopier {
   bool partial_ = false;
   bool in_heap_ = false;
   bool is_away_ = false;
-  bool has_home_ = false;
+  bool has_own_stack_ = false;
   bool over_budget_ = false;
 };
 

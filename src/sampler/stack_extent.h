@@ -8,7 +8,7 @@ namespace stacksnap {
 // A copy that is larger than this keeps other stopped threads waiting for too long.
 constexpr size_t kSmallCopy = 128 << 10;
 
-// A thread's own stack, its home, is copied from sp to the top:
+// A thread's own stack is copied from sp to the top:
 //
 //   anchor -> | arguments, or glibc's data for the thread |
 //             | thread-local variables                    |
@@ -22,7 +22,7 @@ constexpr size_t kSmallCopy = 128 << 10;
 class StackExtent {
  public:
   Address anchor = 0;
-  Range present;  // the most of its home stack that has been read
+  Range present;  // the most of its own stack that has been read
 
   Address top() const { return top_; }  // from a walk, and only where it saves much; or 0
   size_t heap_least() const { return heap_least_; }

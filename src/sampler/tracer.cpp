@@ -178,7 +178,7 @@ void Tracer::attach_again() {
 
 void Tracer::recover_from_loss() {
   Parts& my = *parts_;
-  for (const auto& process : my.roster.processes()) process->needs_listing = true;
+  for (const auto& process : my.roster.processes()) process->threads_unsure = true;
   if (plan_.follows) my.attacher.attach_descendants(followed_until_);
 }
 

@@ -213,17 +213,17 @@ void Attacher::refresh(uint64_t round) {
     // A clone that was under way as we seized its caller is not reported.
     const bool unreported = (process.attachment != Attachment::Stay && !plan_.perf) ||
                             (process.started != 0 && thorough);
-    if (!process.needs_listing && !unreported) continue;
+    if (!process.threads_unsure && !unreported) continue;
     serve_(0ns);
     const bool incomplete = thorough && has_unseized_[process];
-    if (!process.needs_listing && !incomplete && !thread_count_differs(process)) continue;
-    roster_.note_listed(process);
+    if (!process.threads_unsure && !incomplete && !thread_count_differs(process)) continue;
+    roster_.note_threads_sure(process);
     // Its id may be another's by now.
     const auto stat = read_stat(process.pid, process.pid);
     if (!stat || (process.started != 0 && stat->started != process.started)) continue;
     const bool refused = list_threads(process).error != 0;
     // In the middle of an exec, a process may show no live thread.
-    process.needs_listing = !refused && !has_threads(process) && !has_ended(process.pid);
+    process.threads_unsure = !refused && !has_threads(process) && !has_ended(process.pid);
   }
 }
 

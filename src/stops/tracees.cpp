@@ -115,7 +115,7 @@ void Tracees::remove(Thread& thread) {
 }
 
 void Tracees::vanished(Thread& thread) {
-  thread.process.needs_listing = true;
+  thread.process.threads_unsure = true;
   remove(thread);
 }
 

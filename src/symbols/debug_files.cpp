@@ -76,7 +76,7 @@ std::vector<RootedPath> places_for(const DebugLink& link, const RootedPath& owne
     }
     // A flat folder of debug files, or of the programs before they were stripped.
     const auto flat = [&](const std::string& path) {
-      return directory + '/' + path.substr(path.rfind('/') + 1);
+      return directory + '/' + std::string(file_name(path));
     };
     if (!link.name.empty()) places.push_back({"/", flat(link.name)});
     places.push_back({"/", flat(owner.path) + ".debug"});
@@ -128,7 +128,7 @@ std::vector<DebugFile> DebugFiles::packages(Tid tid, const RootedPath& module,
   std::vector<RootedPath> places{module};
   if (debug_file.path != module.path) places.push_back(debug_file);
   for (const std::string& directory : directories_) {
-    places.push_back({"/", directory + '/' + module.path.substr(module.path.rfind('/') + 1)});
+    places.push_back({"/", directory + '/' + std::string(file_name(module.path))});
   }
   std::vector<DebugFile> found;
   for (RootedPath& place : places) {

@@ -114,7 +114,6 @@ std::optional<std::string> Debuginfod::fetch(const std::string& build_id) {
   }
   const auto said = await_answer(pipe, started, cancelled_);
   if (!said) kill(child, SIGKILL);
-  // The tracer may reap it first, so its words count and its status does not.
   waitpid(child, nullptr, 0);
 
   const std::string answer(said ? trim(*said) : "");

@@ -12,6 +12,11 @@ namespace {
 
 constexpr uint64_t kLargestNote = 1 << 16;
 constexpr size_t kLongestSectionName = 64;
+// The kernel runs a file whatever these are, and the tracer parses executables.
+constexpr uint64_t kMostSectionNameBytes = 1 << 20;
+constexpr size_t kMostSegments = 1024;
+// More than this is not allocated until its last byte has been seen.
+constexpr uint64_t kLargestUnchecked = 1 << 16;
 
 template <typename Entry>
 std::vector<Entry> entries_of(std::string_view bytes) {
@@ -53,11 +58,12 @@ ByteSource bytes_of(std::string_view buffer) {
 }
 
 std::optional<ElfImage> ElfImage::parse(ByteSource source) {
+  if (!source) return std::nullopt;
   ElfImage image;
   image.source_ = std::move(source);
   const auto header = value_at<Elf64_Ehdr>(image.contents(0, sizeof(Elf64_Ehdr)), 0);
   if (std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_ident[EI_CLASS] != ELFCLASS64 ||
-      header.e_ident[EI_DATA] != ELFDATA2LSB) {
+      header.e_ident[EI_DATA] != ELFDATA2LSB || header.e_phnum > kMostSegments) {
     return std::nullopt;
   }
   image.header_ = header;
@@ -72,7 +78,8 @@ void ElfImage::read_sections() {
       entries_of<Elf64_Shdr>(contents(header_.e_shoff, header_.e_shnum * sizeof(Elf64_Shdr)));
   if (header_.e_shstrndx >= headers.size()) return;
   const Elf64_Shdr& table = headers[header_.e_shstrndx];
-  const std::string names = contents(table.sh_offset, table.sh_size);
+  const std::string names =
+      contents(table.sh_offset, std::min(table.sh_size, kMostSectionNameBytes));
   for (const Elf64_Shdr& header : headers) {
     const auto name = bytes_from(names, header.sh_name).substr(0, kLongestSectionName);
     sections_.push_back({std::string(string_at(name, 0)), header});
@@ -114,7 +121,7 @@ bool ElfImage::afford(uint64_t size) const {
 }
 
 std::string ElfImage::contents(uint64_t offset, uint64_t size) const {
-  if ((size > kLargestNote && !has_bytes(offset, size)) || !afford(size)) return {};
+  if ((size > kLargestUnchecked && !has_bytes(offset, size)) || !afford(size)) return {};
   std::string bytes = table_buffer(size);
   if (source_(offset, {reinterpret_cast<uint8_t*>(bytes.data()), size}) != size) return {};
   return bytes;

@@ -50,7 +50,7 @@ auto& cached(Cache& cache, const Key& key, Make make) {
 
 ModuleInfo describe(const Mapping& mapping) {
   const std::string path = clean_text(plain_path(mapping));
-  return {.name = path.substr(path.rfind('/') + 1), .path = path};
+  return {.name = std::string(file_name(path)), .path = path};
 }
 
 std::string name_with_offset(std::string_view name, uint64_t offset) {
@@ -125,7 +125,7 @@ void Module::load_symbols(const ElfImage& image) {
 
 std::optional<ElfImage> Module::reopen() const {
   ByteSource source = origin_.open();
-  return source ? ElfImage::parse(std::move(source)) : std::nullopt;
+  return ElfImage::parse(std::move(source));
 }
 
 std::optional<DebugFile> Module::file_with(DebugFiles::Useful useful) {

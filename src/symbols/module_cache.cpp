@@ -56,7 +56,7 @@ const Mapping* loaded_header(const AddressSpace& space, const Mapping& mapping) 
   if (!headers) return nullptr;
   const Elf64_Phdr* first = headers->segment(PT_LOAD);
   const auto bias = load_bias(space, mapping, headers->segments());
-  const Mapping* header = bias ? space.find(*bias + first->p_vaddr) : nullptr;
+  const Mapping* header = bias && first ? space.find(*bias + first->p_vaddr) : nullptr;
   return header && header->offset == 0 && same_file(*header, mapping) ? header : nullptr;
 }
 
@@ -147,7 +147,7 @@ ModuleCache::Placement ModuleCache::place_by_memory(const AddressSpace& space,
   if (!header) return {};
   Origin origin(space, *header, Origin::Kind::Memory, header->offset);
   const ByteSource source = origin.open();
-  const auto image = source ? ElfImage::parse(source) : std::nullopt;
+  const auto image = ElfImage::parse(source);
   if (!image) return {};
   Key key{{}, image->build_id()};
   if (key.second.empty() && !is_vdso(mapping))

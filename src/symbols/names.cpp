@@ -144,7 +144,10 @@ std::string_view bare_symbol(std::string_view symbol) {
                       symbol[hash + kHashLength] == 'E';
   for (size_t dot = hashed ? hash : 0; (dot = symbol.find('.', dot + 1)) != symbol.npos;) {
     std::string_view rest = symbol.substr(dot + 1);
-    if (is_clone_suffix(take_until(rest, '.'))) return symbol.substr(0, dot);
+    const std::string_view word = take_until(rest, '.');
+    // gcc numbers these two. Without a number they are the author's own words.
+    if (rest.empty() && (word == "part" || word == "clone")) continue;
+    if (is_clone_suffix(word)) return symbol.substr(0, dot);
   }
   return symbol;
 }

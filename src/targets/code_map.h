@@ -39,7 +39,7 @@ class CodeMap {
   const FoundRuntimes& runtimes() const;
   bool has_leak_checker() const { return listing_ && listing_->has_leak_checker; }
 
-  // Whether its code comes and goes so quickly that space_for() must be called before the thread
+  // Whether its code comes and goes so quickly that find_space() must be called before the thread
   // runs on.
   bool changes_quickly() const;
   // Then it must even for a thread that hardly stands still, or a frame could get a wrong name.

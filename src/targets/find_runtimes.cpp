@@ -3,6 +3,7 @@
 #include <map>
 #include <mutex>
 
+#include "core/text.h"
 #include "os/mapped_file.h"
 #include "symbols/go_table.h"
 #include "symbols/layout.h"
@@ -34,7 +35,7 @@ std::optional<hotspot::ExportAddresses> find_jvm(const Exports& exports) {
 
 std::optional<FileFacts> read_facts(const AddressSpace& space, const Mapping& mapping) {
   ByteSource source = open_module(space, mapping);
-  const auto image = source ? ElfImage::parse(std::move(source)) : std::nullopt;
+  const auto image = ElfImage::parse(std::move(source));
   if (!image) return std::nullopt;
   const Exports exports(*image, mapping.file ? 0 : first_page_mapping(space, mapping)->range.start);
   FileFacts facts{python::find_anchors(*image, exports), find_jvm(exports), is_go(*image)};
@@ -75,7 +76,7 @@ std::optional<FoundRuntimes> find_runtimes(const AddressSpace& space, Address en
   FoundRuntimes found;
   for (const Mapping& mapping : space.mappings) {
     if (!mapping.executable || mapping.inode == 0) continue;
-    const auto name = std::string_view(mapping.path).substr(mapping.path.rfind('/') + 1);
+    const auto name = file_name(mapping.path);
     if (!mapping.range.contains(entry) && !name.starts_with("libpython") &&
         !name.starts_with("_asyncio.") && !name.starts_with("libjvm.so")) {
       continue;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "core/text.h"
 #include "os/kernel.h"
 #include "os/maps.h"
 #include "os/procfs.h"
@@ -10,18 +11,14 @@
 namespace stacksnap {
 namespace {
 
-std::string_view file_name(const Mapping& mapping) {
-  return std::string_view(mapping.path).substr(mapping.path.rfind('/') + 1);
-}
-
 // The executable, the loader and the C library.
 bool is_permanent(const Mapping& mapping, Address entry) {
-  return mapping.range.contains(entry) || file_name(mapping).starts_with("libc.so.") ||
-         file_name(mapping).starts_with("ld-linux");
+  return mapping.range.contains(entry) || file_name(mapping.path).starts_with("libc.so.") ||
+         file_name(mapping.path).starts_with("ld-linux");
 }
 
 bool is_leak_checker(const Mapping& mapping) {
-  const std::string_view name = file_name(mapping);
+  const std::string_view name = file_name(mapping.path);
   return name.starts_with("libasan.") || name.starts_with("liblsan.") ||
          name.starts_with("libclang_rt.asan");
 }

@@ -76,8 +76,8 @@ void Roster::remove(Thread& thread) {
   maybe_empty_.push_back(&thread.process);
 }
 
-void Roster::note_listed(Process& process) {
-  process.needs_listing = false;
+void Roster::note_threads_sure(Process& process) {
+  process.threads_unsure = false;
   maybe_empty_.push_back(&process);
 }
 
@@ -89,7 +89,7 @@ std::vector<Tid> Roster::tids() const {
 }
 
 bool Roster::empty() const {
-  return by_tid_.empty() && std::ranges::none_of(processes_, &Process::needs_listing);
+  return by_tid_.empty() && std::ranges::none_of(processes_, &Process::threads_unsure);
 }
 
 void Roster::sweep() {
@@ -101,7 +101,7 @@ void Roster::sweep() {
   maybe_empty_.erase(std::unique(maybe_empty_.begin(), maybe_empty_.end()), maybe_empty_.end());
   for (Process* process : maybe_empty_) {
     std::erase_if(process->threads, [](const auto& thread) { return thread->ended(); });
-    if (!process->threads.empty() || process->needs_listing) continue;
+    if (!process->threads.empty() || process->threads_unsure) continue;
     if (find_process(process->pid) == process) by_pid_.erase(process->pid);
     process_slots_.give_back(process->slot);
     std::erase_if(processes_, [&](const auto& owned) { return owned.get() == process; });

@@ -25,8 +25,8 @@ class Roster {
   void note_exec(Thread& thread, Tid tid);
   static void note_exiting(Thread& thread) { thread.stage_ = Thread::Stage::Exiting; }
   void remove(Thread& thread);
-  // A process that needs_listing is kept, even with no thread, until this is called.
-  void note_listed(Process& process);
+  // A process that threads_unsure is kept, even with no thread, until this is called.
+  void note_threads_sure(Process& process);
 
   // The threads added since the last call, and those that the next sweep will free.
   std::vector<Thread*> take_arrivals() { return std::exchange(arrivals_, {}); }

@@ -22,7 +22,7 @@ constexpr uint64_t kKernelThread = 0x200000;
 std::set<std::string> stream_pipes(Pid pid, std::initializer_list<int> streams) {
   std::set<std::string> pipes;
   for (const int fd : streams) {
-    const auto name = read_link(proc_path(pid, fmt::format("fd/{}", fd)));
+    const auto name = read_link(descriptor_path(pid, fd));
     if (name && name->starts_with("pipe:")) pipes.insert(*name);
   }
   return pipes;
@@ -122,7 +122,7 @@ bool joins_our_pipeline(Pid pid) {
 }
 
 bool has_descendants(Pid pid) {
-  const bool has_children = !read_file(task_path(pid, pid, "children")).value_or("").empty();
+  const bool has_children = !list_children(pid, pid).empty();
   return has_children && !descendants_of({pid}).empty();
 }
 

@@ -81,10 +81,10 @@ struct Process {
   const uint64_t serial;
   Attachment attachment;
 
-  uint64_t started = 0;        // tells it from a later process with its id; 0 if not read
-  Pid forked_by = 0;           // if we saw its birth, and it has not run exec since
-  bool launching = false;      // our own child, which is not sampled before its exec
-  bool needs_listing = false;  // its threads may not be those that we know
+  uint64_t started = 0;         // tells it from a later process with its id; 0 if not read
+  Pid forked_by = 0;            // if we saw its birth, and it has not run exec since
+  bool launching = false;       // our own child, which is not sampled before its exec
+  bool threads_unsure = false;  // its threads may not be those that we know
   bool followed_by_perf = false;
   std::vector<std::unique_ptr<Thread>> threads;
   TaskFile comm_file{"comm"};

@@ -1,4 +1,4 @@
-// One step by a module's DWARF call frame information. All else is the walker's, so both engines
+// One step by a module's DWARF call frame information. All else is the stepper's, so both engines
 // get the same rescues and the same verdict.
 #pragma once
 

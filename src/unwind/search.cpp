@@ -35,7 +35,7 @@ class Search {
   Found run(const Position& lost) {
     nodes_.push_back({stepper_.frame_at(lost), lost.sp(), lost.place.module});
     Found found{.verdict = choose_caller(0, lost, 0)};
-    found.wants_home = wants_home_;
+    found.wants_own_stack = wants_own_stack_;
     size_t doubted = 0;
     for (const Node* node = nodes_.data(); node->caller != kNone;) {
       doubted = std::max(doubted, node->doubted);
@@ -176,7 +176,7 @@ class Search {
 
     if (survivors.empty() && nesting == 0 && snapshot_.is_away &&
         at.place.site->kind == Site::Kind::Cfi && stepper_.lacks_only_fp(at)) {
-      return choose_at_home(node, at);
+      return choose_on_own_stack(node, at);
     }
     if (survivors.empty()) {
       // Whatever spoils the stack further up, a direct call is still worth showing.
@@ -211,9 +211,9 @@ class Search {
 
   // For a sleeper's frame that has switched stacks, and keeps the way back in a register that
   // /proc does not show. Further stacks may lie between it and the thread's own.
-  Verdict choose_at_home(size_t node, const Position& at) {
-    if (!snapshot_.has_home) {
-      wants_home_ = true;
+  Verdict choose_on_own_stack(size_t node, const Position& at) {
+    if (!snapshot_.has_own_stack) {
+      wants_own_stack_ = true;
       return Verdict::CopyCut;
     }
     for (const Candidate& found : try_all(at, snapshot_.stacks.back().range(), 1).candidates) {
@@ -233,7 +233,7 @@ class Search {
   const Snapshot& snapshot_;
   std::vector<Node> nodes_;
   std::map<std::tuple<Address, Address, Address>, size_t> known_;  // by sp, pc and fp
-  bool wants_home_ = false;
+  bool wants_own_stack_ = false;
   size_t words_left_ = 2 * kMostFrames;
 };
 

@@ -17,7 +17,7 @@ struct FoundFrame {
 struct Found {
   std::vector<FoundFrame> callers;  // all the rest of the stack, innermost first
   Verdict verdict = Verdict::NoUnwindInfo;
-  bool wants_home = false;  // the rest may be on the thread's own stack, which was not copied
+  bool wants_own_stack = false;  // the rest may be on the thread's own stack, which was not copied
 };
 
 Found search_for_callers(Stepper& stepper, const Position& lost);

@@ -68,7 +68,7 @@ Walk Unwinder::walk(const Snapshot& snapshot) {
       const Found found = search_for_callers(stepper, at);
       for (const auto& [frame, sp] : found.callers) add_frame(walk, snapshot, frame, sp);
       walk.verdict = found.verdict;
-      walk.leads_to = found.wants_home ? kHomeStack : 0;
+      walk.leads_to = found.wants_own_stack ? kOwnStack : 0;
     }
     if (!step.caller) return walk;
     if (walk.frames.size() == kMostFrames) {

@@ -39,7 +39,7 @@ struct Walk {
   std::vector<Address> sps;         // of each, if the snapshot has a script
   Verdict verdict = Verdict::Complete;
   Address top = 0;       // a copy that ended here would have been enough
-  Address leads_to = 0;  // a stack that was not copied: an address in it, or kHomeStack
+  Address leads_to = 0;  // a stack that was not copied: an address in it, or kOwnStack
   uint64_t depth = 0;    // the most bytes that it went into any piece of the copy
 };
 

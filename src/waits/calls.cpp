@@ -119,7 +119,7 @@ bool has_timeout(const SleepingCall& call) {
 std::vector<int> watched_descriptors(const SleepingCall& call) {
   if (!call.name.starts_with("epoll_") || call.name.find("wait") == std::string::npos) return {};
   // The kernel holds up the target's event loop while it writes the list, so it must be short.
-  const std::string status = read_file(task_path(call.pid, call.tid, "status")).value_or("");
+  const std::string status = read_status(call.tid);
   if (status_number(status, "FDSize").value_or(UINT64_MAX) > kLargestEpollTable) return {};
 
   const std::string info = read_file(descriptor_info_path(call.tid, call.int_arg(0))).value_or("");

@@ -21,7 +21,7 @@ std::optional<uint64_t> standstill_of(const WaitClues& clues) {
     return clues.read_turn() == clues.turn ? std::optional(clues.turn.number) : std::nullopt;
   }
   const SleepingCall& call = clues.call;
-  const std::string status = read_file(task_path(call.pid, call.tid, "status")).value_or("");
+  const std::string status = read_status(call.tid);
   const auto willing = status_number(status, "voluntary_ctxt_switches");
   const auto forced = status_number(status, "nonvoluntary_ctxt_switches");
   return willing && forced && still_in(call) ? std::optional(*willing + *forced) : std::nullopt;

@@ -17,9 +17,7 @@ namespace {
 
 constexpr int kWaitForPidfd = 3;  // P_PIDFD
 
-bool maps_c_library(const Mapping& mapping) {
-  return is_c_library(std::string_view(mapping.path).substr(mapping.path.rfind('/') + 1));
-}
+bool maps_c_library(const Mapping& mapping) { return is_c_library(file_name(mapping.path)); }
 
 // Other locks can hold any bytes beside their futex word, but they are not the C library's code.
 bool made_by_c_library(const SleepingCall& call, const AddressSpace& space) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/text.h"
 #include "os/descriptor.h"
 #include "os/procfs.h"
 #include "os/target_file.h"
@@ -46,7 +47,7 @@ void OtherEnds::search() {
     visit_ids(path, [&](int number) {
       const auto link = read_link(std::to_string(number), folder.get());
       refused = !link && errno == EACCES;
-      if (link) opened_[link->substr(link->rfind('/') + 1)].push_back({pid, number});
+      if (link) opened_[std::string(file_name(*link))].push_back({pid, number});
       searched_all_ = Clock::now() - started < kLongestSearch;
       return searched_all_ && !refused;
     });

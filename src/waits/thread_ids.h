@@ -15,7 +15,7 @@ struct KnownThread {
   Tid tid = 0;
   Pid pid = 0;
   std::string name;
-  bool exited = false;   // a zombie; for a process, only if all of its threads have gone
+  bool exited = false;   // a zombie
   std::vector<Tid> ids;  // in each namespace below ours, down to its own
   uint64_t threads = 0;  // in its process
 

@@ -141,7 +141,8 @@ TEST_CASE("one sample is judged by its call, what that is on, and the names on i
     Stacks stacks;
     const SampleOrigin origin{.state = State::Sleeping, .wait = std::get<Wait>(one)};
     CHECK_MESSAGE(
-        doing_of(stacks, {stack_of(stacks, names, true), 1, &origin}) == std::get<Doing>(one),
+        judge(call_path(stacks, stack_of(stacks, names, true)), origin.state, origin.wait).doing ==
+            std::get<Doing>(one),
         names);
   }
 }

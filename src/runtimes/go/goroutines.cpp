@@ -101,7 +101,8 @@ TaskList GoroutineReader::read(size_t most, bool on_threads_too) {
   const auto slice = memory_->read<std::array<uint64_t, 2>>(layout_.goroutines);
   const uint64_t count = slice ? std::min((*slice)[1], kMostGoroutines) : 0;
   TaskList list{.weight = count <= most ? 1 : (count + most - 1) / most};
-  if (frames_.size() > kLargestStack) frames_.clear();
+  constexpr size_t kMostKnownFrames = 1 << 20;
+  if (frames_.size() > kMostKnownFrames) frames_.clear();
   const ReadAhead ahead(*memory_);
   std::unordered_map<std::string, size_t> places;
   for (uint64_t i = surveys_++ % list.weight; slice && i < count; i += list.weight) {

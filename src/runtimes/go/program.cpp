@@ -29,7 +29,7 @@ struct Executable {
 
   std::optional<ElfImage> image() const {
     ByteSource source = open();
-    return source ? ElfImage::parse(std::move(source)) : std::nullopt;
+    return ElfImage::parse(std::move(source));
   }
 };
 

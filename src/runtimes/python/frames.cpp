@@ -13,9 +13,9 @@ constexpr int kMostReads = 2000;
 
 // Serves reads from the copy of the stack, or else from the last one's page: from 3.11 a frame's
 // callers lie just below it.
-class Window {
+class FrameBytes {
  public:
-  Window(const Objects& objects, const Snapshot& copy) : objects_(objects), copy_(copy) {}
+  FrameBytes(const Objects& objects, const Snapshot& copy) : objects_(objects), copy_(copy) {}
 
   // Empty unless all of it can be read.
   std::string_view at(Address address, size_t size) {
@@ -47,10 +47,10 @@ class Window {
 std::optional<std::vector<RawFrame>> read_frames(const Objects& objects, std::string_view state,
                                                  const Snapshot& copy) {
   const Layout& layout = objects.layout;
-  Window window(objects, copy);
+  FrameBytes stack_bytes(objects, copy);
   Address cframe = layout.cframe != 0 ? value_at<Address>(state, layout.cframe) : 0;
   Address next = layout.minor == 11 || layout.minor == 12
-                     ? window.word(cframe + layout.current_frame)
+                     ? stack_bytes.word(cframe + layout.current_frame)
                      : value_at<Address>(state, layout.current_frame);
   std::vector<RawFrame> frames;
   size_t placed = 0;
@@ -61,7 +61,7 @@ std::optional<std::vector<RawFrame>> read_frames(const Objects& objects, std::st
   };
 
   for (size_t count = 0; next != 0; ++count) {
-    const std::string_view bytes = window.at(next, frame_size(layout));
+    const std::string_view bytes = stack_bytes.at(next, frame_size(layout));
     if (bytes.empty() || count == kMostFrames) return std::nullopt;
     const RawFrame frame = parse_frame(layout, bytes);
     const Address here = std::exchange(next, frame.previous);
@@ -73,10 +73,10 @@ std::optional<std::vector<RawFrame>> read_frames(const Objects& objects, std::st
     if (layout.minor >= 12 || (layout.minor == 11 && !frame.is_first)) continue;
     // An exception that is thrown into a coroutine links those that await it, with no evaluator.
     // In 3.11 each evaluator notes its frame, which shows that, and also a link not yet written.
-    const Address outer = cframe != 0 ? window.word(cframe + layout.previous_cframe) : 0;
-    const bool only_linked = layout.minor < 11
-                                 ? frame.is_suspended && placed > 0
-                                 : next != 0 && window.word(outer + layout.current_frame) != next;
+    const Address outer = cframe != 0 ? stack_bytes.word(cframe + layout.previous_cframe) : 0;
+    const bool only_linked =
+        layout.minor < 11 ? frame.is_suspended && placed > 0
+                          : next != 0 && stack_bytes.word(outer + layout.current_frame) != next;
     if (only_linked && layout.minor == 11 && !frame.is_generator) return std::nullopt;
     place(only_linked && placed > 0 ? 0 : cframe);
     if (!only_linked) cframe = outer;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 
+#include "core/text.h"
 #include "runtimes/python/lines.h"
 #include "symbols/bytes.h"
 
@@ -27,7 +28,7 @@ std::string module_of(Objects& objects, Address globals, std::string_view path) 
   // The second is the main script as multiprocessing's workers import it.
   if (std::string name = text("__name__"); name != "__main__" && name != "__mp_main__") return name;
   const std::string package = text("__package__");
-  const std::string_view file = path.substr(path.rfind('/') + 1);
+  const std::string_view file = file_name(path);
   return package.empty() ? "__main__"
                          : package + '.' + std::string(file.substr(0, file.rfind('.')));
 }
@@ -73,7 +74,7 @@ std::string imported_path(std::string_view path, std::string_view module) {
     const size_t at = path.rfind(folder);
     if (at != path.npos) return std::string(path.substr(path.find('/', at + 7) + 1));
   }
-  return std::string(module == "__main__" ? path.substr(path.rfind('/') + 1) : path);
+  return std::string(module == "__main__" ? file_name(path) : path);
 }
 
 // Of the code object only a few fields count, and of a string not its hash and its caches.

@@ -15,6 +15,7 @@ endif
 is_silent = $(findstring s,$(firstword -$(MAKEFLAGS)))
 say = $(if $(V)$(is_silent),,@echo "$1";)
 
+.DEFAULT_GOAL := all
 BUILD ?= build
 CXXFLAGS ?= -O2 -g1
 PYTHON ?= python3
@@ -35,7 +36,16 @@ LIBS := -ldw -lelf -lunwind-ptrace -lunwind-generic -liberty -lfmt -lz -llzma -l
 RUN_TESTS = MAKEFLAGS= $(PYTHON) tests/run.py
 
 SOURCES := $(sort $(wildcard src/*/*.cpp src/*/*/*.cpp))
-OBJECTS := $(SOURCES:%.cpp=$(BUILD)/%.o)
+# Most of a file's time goes on templates that its neighbours use too, so a folder's files are
+# compiled as one. Their private names must therefore differ. SEPARATE=1 compiles each by itself.
+# Code that runs once is built for size, unless the caller has flags of their own.
+SMALL := $(filter $(addprefix src/,app/option% app/summary% formats/dump% formats/report% \
+  formats/svg% formats/top%),$(SOURCES))
+ALONE := $(if $(SEPARATE),$(SOURCES),src/app/main.cpp)
+object_of = $(BUILD)/$(if $(filter $1,$(ALONE)),$(basename $1),$(dir $1)$(if $(filter $1,$(SMALL)),small,all)).o
+OBJECTS := $(sort $(foreach source,$(SOURCES),$(call object_of,$(source))))
+$(foreach source,$(SOURCES),$(eval $(call object_of,$(source)): $(source))\
+  $(eval $(call object_of,$(source)): private MEMBERS += $(source)))
 UNIT_OBJECTS := $(patsubst %.cpp,$(BUILD)/%.o,$(sort $(wildcard tests/unit/*.cpp)))
 
 .PHONY: all programs deps demo test bench clean
@@ -54,21 +64,15 @@ $(BUILD)/%.o: %.cpp | $(BUILD)/libraries-found
 	@mkdir -p $(@D)
 	$(call say,CXX  $<)$(COMPILE) $(OBJECT_FLAGS) -MMD -MP -c -o $@ $<
 
-# Parsing these again for each file would take half of the time. If the flags have changed since,
-# g++ reads the copy of the header instead.
-$(BUILD)/standard.h.gch: src/packaging/standard_headers.h $(wildcard src/core/*.h) | $(BUILD)/libraries-found
-	@cp $< $(BUILD)/standard.h
-	$(call say,PCH  $<)$(COMPILE) $(if $(findstring clang,$(CXX)),-fpch-instantiate-templates) \
-	  -x c++-header -o $@ $(BUILD)/standard.h
+$(filter %/all.o %/small.o,$(OBJECTS)): | $(BUILD)/libraries-found
+	@mkdir -p $(@D)
+	@printf '#include "%s"\n' $(MEMBERS:src/%=%) > $(@:.o=.cpp)
+	$(if $(V)$(is_silent),,@printf 'CXX  %s\n' $(MEMBERS);)$(COMPILE) $(OBJECT_FLAGS) \
+	  $(if $(findstring clang,$(CXX)),,-Wno-subobject-linkage) -MMD -MP -c -o $@ $(@:.o=.cpp)
 
-# Code that words the output once is built for size, unless the caller has flags of their own.
 ifeq ($(origin CXXFLAGS),file)
-SMALL := $(filter $(addprefix $(BUILD)/src/,app/option% app/summary% formats/dump% \
-  formats/report% formats/svg.o),$(OBJECTS))
-$(SMALL): private OBJECT_FLAGS += -Os
+$(filter %/small.o,$(OBJECTS)): private OBJECT_FLAGS += -Os
 endif
-$(filter-out $(SMALL),$(OBJECTS)): $(BUILD)/standard.h.gch
-$(filter-out $(SMALL),$(OBJECTS)): private OBJECT_FLAGS += -include $(BUILD)/standard.h
 
 # Optimising the tests themselves would take longer than running them.
 $(UNIT_OBJECTS): private OBJECT_FLAGS += -O0

@@ -22,7 +22,7 @@ namespace {
 
 std::string name_of(const std::string& path) { return path == "-" ? "stdin" : clean_text(path); }
 
-std::string subject_of(const std::vector<std::string>& files) {
+std::string subject_of_files(const std::vector<std::string>& files) {
   std::string first = name_of(files[0]);
   if (files.size() == 1) return first;
   if (files.size() == 2) return fmt::format("{} and {}", first, name_of(files[1]));
@@ -194,10 +194,10 @@ void convert(const Options& options) {
   for (const std::string& path : files) inputs.read(path);
   RunInfo run = inputs.finish(false);
   if (inputs.samples() == 0 && !run.has_pair) {
-    throw Error(
-        fmt::format("no samples in {}; see why the run that wrote it got none", subject_of(files)));
+    throw Error(fmt::format("no samples in {}; see why the run that wrote it got none",
+                            subject_of_files(files)));
   }
-  run.subject = subject_of(files) + against_base(options);
+  run.subject = subject_of_files(files) + against_base(options);
   outputs.finish(run);
 
   inputs.say_warnings();

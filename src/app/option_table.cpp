@@ -29,7 +29,7 @@ Duration duration_of(A a) {
 }
 
 // An empty one, as from a variable that is not set, would take the whole machine.
-const std::string& name_of(A a) {
+const std::string& name_in(A a) {
   if (a.value.empty()) refuse_value(a.option, a.value, "a name", "give one, such as nginx");
   return a.value;
 }
@@ -73,9 +73,9 @@ constexpr Needs kAny = Needs::Nothing;
 constexpr OptionSpec kOptions[] = {
   {'p', "pid", "PIDS", kLive, "processes to sample; commas or spaces between them", add_pids},
   {0, "name", "REGEX", kLive, "processes with a matching name or command line",
-   [](Typed& t, A a) { t.options.plan.process_names.emplace_back(a.option, name_of(a)); }, 2},
+   [](Typed& t, A a) { t.options.plan.process_names.emplace_back(a.option, name_in(a)); }, 2},
   {0, "cgroup", "PATH", kLive, "processes in that cgroup, such as nginx.service",
-   [](Typed& t, A a) { t.cgroups.push_back(name_of(a)); }, 2},
+   [](Typed& t, A a) { t.cgroups.push_back(name_in(a)); }, 2},
   {0, "tree", nullptr, kLive, "also the descendants that exist already",
    [](Typed& t, A) { t.options.plan.tree = true; }},
   {'t', "thread", "REGEX", kLive, "only threads with a matching name, or this id",

@@ -80,7 +80,7 @@ std::string_view next_piece(std::string_view bytes) {
   return bytes.substr(0, newline == bytes.npos ? PIPE_BUF : newline + 1);
 }
 
-std::string_view remedy_for(int error) {
+std::string_view remedy_for_errno(int error) {
   switch (error) {
     case ENOSPC:
     case EDQUOT:
@@ -220,7 +220,8 @@ Duration OutputFile::blocked_for() const {
 }
 
 void OutputFile::fail(int error) const {
-  throw Error(fmt::format("cannot write {}: {}; {}", name_, errno_text(error), remedy_for(error)));
+  throw Error(
+      fmt::format("cannot write {}: {}; {}", name_, errno_text(error), remedy_for_errno(error)));
 }
 
 }  // namespace stacksnap

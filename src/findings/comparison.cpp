@@ -39,7 +39,7 @@ std::string module_of(const Frame& frame) {
   return nameless ? frame.name.substr(0, plus) : "";
 }
 
-bool is_script(const Frame& frame) {
+bool is_script_code(const Frame& frame) {
   return frame.kind == FrameKind::Python ||
          (frame.kind == FrameKind::Jit && frame.name != "call_stub");
 }
@@ -57,7 +57,7 @@ struct Survey {
       bool interpreter = false;
       for (const FrameId id : ids) {
         const Frame& frame = stacks.frame(id);
-        script = script || is_script(frame);
+        script = script || is_script_code(frame);
         interpreter = interpreter || runs_scripts(frame);
         has_lines = has_lines || frame.line > 0;
         frames[id] += static_cast<double>(entry.counts.all);
@@ -208,7 +208,7 @@ ProfilePair Comparison::align(Detail detail) const {
   }
   const auto match = [&](StackId stack) {
     const std::vector<FrameId> ids = stacks_.frames(stack);
-    const auto scripted = [&](FrameId id) { return is_script(stacks_.frame(id)); };
+    const auto scripted = [&](FrameId id) { return is_script_code(stacks_.frame(id)); };
     const bool reduces = scripts_only && std::ranges::any_of(ids, scripted);
     StackId result = kEmptyStack;
     for (const FrameId id : ids) {

@@ -5,7 +5,7 @@
 namespace stacksnap {
 namespace {
 
-constexpr size_t kMostRests = 32;
+constexpr size_t kMostHomes = 32;
 constexpr size_t kMostWork = 1000;
 
 // Lower for the likelier home: waits for work lie nearer a thread's entry than waits within it.
@@ -51,7 +51,7 @@ void Homes::learn(Pid pid, Tid tid, PlaceId place, bool woke) {
   const ThreadPlace& here = places_[place];
   // A loop that always has work is never asleep in its poll.
   const bool rests = here.judgement.doing == Doing::Idle || here.judgement.polls;
-  if (rests && (past.rests.size() < kMostRests || past.rests.contains(place))) {
+  if (rests && (past.rests.size() < kMostHomes || past.rests.contains(place))) {
     ++past.rests[place];
     if (is_better_home(past, place)) {
       // What it took for work from its old home may lead to the new one.

@@ -37,9 +37,9 @@ struct Pending {
 };
 
 // With a list of its own and not by recursion, for stacks have any depth.
-class Walk {
+class TreeWalk {
  public:
-  Walk(const Stacks& stacks, const Tally& tally, const FrameNames& names)
+  TreeWalk(const Stacks& stacks, const Tally& tally, const FrameNames& names)
       : stacks_(stacks), names_(names), branches_(branches_of(stacks, tally)) {
     pool_.emplace_back(0, kEmptyStack);
     const Branch& root = branches_[kEmptyStack];
@@ -102,7 +102,7 @@ class Walk {
 CallTree build_call_tree(const Stacks& stacks, const Tally& tally, const FrameNames& names,
                          size_t most_nodes) {
   CallTree tree;
-  Walk walk(stacks, tally, names);
+  TreeWalk walk(stacks, tally, names);
   while (const std::optional<CallNode> node = walk.next(tree.least)) {
     tree.nodes.push_back(*node);
     // No callee is wider than its caller, so what remains is still a tree. What is wide enough to

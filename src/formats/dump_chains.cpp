@@ -34,7 +34,7 @@ std::string link_text(const Party& party, const Party* holder) {
 }
 
 // What follows "is".
-std::string doing_text(const Party& party) {
+std::string party_doing_text(const Party& party) {
   if (!party.wait) return std::string(state_name(party.state));
   if (party.wait->deadlock) return "deadlocked";
   const std::string where =
@@ -54,8 +54,9 @@ std::string chain_text(const Chain& chain) {
             : ends_in_name ? ", which "
                            : fmt::format("; {} ", party.tid);
     const Party* next = i + 1 < chain.size() ? chain[i + 1] : nullptr;
-    text += next != nullptr || leads_on(party) ? link_text(party, next)
-                                               : (is_outside ? "" : "is ") + doing_text(party);
+    text += next != nullptr || leads_on(party)
+                ? link_text(party, next)
+                : (is_outside ? "" : "is ") + party_doing_text(party);
   }
   return text;
 }

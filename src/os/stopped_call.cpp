@@ -13,7 +13,7 @@
 namespace stacksnap {
 namespace {
 
-constexpr size_t kMostDescriptors = 128;
+constexpr size_t kMostOpenDescriptors = 128;
 
 bool set_call_number(Tid tid, int number) {
   iovec buffer{&number, sizeof number};
@@ -25,9 +25,9 @@ std::vector<int> few_descriptors(Tid tid) {
   std::vector<int> open;
   visit_ids(proc_path(tid, "fd"), [&](int fd) {
     open.push_back(fd);
-    return open.size() <= kMostDescriptors;
+    return open.size() <= kMostOpenDescriptors;
   });
-  return open.size() <= kMostDescriptors ? open : std::vector<int>();
+  return open.size() <= kMostOpenDescriptors ? open : std::vector<int>();
 }
 
 }  // namespace

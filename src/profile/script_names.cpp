@@ -7,7 +7,7 @@
 namespace stacksnap {
 namespace {
 
-constexpr size_t kMostKnown = 20'000;
+constexpr size_t kMostKnownScriptFrames = 20'000;
 
 // For each of the script's frames, outermost first: the place among the native frames that it goes
 // before.
@@ -48,7 +48,7 @@ Places places_by_count(const Script& script, const Walk& walk, const Places& eva
 
 FrameId ScriptNamer::name(Stacks& stacks, const ScriptFrame& frame) {
   const ScriptFunction& function = *frame.function;
-  if (known_.size() >= kMostKnown) known_.clear();
+  if (known_.size() >= kMostKnownScriptFrames) known_.clear();
   const auto [entry, added] =
       known_.try_emplace(function.serial << 32 | static_cast<uint32_t>(frame.offset));
   if (!added) return entry->second;

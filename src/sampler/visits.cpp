@@ -15,7 +15,7 @@ constexpr Duration kVisitCost = 30us;
 
 // A thread that we resume may take our CPU and spoil the moment, so events wait this long.
 constexpr Duration kLongestUnserved = 1ms;
-constexpr Duration kLongestHold = 2ms;
+constexpr Duration kLongestLocalHold = 2ms;
 
 uint64_t ran_ns(Thread& thread) { return thread.read_progress().value_or(Progress()).ran_ns; }
 
@@ -119,7 +119,7 @@ void Visits::observe_here(bool arrived, const Thread* preempted) {
   });
 
   if (disturbance_.displaced() > 1 || needs_turn != nullptr) stops.hold(LongestWait::Cause::Busy);
-  disturbance_.await_displaced(kLongestHold);
+  disturbance_.await_displaced(kLongestLocalHold);
   if (needs_turn != nullptr) {
     // With the others held, the turn is its own, unless another program takes it.
     nap_here();

@@ -31,7 +31,7 @@ std::optional<uint64_t> inflated_size(const ElfImage& image, const Elf64_Shdr& s
 }
 
 // What it will take in memory, once libdw has it.
-uint64_t cost_of(const ElfImage& image, const Section& section) {
+uint64_t bytes_needed(const ElfImage& image, const Section& section) {
   const bool old_style = section.name.starts_with(".zdebug");
   const uint64_t size = section.header.sh_size;
   if (!old_style && !(section.header.sh_flags & SHF_COMPRESSED)) return size;
@@ -81,7 +81,7 @@ Excerpt::Excerpt(const ElfImage& image, std::vector<Section> sections) {
   // All or none, since a part of the DWARF is of no use.
   uint64_t cost = 0;
   for (const Section& section : sections)
-    cost += std::min(cost_of(image, section), 2 * kDwarfBudget);
+    cost += std::min(bytes_needed(image, section), 2 * kDwarfBudget);
   if (!image.afford(cost)) sections.clear();
   count_ = sections.size();
   size_t total = 0;

@@ -255,7 +255,7 @@ std::vector<SourceFrame> GoTable::calls_at(const Function& function, uint64_t ad
     return inlines ? value(function, record_size() + 4 * kInlineIndexes, at).value_or(-1) : -1;
   };
 
-  constexpr size_t kDeepest = 256;
+  constexpr size_t kMostInlined = 256;
   const size_t call_words = has_start_lines() ? 4 : 5;
   const size_t name_word = has_start_lines() ? 1 : 3;
   const std::string_view names = part(Part::Names);
@@ -269,7 +269,7 @@ std::vector<SourceFrame> GoTable::calls_at(const Function& function, uint64_t ad
     // A caller comes earlier in the tree.
     if (!read || !function_data_ || string_at(names, name).empty() ||
         (name > 0 && names[name - 1] != '\0') || !function.range.contains(caller) ||
-        call_at(caller) >= call || frames.size() == kDeepest) {
+        call_at(caller) >= call || frames.size() == kMostInlined) {
       return {};
     }
     frames.push_back(position(function, string_at(names, name), address));

@@ -5,9 +5,6 @@
 namespace stacksnap {
 namespace {
 
-using Role = GoFrame::Role;
-constexpr uint64_t kWord = 8;
-
 // asmcgocall notes the goroutine, and below it the depth in its stack, which may move meanwhile. If
 // it did not have to switch, it notes no goroutine, and its sp. The place has changed over time.
 void add_notes_of_call(const Snapshot& snapshot, Address sp, std::vector<Address>& sps) {
@@ -25,8 +22,8 @@ void add_notes_of_call(const Snapshot& snapshot, Address sp, std::vector<Address
 Step Stepper::across_switch(const Position& at) {
   constexpr unsigned kMostSwitches = 1024;
   const std::optional<Range> function = at.place.module->function_at(at.place.location().address);
-  const Role role = at.place.site->go_role;
-  const bool has_caller = role == Role::CallC || role == Role::Callback;
+  const GoFrame::Role role = at.place.site->go_role;
+  const bool has_caller = role == GoFrame::Role::CallC || role == GoFrame::Role::Callback;
   const Step end{.verdict = !has_caller                         ? Verdict::Complete
                             : snapshot_.partial && snapshot_.go ? Verdict::CopyCut
                                                                 : Verdict::NoUnwindInfo};
@@ -47,11 +44,11 @@ Step Stepper::across_switch(const Position& at) {
   const int64_t size = at.place.site->rule.offset;
   std::vector<Address> sps;
   if (go != nullptr && !on_goroutine) {
-    if (role == Role::MoreStack && returns_to(go->pc, go->sp)) return {to};
-    if (role == Role::SystemStack) sps.push_back(go->sp);
+    if (role == GoFrame::Role::MoreStack && returns_to(go->pc, go->sp)) return {to};
+    if (role == GoFrame::Role::SystemStack) sps.push_back(go->sp);
   }
-  if (role == Role::CallC) add_notes_of_call(snapshot_, at.sp(), sps);
-  if (role == Role::Callback && on_goroutine) {
+  if (role == GoFrame::Role::CallC) add_notes_of_call(snapshot_, at.sp(), sps);
+  if (role == GoFrame::Role::Callback && on_goroutine) {
     // Its frame on the thread's stack starts with the place of the one before.
     sps.push_back(at.callback_sp != 0 ? at.callback_sp : go->system_sp);
     to.callback_sp = snapshot_.word_at(sps.back()).value_or(0);

@@ -5,8 +5,6 @@
 namespace stacksnap {
 namespace {
 
-constexpr uint64_t kWord = 8;
-
 bool is_interpreted_frame(const Snapshot& snapshot, Address fp) {
   return snapshot.java->cache.contains(snapshot.word_at(fp + kWord).value_or(0)) &&
          may_be_callers_sp(fp, snapshot.word_at(fp + kCallersSpAt).value_or(0));

@@ -11,14 +11,14 @@
 namespace stacksnap {
 namespace {
 
-struct Step {
+struct Request {
   const Snapshot& snapshot;
   const Engine::Frame& frame;
   std::optional<Address> missing;
 };
 
 // The callbacks' own argument is taken: libunwind-ptrace needs it to be its handle.
-thread_local Step* current = nullptr;
+thread_local Request* current = nullptr;
 
 int find_procedure(unw_addr_space_t space, unw_word_t pc, unw_proc_info_t* info, int need_tables,
                    void* handle) {
@@ -105,7 +105,7 @@ class LibunwindEngine final : public Engine {
     if (mapping != nullptr && is_silent(mapping->device)) return {};
     Remote& remote = remotes_[snapshot.space->serial];
     if (!remote.handle && !open_remote(remote, snapshot.space->live_tid)) return {};
-    Step step{snapshot, frame};
+    Request step{snapshot, frame};
     current = &step;
     const std::optional<Registers> caller = step_once(remote);
     current = nullptr;

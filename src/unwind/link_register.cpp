@@ -3,8 +3,6 @@
 namespace stacksnap {
 namespace {
 
-constexpr uint64_t kWord = 8;
-
 // The steps from the leaf whose next step leads to `outer`.
 std::vector<Step> steps_towards(Stepper& stepper, const Position& leaf, const Place& outer) {
   std::vector<Step> steps;

@@ -9,7 +9,6 @@
 namespace stacksnap {
 namespace {
 
-constexpr uint64_t kWord = 8;
 constexpr size_t kNone = ~size_t{0};
 
 // The trial walks soon run into one another, so together they form a tree, each node made once.

@@ -8,7 +8,6 @@
 namespace stacksnap {
 namespace {
 
-constexpr uint64_t kWord = 8;
 constexpr uint64_t kLargestFrame = uint64_t{1} << 20;
 
 Step ended(Verdict verdict) { return {.verdict = verdict}; }

@@ -8,6 +8,8 @@
 
 namespace stacksnap {
 
+constexpr uint64_t kWord = 8;
+
 // An 8 MB stack holds at most half as many.
 constexpr size_t kMostFrames = size_t{1} << 21;
 

@@ -15,8 +15,8 @@ namespace {
 using namespace std::chrono_literals;
 
 // A search gives up after this, and gets a twentieth of our time at most.
-constexpr Duration kLongestSearch = 500ms;
-constexpr int kRestPerSearch = 20;
+constexpr Duration kLongestEndSearch = 500ms;
+constexpr int kRestPerEndSearch = 20;
 // A fork makes new holders unnoticed.
 constexpr Duration kSearchLife = 1s;
 
@@ -48,7 +48,7 @@ void OtherEnds::search() {
       const auto link = read_link(std::to_string(number), folder.get());
       refused = !link && errno == EACCES;
       if (link) opened_[std::string(file_name(*link))].push_back({pid, number});
-      searched_all_ = Clock::now() - started < kLongestSearch;
+      searched_all_ = Clock::now() - started < kLongestEndSearch;
       return searched_all_ && !refused;
     });
     if (refused) closed_to_us_.push_back(pid);
@@ -84,7 +84,7 @@ std::optional<OtherEnd> OtherEnds::find(const SleepingCall& call, int number,
       is_socket ? "socket:[" + std::to_string(description.peer_inode) + ']' : own;
   OtherEnd end;
   if (!is_current(own, other)) {
-    end.unsettled = Clock::now() < searched_at_ + kRestPerSearch * took_;
+    end.unsettled = Clock::now() < searched_at_ + kRestPerEndSearch * took_;
     if (!end.unsettled) search();
   }
 

@@ -9,7 +9,7 @@ namespace stacksnap::python {
 namespace {
 
 constexpr size_t kMostInterpreters = 64;
-constexpr size_t kMostThreads = 16384;
+constexpr size_t kMostStates = 16384;
 
 // In the GIL. Free-threaded builds have one more word in front.
 constexpr uint32_t kLastHolder = 8, kLocked = 16, kSwitches = 24, kCondition = 32, kGilSize = 208;
@@ -37,7 +37,7 @@ void visit_states(const Objects& objects, Address interpreter,
                   const std::function<bool(Address, std::string_view)>& visit) {
   Address next = objects.word(interpreter + objects.layout.first_thread);
   Address passed = 0;  // to come to it again is to go round in a circle
-  for (size_t count = 1; next != 0 && next != passed && count <= kMostThreads; ++count) {
+  for (size_t count = 1; next != 0 && next != passed && count <= kMostStates; ++count) {
     if (std::has_single_bit(count)) passed = next;
     const std::string state = read_state(objects, next);
     if (state.empty() || !visit(next, state)) return;

@@ -34,8 +34,9 @@ Finder::Finder(const Stacks& stacks, std::function<void(const Stall&)> ended)
 void Finder::add(const Sample& sample) {
   if (sample.origin == nullptr || sample.origin->is_task) return;
   const Identity& who = sample.origin->identity;
-  const auto [entry, added] = threads_.try_emplace(who.tid);
-  Watched& thread = entry->second;
+  const auto [entry, added] = by_tid_.try_emplace(who.tid);
+  if (added) entry->second = &threads_[who.tid];
+  Watched& thread = *entry->second;
   if (added) {
     thread.pid = who.pid;
     thread.tid = who.tid;
@@ -144,7 +145,7 @@ void Finder::take_step(const Moment& moment, uint64_t round) {
 void Finder::count(Watched& thread) {
   ThreadStep step = thread.step;
   const Doing doing = homes_.doing(thread.pid, step.place);
-  const auto holder = threads_.find(step.holder);
+  const auto holder = step.holder == 0 ? threads_.end() : threads_.find(step.holder);
   // A round is not an instant, so the holder may have let go, and be queueing for the same lock.
   const bool holder_seen = holder != threads_.end() && holder->second.round == thread.round &&
                            !is_one_lock(places_[step.place], places_[holder->second.step.place]);
@@ -215,6 +216,7 @@ void Finder::retire_those_before(uint64_t round) {
   for (auto entry = threads_.begin(); entry != threads_.end();) {
     const bool gone = entry->second.arrived < round;
     if (gone) retire(entry->second);
+    if (gone) by_tid_.erase(entry->first);
     entry = gone ? threads_.erase(entry) : std::next(entry);
   }
 }

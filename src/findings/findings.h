@@ -102,6 +102,7 @@ class Finder {
   Findings findings_;
 
   std::map<Tid, Watched> threads_;
+  std::unordered_map<Tid, Watched*> by_tid_;  // the same, for each sample
   std::unordered_map<Pid, uint64_t> threads_by_process_;
   // A thread that is slow to stop comes late, and a waiter must meet its holder's sample.
   std::map<uint64_t, Queued> queue_;

@@ -82,7 +82,6 @@ PlaceId Places::locate(const Sample& sample) {
   static const Wait kNone;
   const SampleOrigin& origin = *sample.origin;
   const Wait& wait = origin.wait ? *origin.wait : kNone;
-  const Watches watched = watches(wait);
   const auto gist = [](const Wait& of) {
     return std::tuple_cat(std::tie(of.call, of.on, of.kernel_function, of.held, of.deadlock),
                           std::tuple(of.holder == 0));
@@ -90,7 +89,8 @@ PlaceId Places::locate(const Sample& sample) {
   auto [known, end] = by_stack_.equal_range(sample.stack);
   for (; known != end; ++known) {
     const Known& was = known->second;
-    if (was.state == origin.state && was.watched == watched && gist(was.wait) == gist(wait)) {
+    if (was.state == origin.state && gist(was.wait) == gist(wait) &&
+        (was.wait.detail == wait.detail || was.watched == watches(wait))) {
       return was.place;
     }
   }
@@ -107,7 +107,7 @@ PlaceId Places::locate(const Sample& sample) {
   const auto own = static_cast<uint32_t>(std::min(path.own, paths_.depth(id)));
   const PlaceId place = intern({id, own, judgement, wait_text(origin, judgement)});
   if (by_stack_.size() == kMostKnown) by_stack_.clear();
-  by_stack_.emplace(sample.stack, Known{origin.state, wait, watched, place});
+  by_stack_.emplace(sample.stack, Known{origin.state, wait, watches(wait), place});
   return place;
 }
 

@@ -78,6 +78,8 @@ std::optional<uint64_t> status_number(std::string_view text, std::string_view ke
 struct Switches {
   uint64_t voluntary = 0;
   uint64_t forced = 0;
+
+  uint64_t all() const { return voluntary + forced; }
 };
 Switches parse_switches(std::string_view status);
 

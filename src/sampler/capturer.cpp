@@ -150,11 +150,18 @@ std::unique_ptr<Capture> Capturer::capture(const Subject& subject,
   return !still_held || release() ? std::move(capture) : nullptr;
 }
 
-bool Capturer::complete(Thread& thread, Capture& capture) {
+bool Capturer::complete(Thread& thread, Capture& capture, bool unchanged) {
   Snapshot& snapshot = capture.snapshot;
-  if (thread.process.program(thread.tid()).memory_is_locked()) return false;
-  describe({thread, Sight::Perf, snapshot.registers}, capture, false, false);
-  if (std::exchange(snapshot.sight, Sight::Perf) == Sight::Unreadable) return false;
+  Program& program = thread.process.program(thread.tid());
+  if (program.memory_is_locked()) return false;
+  const auto space = program.code().space();
+  if (unchanged && !plan_.commands && space && space->find(snapshot.registers.pc) != nullptr) {
+    snapshot.space = space;
+    identify(thread, snapshot, false, false);
+  } else {
+    describe({thread, Sight::Perf, snapshot.registers}, capture, false, false);
+    if (std::exchange(snapshot.sight, Sight::Perf) == Sight::Unreadable) return false;
+  }
   scripts_.read_still(thread, snapshot);
   scripts_.read_rest(thread, snapshot, false);
   return true;

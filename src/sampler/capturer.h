@@ -33,7 +33,8 @@ class Capturer {
   std::unique_ptr<Capture> capture(const Subject& subject, const std::function<bool()>& release);
 
   // Adds all but the stack to a sample from a clock event. Returns false if its process has gone.
-  bool complete(Thread& thread, Capture& capture);
+  // `unchanged`: the kernel has told of no new code and no new name since this last gave a space.
+  bool complete(Thread& thread, Capture& capture, bool unchanged);
 
   // For a thread whose stack cannot be seen.
   std::unique_ptr<Capture> unseen(Thread& thread, Sight why);

@@ -62,7 +62,11 @@ IdleWatch::Pace IdleWatch::pace(Process& process, Round round) {
   if (crowd.by_turns) crowd = {};
   const bool trusted = crowd.most.has_value();
   const bool asks = !trusted || round.number % stride_for(kSummedInRound) == 0;
-  if (!asks || has_slept(process, crowd)) return {.stride = rounds_in_a_second(), .late = true};
+  if (!asks || has_slept(process, crowd)) {
+    // A state can change with no run, and a brief run can hide between loose bounds.
+    const bool is_sure = crowd.most == crowd.least && !plan_.states;
+    return {.stride = is_sure ? UINT64_MAX : rounds_in_a_second(), .late = true};
+  }
   if (trusted) {
     crowd.by_turns = stirred_lately;
     crowd.stirred_at = now;

@@ -31,7 +31,7 @@ class IdleWatch {
   // For an idle thread that has run. Returns whether it is to go on taking turns.
   bool note_wake(const Thread& thread, const Pace& pace);
 
-  // Some changes need no run, such as a new name, so none goes unseen for longer than this.
+  // What the clock does not show goes unseen for no longer than this.
   uint64_t rounds_in_a_second() const { return static_cast<uint64_t>(plan_.frequency) + 1; }
 
  private:

@@ -71,6 +71,7 @@ void PerfLineage::note(const PerfRecord& record) {
   if (record.kind == Kind::Birth) return note_birth(record);
   Process* const process = roster.find_process(record.pid);
   if (process == nullptr) return;
+  images_[*process].listed_at = Time();
   Thread* const thread = roster.find(record.tid);
   if (record.kind == Kind::Exec) note_exec(*process, record);
   if (record.kind == Kind::Map) note_code(*process, events_.mapping(record));
@@ -78,9 +79,18 @@ void PerfLineage::note(const PerfRecord& record) {
   if (record.kind == Kind::Exit && thread != nullptr) tracees.remove(*thread);
 }
 
-bool PerfLineage::is_young(const Process& process, Time time) {
-  const Image& image = images_[process];
-  return image.code.base && time - image.made_at < std::chrono::milliseconds(20);
+void PerfLineage::complete(Thread& thread, Capture& capture, Time time) {
+  using namespace std::chrono_literals;
+  Image& image = images_[thread.process];
+  // By now, /proc may show another program of so young a process, or nothing.
+  const bool is_young = image.code.base && time - image.made_at < 20ms;
+  // Not for ever, since a record may have been lost.
+  const bool unchanged = time - image.listed_at < 1s;
+  if (capture.snapshot.sight != Sight::Perf || is_young ||
+      !capturer.complete(thread, capture, unchanged)) {
+    return describe(thread, capture);
+  }
+  if (!unchanged && capture.snapshot.space && capture.reusable) image.listed_at = time;
 }
 
 void PerfLineage::describe(Thread& thread, Capture& capture) {

@@ -14,8 +14,8 @@ class PerfLineage : Sampling {
   // For any record but a sample or a loss. Those of other processes are passed over unread.
   void note(const PerfRecord& record);
 
-  // Whether it is so new that /proc may show another program by now, or nothing.
-  bool is_young(const Process& process, Time time);
+  // Adds names and an address space to a sample, from /proc where that is sound.
+  void complete(Thread& thread, Capture& capture, Time time);
   // Gives the capture what the records say. Its code is unknown if it is older than they are.
   void describe(Thread& thread, Capture& capture);
 
@@ -24,6 +24,7 @@ class PerfLineage : Sampling {
     Time made_at;    // by a fork or an exec
     Amendment code;  // what it has mapped since we began, on what it had
     LateSpace space;
+    Time listed_at;  // unless it has changed since
   };
 
   void note_birth(const PerfRecord& record);

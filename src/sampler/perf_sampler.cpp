@@ -29,15 +29,13 @@ void PerfSampler::count(Thread& thread, const PerfRecord& record) {
   Memo& memo = memos_[thread];
   memo.counted_in = round_.number;
   note_running(thread);
-  if (const auto progress = thread.read_progress()) {
+  if (const auto progress = plan.waits ? thread.read_progress() : std::nullopt) {
     activities[thread].note_progress(*progress, Clock::now());
   }
   if (!plan.on_cpu) return;
 
   auto capture = std::make_unique<Capture>(Capture{events_.sample(record)});
-  const bool is_old =
-      capture->snapshot.sight == Sight::Perf && !lineage_.is_young(thread.process, record.time);
-  if (!is_old || !capturer.complete(thread, *capture)) lineage_.describe(thread, *capture);
+  lineage_.complete(thread, *capture, record.time);
   std::vector<Round> rounds = tracees.life(thread).settle();
   counts.borrowed += rounds.size();
   rounds.push_back(round_);
@@ -64,20 +62,35 @@ void PerfSampler::take(Round round, Time moment, const std::function<bool(Thread
   activities.admit_arrivals();
 }
 
+// Returns whether it has slept since this was last asked.
+bool PerfSampler::judge_switches(Thread& thread) {
+  // So many show its habit, which is then taken to hold for a while.
+  constexpr uint64_t kHabit = 16;
+  Memo& memo = memos_[thread];
+  const uint64_t turns = activities[thread].progress().turns;
+  const uint64_t new_turns = turns - std::exchange(memo.turns, turns);
+  if (new_turns == 0 && memo.read_in != 0) return false;
+  if (new_turns < kHabit / 2 || memo.lately.all() < kHabit ||
+      round_.number > memo.read_in + kHabit) {
+    const Switches now = thread.read_switches().value_or(memo.switches);
+    memo.lately = {now.voluntary - memo.switches.voluntary, now.forced - memo.switches.forced};
+    memo.switches = now;
+    memo.read_in = round_.number;
+  }
+  if (memo.lately.all() > 0)
+    memo.after_sleep = random_() % memo.lately.all() < memo.lately.voluntary;
+  return memo.lately.voluntary > 0;
+}
+
 // The scheduler has its total time in the run queue, which the rounds that we count there follow.
 bool PerfSampler::was_queued(Thread& thread) {
   Memo& memo = memos_[thread];
-  const Switches now = thread.read_switches().value_or(memo.switches);
-  const uint64_t sleeps = now.voluntary - memo.switches.voluntary;
-  const uint64_t all = sleeps + now.forced - memo.switches.forced;
-  memo.switches = now;
-  if (all > 0) memo.after_sleep = random_() % all < sleeps;
-
+  const bool has_slept = judge_switches(thread);
   const auto period = static_cast<int64_t>(1e9 / plan.frequency);
   const auto queued = static_cast<int64_t>(activities[thread].progress().queued_ns);
   const int64_t counted = std::clamp(memo.queued_counted_ns.value_or(queued - period / 2),
                                      queued - 8 * period, queued + 8 * period);
-  const bool in_queue = sleeps == 0 || counted < queued;
+  const bool in_queue = !has_slept || counted < queued;
   memo.queued_counted_ns = counted + (in_queue ? period : 0);
   return in_queue;
 }

@@ -38,13 +38,17 @@ class PerfSampler : Sampling {
     uint64_t counted_in = 0;
     bool has_run_stack = false;
     bool has_sleep_stack = false;
+    uint64_t turns = 0;
     Switches switches;
+    Switches lately;
+    uint64_t read_in = 0;      // the round
     bool after_sleep = false;  // as its last wait for a CPU was taken to be
     std::optional<int64_t> queued_counted_ns;
   };
 
   void count(Thread& thread, const PerfRecord& record);
   void note_running(Thread& thread);
+  bool judge_switches(Thread& thread);
   bool was_queued(Thread& thread);
 
   PerfEvents events_;

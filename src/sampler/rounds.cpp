@@ -82,12 +82,13 @@ void Rounds::observe_idle(Process& process) {
   const size_t count = process.threads.size();
   for (size_t i = 0; i < count; ++i) {
     Thread& thread = *process.threads[i];
-    if (i % std::min<uint64_t>(8 * pace.stride, 256) == 0) dispatcher_.give_way();
+    if (i % (pace.stride > 8 ? 256 : 8) == 0) dispatcher_.give_way();
     if (activities.is_seen_to(thread) || thread.ended()) continue;
     // Scattered, since a pool's threads may wake in the order in which they were made.
     const uint64_t turn = round_.number + (thread.serial * 0x9e3779b97f4a7c15 >> 40);
     const bool in_turn = turn % pace.stride == 0;
     if (in_turn && pace.by_turns) idle_watch_.prepare(thread);
+    // Another thread can rename one that is asleep.
     if (plan.names && turn % naming_stride == 0) {
       observe_in_turn(thread, pace);
     } else if (!activities.is_idle(thread)) {

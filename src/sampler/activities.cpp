@@ -5,8 +5,10 @@ namespace stacksnap {
 bool Activities::leave_idle(const Thread& thread) {
   Entry& entry = entries_[thread];
   if (!std::exchange(entry.idle, false)) return false;
-  --totals_[thread.process].idle_threads;
-  totals_[thread.process].idle_ran_ns -= entry.idle_ran_ns;
+  Totals& totals = totals_[thread.process];
+  --totals.idle_threads;
+  totals.crowd -= entry.in_crowd ? 1 : 0;
+  totals.idle_ran_ns -= entry.idle_ran_ns;
   return true;
 }
 
@@ -48,12 +50,13 @@ void Activities::sweep(Time idle_since) {
     if (ran_at > idle_since || (!asleep && thread->selected())) return false;
     if (!tracees_.life(*thread).may_interrupt()) return false;
     Totals& totals = totals_[thread->process];
-    if (ran_at != Time() && totals.idle_threads >= kLeastCrowd && ++kept <= kKeptActive)
-      return false;
+    if (ran_at != Time() && totals.crowd >= kLeastCrowd && ++kept <= kKeptActive) return false;
     entry.idle = true;
     // Not a later reading, which may be of a run that no look has seen.
     entry.idle_ran_ns = entry.activity.progress().ran_ns;
+    entry.in_crowd = thread->selected();
     ++totals.idle_threads;
+    totals.crowd += entry.in_crowd ? 1 : 0;
     totals.idle_ran_ns += entry.idle_ran_ns;
     if (!std::exchange(entry.takes_turns, false)) thread->close_whereabouts();
     return true;

@@ -40,6 +40,7 @@ class Activities {
 
   struct Totals {
     size_t idle_threads = 0;
+    size_t crowd = 0;          // those of them that are selected
     uint64_t idle_ran_ns = 0;  // their CPU time, as each became idle
   };
   Totals& totals(const Process& process) { return totals_[process]; }
@@ -47,6 +48,7 @@ class Activities {
  private:
   struct Entry {
     bool idle = false;
+    bool in_crowd = false;
     bool takes_turns = false;
     uint64_t active_in = 0;
     uint64_t idle_ran_ns = 0;

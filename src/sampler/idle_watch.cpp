@@ -46,9 +46,10 @@ bool IdleWatch::has_slept(const Process& process, Crowd& crowd) {
 
 IdleWatch::Pace IdleWatch::pace(Process& process, Round round) {
   Crowd& crowd = crowds_[process];
-  const size_t idle = activities_.totals(process).idle_threads;
+  const size_t idle = activities_.totals(process).crowd;
+  const size_t active = process.threads.size() - activities_.totals(process).idle_threads;
   // Otherwise a look at each costs little more than the clock and its reads do.
-  if (idle < kLeastCrowd || idle < process.threads.size() / 4 * 3) {
+  if (idle < kLeastCrowd || idle < 3 * active) {
     crowd = {};
     return {};
   }

@@ -70,6 +70,7 @@ void Rounds::observe_in_turn(Thread& thread, const IdleWatch::Pace& pace) {
   observe_now(thread);
   if (!rested || !thread.selected()) return;
   const bool woke = activity.progress() != before || activity.state() == State::Running;
+  if (woke && pace.by_turns) counts.idle_stride = std::max(counts.idle_stride, pace.stride);
   counts.wakes_late += woke && pace.late ? 1 : 0;
   activities.set_takes_turns(thread, woke ? idle_watch_.note_wake(thread, pace) : pace.by_turns);
 }
@@ -77,7 +78,6 @@ void Rounds::observe_in_turn(Thread& thread, const IdleWatch::Pace& pace) {
 void Rounds::observe_idle(Process& process) {
   const IdleWatch::Pace pace = idle_watch_.pace(process, round_);
   had_turns_ = had_turns_ || pace.by_turns;
-  if (pace.by_turns) counts.idle_stride = std::max(counts.idle_stride, pace.stride);
   const uint64_t naming_stride = idle_watch_.rounds_in_a_second();
   const size_t count = process.threads.size();
   for (size_t i = 0; i < count; ++i) {

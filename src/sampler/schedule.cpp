@@ -25,8 +25,10 @@ void Schedule::choose(uint64_t slot) {
 
 Duration Schedule::draw_step(Time now) {
   const double drift = std::uniform_real_distribution(0.5, 1.5)(random_) / kRoundsInStep;
-  const bool behind =
-      static_cast<double>((now - start_).count()) / period_ns_ + 1 > static_cast<double>(slot_);
+  // The mark is random too, or some moments of a slot would be passed more often.
+  const double mark =
+      static_cast<double>(slot_) - std::uniform_real_distribution(0.5, 1.5)(random_);
+  const bool behind = static_cast<double>((now - start_).count()) / period_ns_ > mark;
   return Duration(static_cast<int64_t>(period_ns_ * (behind ? 1 - drift : 1 + drift)));
 }
 

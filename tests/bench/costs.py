@@ -12,7 +12,7 @@ from pathlib import Path
 from harness import ROOT, STACKSNAP, Case, Process, build, need, state, status, wait_for
 from live import ask, is_traced
 from measure import REPEATS, cost, number, perf_record, perf_works, program, repeated, row, sample
-from measure import HERE, spread, stack_dumpers
+from measure import HERE, neighbour, row_of_ways, spread, stack_dumpers, ways
 from servers import Postgres, Redis
 
 
@@ -33,6 +33,7 @@ def pause(case: Case) -> None:
         medians = [statistics.median(run) for run in runs]
         return f"{spread(medians, ' µs')}, p99 {number(everything[len(everything) * 99 // 100])}"
 
+    neighbour(case)
     for what, frames, calls in [
         ("Pause of a running thread, beside 1,000 sleepers", 1, 0),
         ("The same with 200 frames", 200, 0),
@@ -64,25 +65,23 @@ def cpu(case: Case) -> None:
     pid = target.pid
     peers = stack_dumpers(pid)
     spinner = max(map(int, os.listdir(f"/proc/{pid}/task")))
-    for machine in "", ", while another program keeps a CPU busy":
-        other = crowd(case, 0, 1) if machine else None
-        once = [
-            f"{name} {spread(repeated(lambda: cost(*command).cpu * 1000))}"
-            for name, command in peers.items()
-        ]
-        ours = repeated(lambda: sample(pid, "-n", 1).cpu * 1000)
-        what = "CPU of one look at 1,000 sleepers and a spinner, by a run of its own"
-        row(what + machine, spread(ours, " ms"), "; ".join(once))
+    other = neighbour(case)
+    once = [
+        f"{name} {spread(repeated(lambda: cost(*command).cpu * 1000))}"
+        for name, command in peers.items()
+    ]
+    ours = repeated(lambda: sample(pid, "-n", 1).cpu * 1000)
+    what = "CPU of one look at 1,000 sleepers and a spinner, by a run of its own"
+    row(what, spread(ours, " ms"), "; ".join(once))
 
-        ours = repeated(lambda: sample(pid, "-n", 200).cpu / 200 * 1000)
-        bare = repeated(lambda: cost(program("bare_stop.c"), spinner, 100).cpu * 10)
-        beside = [f"limit {spread(bare)}"]
-        if perf_works():
-            perf = repeated(lambda: cost(*perf_record(case, pid, 2, 100, "dwarf")).cpu / 200 * 1000)
-            beside.append(f"perf {spread(perf)}, without sleepers or unwinding")
-        row("CPU per round over 200 rounds" + machine, spread(ours, " ms"), "; ".join(beside))
-        if other:
-            other.end()
+    rounds = [repeated(lambda: sample(pid, "-n", 200, *way).cpu / 200 * 1000) for way in ways()]
+    bare = repeated(lambda: cost(program("bare_stop.c"), spinner, 100).cpu * 10)
+    beside = [f"limit {spread(bare)}"]
+    if perf_works():
+        perf = repeated(lambda: cost(*perf_record(case, pid, 2, 100, "dwarf")).cpu / 200 * 1000)
+        beside.append(f"perf {spread(perf)}, without sleepers or unwinding")
+    figures = [spread(each, " ms") for each in rounds]
+    row_of_ways("CPU per round over 200 rounds", figures, "; ".join(beside))
 
     dump = repeated(lambda: cost(STACKSNAP, pid).wall * 1000)
     eu_stack = repeated(lambda: cost(*peers["eu-stack"]).wall * 1000) if "eu-stack" in peers else []
@@ -93,63 +92,69 @@ def cpu(case: Case) -> None:
     )
     target.end()
 
-    def share(server: int) -> str:
-        runs = [sample(server, "-d", 3) for _ in range(REPEATS)]
-        return spread([100 * run.cpu / run.wall for run in runs], "%")
+    def share(server: int) -> list[str]:
+        runs = [[sample(server, "-d", 3, *way) for _ in range(REPEATS)] for way in ways()]
+        return [spread([100 * run.cpu / run.wall for run in each], "%") for each in runs]
 
     server = case.start(program("workload.c"), "server", 20)
     reads = [cost(program("bare_peek.c"), server.pid, 200) for _ in range(REPEATS)]
     what = "Share of a core at 100 Hz, 20 threads that each wake 50 times a second"
-    row(
+    row_of_ways(
         what,
         share(server.pid),
         f"the reads of /proc alone {spread([100 * run.cpu / run.wall for run in reads])}",
     )
     server.end()
+    other.end()
     redis = Redis(case)
     redis.load()
-    row("The same for redis under load", share(redis.process.pid))
+    row_of_ways("The same for redis under load", share(redis.process.pid))
 
 
-def lost_throughput(case: Case, what: str, progress: Callable[[], int], *args: object) -> None:
+def lost_throughput(case: Case, progress: Callable[[], int], pairs: int, *args: object) -> str:
     """In short windows by turns, with stacksnap suspended in every other, so that drift cancels."""
     run = case.spawn(STACKSNAP, "-q", "-o", os.devnull, *args, preexec_fn=os.setpgrp)
 
     def rate(sampling: bool) -> float:
         run.send_signal(signal.SIGCONT if sampling else signal.SIGTSTP)
         wait_for(lambda: (state(run.pid) == "T") != sampling, "stacksnap")
-        time.sleep(0.03)
+        # Attaching again is no part of the steady cost.
+        time.sleep(0.1 if sampling else 0.03)
         before, started = progress(), time.monotonic()
         time.sleep(0.25)
         return (progress() - before) / (time.monotonic() - started)
 
     time.sleep(1)
-    rates = [rate(window % 2 == 1) for window in range(101)]
-    losses = [100 - 200 * rates[i] / (rates[i - 1] + rates[i + 1]) for i in range(1, 100, 2)]
-    error = 1.25 * statistics.stdev(losses) / len(losses) ** 0.5
-    row(what, spread(losses, "%"), f"the median's standard error is {error:.1f} points")
+    rates = [rate(window % 2 == 1) for window in range(2 * pairs + 1)]
     run.end()
+    losses = [100 - 200 * rates[i] / (rates[i - 1] + rates[i + 1]) for i in range(1, 2 * pairs, 2)]
+    low, median, high = statistics.quantiles(losses)
+    # The median's standard error, from the quartiles, which a stall of the host does not move.
+    return f"{median:.1f}% ± {0.93 * (high - low) / pairs**0.5:.1f}"
+
+
+def packets() -> int:
+    return int(Path("/sys/class/net/lo/statistics/rx_packets").read_text())
+
+
+def postgres(case: Case) -> None:
+    server = Postgres(case)
+    server.load("-S", "-c", 4)
+    options = ["-p", server.process.pid, "--tree"]
+    losses = [lost_throughput(case, packets, 250, *options, *way) for way in ways()]
+    row_of_ways("Throughput lost by postgres under pgbench", losses)
 
 
 def throughput(case: Case) -> None:
-    def packets() -> int:
-        return int(Path("/sys/class/net/lo/statistics/rx_packets").read_text())
-
     redis = Redis(case)
     client = redis.load()
-    lost_throughput(case, "Throughput lost by redis at 100 Hz", packets, "-p", redis.process.pid)
-    client.end()
-
-    postgres = Postgres(case)
-    client = postgres.load("-S", "-c", 4)
-    what = "Throughput lost by postgres under pgbench"
-    lost_throughput(case, what, packets, "-p", postgres.process.pid, "--tree")
+    losses = [lost_throughput(case, packets, 50, "-p", redis.process.pid, *way) for way in ways()]
+    row_of_ways("Throughput lost by redis at 100 Hz", losses)
     client.end()
 
     busy = case.start(program("workload.c"), "busy", 40)
-    lost_throughput(
-        case, "Throughput lost by 40 busy threads", lambda: ask(busy)[0], "-p", busy.pid
-    )
+    losses = [lost_throughput(case, lambda: ask(busy)[0], 50, "-p", busy.pid, *way) for way in ways()]
+    row_of_ways("Throughput lost by 40 busy threads", losses)
     row("Rounds missed there", spread(repeated(lambda: missed(case, busy.pid, 100)), "%"))
 
 

@@ -33,8 +33,8 @@ def number(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
-def row(what: str, ours: str, beside: str = "") -> None:
-    print(f"| {what} | {ours} | {beside} |", flush=True)
+def row(what: str, ours: str, beside: str = "", by_perf: str = "") -> None:
+    print(f"| {what} | {ours} | {by_perf} | {beside} |", flush=True)
 
 
 def repeated(measure: Callable[[], float], times: int = REPEATS) -> list[float]:
@@ -78,6 +78,21 @@ def stack_dumpers(pid: int) -> dict[str, list[object]]:
 def perf_works() -> bool:
     probe = ["perf", "record", "-e", "cpu-clock", "-o", os.devnull, "true"]
     return bool(shutil.which("perf")) and subprocess.run(probe, capture_output=True).returncode == 0
+
+
+def ways() -> list[list[str]]:
+    """The options for each way to capture that is allowed here."""
+    allowed = subprocess.run([STACKSNAP, "--perf", "--", "true"], capture_output=True).returncode == 0
+    return [[], ["--perf"]] if allowed else [[]]
+
+
+def row_of_ways(what: str, figures: Sequence[str], beside: str = "") -> None:
+    row(what, figures[0], beside, *figures[1:])
+
+
+def neighbour(case: Case) -> Process:
+    """Another program, which keeps a CPU busy."""
+    return case.start(build("crowd.c"), 0, 1)
 
 
 def perf_record(case: Case, pid: int, seconds: float, hertz: int, unwind: str) -> list[object]:

@@ -23,24 +23,27 @@ def main() -> None:
 
     import awkward_costs as awkward
     import costs
+    import idle
     import runtimes
     import truth
     from harness import Case
     from measure import row
 
-    benchmarks = [costs.pause, costs.cpu, costs.throughput, costs.rate, costs.start, costs.memory]
+    benchmarks = [costs.pause, costs.cpu, idle.idle, costs.throughput, costs.postgres, costs.rate]
+    benchmarks += [costs.start, costs.memory]
     benchmarks += [costs.growth, costs.python, runtimes.go, runtimes.java, costs.make, costs.read]
     benchmarks += [awkward.fibers, awkward.tables, awkward.tree, awkward.mappings, awkward.mount]
     benchmarks += [awkward.repairs]
     benchmarks += [truth.cycle, truth.equal, truth.calls, truth.ladder, truth.waker, truth.redis]
+    benchmarks += [truth.children, idle.wakes]
     known = {benchmark.__name__: benchmark for benchmark in benchmarks}
     if unknown := set(args.names) - set(known):
         parser.error(f"no benchmark is called {', '.join(unknown)}; choose from {', '.join(known)}")
 
     started = time.monotonic()
     print(f"Linux {platform.release()}, {platform.machine()}, {os.cpu_count()} CPUs\n")
-    row("What", "stacksnap", "Beside it, in the same unit")
-    print("|---|---|---|")
+    row("What", "stacksnap", "Beside it, in the same unit", "With --perf")
+    print("|---|---|---|---|")
     for name in args.names or known:
         case = Case()
         case.setUp()

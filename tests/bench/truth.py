@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness import Case, Process, Profile, build
 from live import ask
-from measure import perf_stacks, perf_works, program, row
+from measure import perf_stacks, perf_works, program, row, row_of_ways, ways
 from servers import Redis
 
 CALLS = {"read", "write", "writev", "epoll_wait", "epoll_ctl", "open", "open64", "close", "getpid"}
@@ -40,18 +40,17 @@ def perf_shares(case: Case, pid: int, functions: list[str]) -> list[float]:
 
 def cycle(case: Case) -> None:
     target = case.start(program("workload.c"), "cycle", 1)
-    profile, truth = timed(case, target, "-n", 3000)
-    ours = [seen(profile, "part_1"), seen(profile, "part_2")]
+    figures = []
+    for way in ways():
+        profile, truth = timed(case, target, "-n", 3000, *way)
+        ours = [seen(profile, "part_1"), seen(profile, "part_2")]
+        figures.append(f"{listed([*ours, 100 - sum(ours)])}%")
     beside = f"clock {listed([*truth[:2], 100 - sum(truth)])}"
     if perf_works():
         beside += (
             f"; perf {listed(perf_shares(case, target.pid, ['part_1', 'part_2']))} of running time"
         )
-    row(
-        "Work, work and sleep in a 10 ms cycle, at 100 Hz",
-        f"{listed([*ours, 100 - sum(ours)])}%",
-        beside,
-    )
+    row_of_ways("Work, work and sleep in a 10 ms cycle, at 100 Hz", figures, beside)
 
 
 def equal(case: Case) -> None:
@@ -61,50 +60,55 @@ def equal(case: Case) -> None:
         shares = [100 * count / counts.total() for count in counts.values()]
         return f"{min(shares):.2f} to {max(shares):.2f}"
 
-    ours: collections.Counter[str] = collections.Counter()
-    for stack, count in case.profile(
-        "-p", target.pid, "-n", 300, "--by", "tid", "--on-cpu"
-    ).stacks.items():
-        ours[stack[0]] += count
+    figures = []
+    for way in ways():
+        ours: collections.Counter[str] = collections.Counter()
+        profile = case.profile("-p", target.pid, "-n", 300, "--by", "tid", "--on-cpu", *way)
+        for stack, count in profile.stacks.items():
+            ours[stack[0]] += count
+        figures.append(f"{extremes(ours)}%")
     perf: collections.Counter[str] = collections.Counter()
     for stack, count in perf_stacks(case, target.pid, 3).items() if perf_works() else []:
         perf[stack[0]] += count
-    row(
+    row_of_ways(
         "Share of each of 40 equal threads",
-        f"{extremes(ours)}%",
+        figures,
         "due 2.50" + (f"; perf {extremes(perf)}" if perf else ""),
     )
 
 
 def calls(case: Case) -> None:
     for threads in 1, 8:
-        ours, truth, perf = [], [], []
+        ours: list[list[float]] = [[] for _ in ways()]
+        truth, perf = [], []
         for gap in 5, 20, 100:
             target = case.start(build("chatty.c"), gap, threads)
             truth.append(100 * float(target.line()))
-            ours.append(100 * case.profile("-p", target.pid, "-d", 3, "-F", 500).share("compute"))
+            for shares, way in zip(ours, ways()):
+                profile = case.profile("-p", target.pid, "-d", 3, "-F", 500, *way)
+                shares.append(100 * profile.share("compute"))
             perf += perf_shares(case, target.pid, ["compute"]) if perf_works() else []
             target.end()
         what = (
             f"Computing between calls every 5, 20 and 100 µs, {threads} thread{'s' * (threads > 1)}"
         )
-        row(
+        row_of_ways(
             what,
-            f"{listed(ours)}%",
+            [f"{listed(shares)}%" for shares in ours],
             f"clock {listed(truth)}" + (f"; perf {listed(perf)}" if perf else ""),
         )
 
 
 def ladder(case: Case) -> None:
     target = case.start(program("workload.c"), "ladder", 1)
-    profile, truth = timed(case, target, "-n", 5000, "-F", 1000)
+    runs = [timed(case, target, "-n", 5000, "-F", 1000, *way) for way in ways()]
     names = [f"part_{n}" for n in range(1, 11)]
-    beside = f"clock {listed(truth)}"
+    beside = f"clock {listed(runs[0][1])}"
     if perf_works():
         beside += f"; perf {listed(perf_shares(case, target.pid, names))}"
-    row(
+    row_of_ways(
         "Ten functions at 1:2:…:10, 5,000 rounds",
-        f"{listed([seen(profile, name) for name in names])}%",
+        [f"{listed([seen(profile, name) for name in names])}%" for profile, _ in runs],
         beside,
     )
 
@@ -116,17 +120,25 @@ def waker(case: Case) -> None:
         before, started = ask(target)[1], time.monotonic_ns()
         time.sleep(2)
         alone = 100 * (ask(target)[1] - before) / (time.monotonic_ns() - started)
-        profile, truth = timed(case, target, "-n", 10000, "-F", 1000)
-        error = (truth[0] * 100 / 10000) ** 0.5
-        beside = (
-            f"clock {alone:.2f} alone, {truth[0]:.2f} meanwhile; the sampling error is {error:.2f}"
-        )
-        row(
+        runs = [timed(case, target, "-n", 10000, "-F", 1000, *way) for way in ways()]
+        meanwhile = listed([truth[0] for _, truth in runs], 2)
+        error = (alone * 100 / 10000) ** 0.5
+        row_of_ways(
             f"A thread that wakes rarely for 200 µs, on {what} machine",
-            f"{seen(profile, 'part_1'):.2f}%",
-            beside,
+            [f"{seen(profile, 'part_1'):.2f}%" for profile, _ in runs],
+            f"clock {alone:.2f} alone, {meanwhile} meanwhile; the sampling error is {error:.2f}",
         )
         target.end()
+
+
+def children(case: Case) -> None:
+    figures = []
+    for way in ways():
+        profile = case.profile("-F", 500, *way, "--", build("brood.c"), 1000, 5000)
+        rate = profile.stats["rounds"] / profile.stats["elapsed_seconds"]
+        worked = float(profile.stderr.splitlines()[0])
+        figures.append(f"{100 * profile.count('child_work') / rate / worked:.1f}%")
+    row_of_ways("1,000 children of 5 ms: the part of their work that is seen", figures, "100 is due")
 
 
 def plain_name(frame: str) -> str:
@@ -150,18 +162,17 @@ def redis(case: Case) -> None:
     ]:
         client = server.load(*options)
         time.sleep(0.5)
-        before, started = awake_ns(), time.monotonic_ns()
-        profile = case.profile("-p", pid, "-t", pid, "-d", 6, "-F", 500, "--by", "state")
-        asleep = 100 - 100 * (awake_ns() - before) / (time.monotonic_ns() - started)
-        row(
-            f"redis, {what}: asleep",
-            f"{seen(profile, 'sleeping'):.1f}%",
-            f"kernel's accounting {asleep:.1f}",
-        )
+        asleep, accounted, runs = [], [], []
+        for way in ways():
+            before, started = awake_ns(), time.monotonic_ns()
+            profile = case.profile("-p", pid, "-t", pid, "-d", 6, "-F", 500, "--by", "state", *way)
+            accounted.append(100 - 100 * (awake_ns() - before) / (time.monotonic_ns() - started))
+            asleep.append(f"{seen(profile, 'sleeping'):.1f}%")
+            runs.append(collections.Counter[str]())
+            for stack, count in profile.stacks.items():
+                runs[-1][plain_name(stack[-1])] += count if stack[0] == "running" else 0
+        row_of_ways(f"redis, {what}: asleep", asleep, f"kernel's accounting {listed(accounted)}")
 
-        ours: collections.Counter[str] = collections.Counter()
-        for stack, count in profile.stacks.items():
-            ours[plain_name(stack[-1])] += count if stack[0] == "running" else 0
         perf: collections.Counter[str] = collections.Counter()
         for stack, count in perf_stacks(case, pid, 3).items() if perf_works() else []:
             user = [frame for frame in stack[1:] if not frame.endswith("_[k]")]
@@ -173,16 +184,15 @@ def redis(case: Case) -> None:
         def share(counts: collections.Counter[str], *names: str) -> float:
             return 100 * sum(counts[name] for name in names) / counts.total()
 
-        row(
+        row_of_ways(
             f"redis, {what}: running time in calls",
-            f"{share(ours, *CALLS):.1f}%",
+            [f"{share(ours, *CALLS):.1f}%" for ours in runs],
             f"perf {share(perf, *CALLS):.1f}",
         )
         hottest = [name for name, _ in perf.most_common(10)]
-        shared = len({name for name, _ in ours.most_common(10)} & set(hottest))
-        gap, name = max((abs(share(ours, name) - share(perf, name)), name) for name in hottest)
-        row(
-            f"redis, {what}: perf's ten hottest functions",
-            f"{shared} among ours",
-            f"the largest gap is {gap:.1f} points, in {name}",
-        )
+        figures = []
+        for ours in runs:
+            shared = len({name for name, _ in ours.most_common(10)} & set(hottest))
+            gap, name = max((abs(share(ours, name) - share(perf, name)), name) for name in hottest)
+            figures.append(f"{shared} among ours; the largest gap is {gap:.1f} points, in {name}")
+        row_of_ways(f"redis, {what}: perf's ten hottest functions", figures)

@@ -1,10 +1,12 @@
 """--read: folded profiles as people have them, files that are something else, and the filters."""
 
 import gzip
+import json
 import lzma
 import re
 
 import harness
+import recordings
 
 CLEAN = "app;main;parse 3\napp;main;work;café 😀 5\napp;main;work;write;vfs_write_[k] 12\n"
 
@@ -17,6 +19,42 @@ class ReadCase(harness.Case):
 
     def read(self, content, *args, **options):
         return self.stacksnap("--read", self.file(content), *args, **options)
+
+
+class Recordings(ReadCase):
+    def changed(self, change, rounds=5):
+        records = [json.loads(line) for line in recordings.server(rounds).splitlines()]
+        return "".join(json.dumps({**r, **change(i, r)}) + "\n" for i, r in enumerate(records))
+
+    def test_folded_text_beside_one_reaches_speedscope(self):
+        folded = self.file("a;b 1000\n", "more.folded")
+        profiles = json.loads(self.read(recordings.server(5), folded, "--format", "speedscope").stdout)["profiles"]
+        self.assertEqual(len(profiles), 11)
+        self.assertEqual(profiles[-1]["weights"], [1000])
+
+    def test_those_of_last_can_be_joined(self):
+        def late(start):
+            return lambda i, r: {"round": r["round"] + 50, "time": r["time"] + start} | ({"frequency": 100} if i == 0 else {})
+
+        joined = self.changed(late(0)) + self.changed(late(1000))
+        stacks = harness.parse_folded(self.read(joined, "--between", "0,25ms").stdout)
+        self.assertEqual(stacks.total(), 2 * 3 * 10)
+
+    def test_an_incomplete_task_keeps_its_mark(self):
+        task = self.changed(lambda i, r: {"tid": 0, "thread": "[task]", "complete": False}, 1)
+        self.assertEqual(self.read(task).stdout.count("server;[task];[incomplete];"), 3)
+
+    def test_a_blocked_writer_is_told_as_it_was_live(self):
+        shell = self.spawn("sh", "-c", "head -c 200000 /dev/zero | sleep 1000")
+        jsonl = self.dir / "pipe.jsonl"
+        dump = ["--tree", shell.pid, "-o", "-", "-o", jsonl]
+        harness.need_attach()
+        harness.wait_for(lambda: '"head" writes to' in self.stacksnap(*dump).stdout, "a full pipe")
+        self.assertIn('"head" writes to', self.stacksnap("--read", jsonl, "--format", "dump").stdout)
+
+    def test_a_dump_of_a_window_has_its_rounds(self):
+        dump = self.read(recordings.server(40), "--last", "95ms", "--format", "dump").stdout
+        self.assertIn("10 rounds", dump)
 
 
 class Merging(ReadCase):

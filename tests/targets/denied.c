@@ -1,5 +1,5 @@
-// denied ioctl|ptrace|sched_setattr|nondumpable [COMMAND...]: runs a command on a kernel that seems
-// to lack one thing, or waits as a process that may not be read.
+// denied ioctl|ptrace|perf_event_open|sched_setattr|nondumpable [COMMAND...]: runs a command on a
+// kernel that seems to lack one thing, or waits as a process that may not be read.
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -17,8 +17,12 @@ int main(int argc, char** argv) {
   }
   const int is_ioctl = strcmp(argv[1], "ioctl") == 0;
   const int is_ptrace = strcmp(argv[1], "ptrace") == 0;
-  const unsigned number = is_ioctl ? SYS_ioctl : is_ptrace ? SYS_ptrace : SYS_sched_setattr;
-  const unsigned error = is_ioctl ? ENOTTY : is_ptrace ? EPERM : ENOSYS;
+  const int is_perf = strcmp(argv[1], "perf_event_open") == 0;
+  const unsigned number = is_ioctl    ? SYS_ioctl
+                          : is_ptrace ? SYS_ptrace
+                          : is_perf   ? SYS_perf_event_open
+                                      : SYS_sched_setattr;
+  const unsigned error = is_ioctl ? ENOTTY : is_ptrace || is_perf ? EPERM : ENOSYS;
   struct sock_filter rules[] = {
       BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
       BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1),

@@ -40,6 +40,22 @@ TEST_CASE("every slot is taken or missed, and none is made up") {
   }
 }
 
+TEST_CASE("rounds in step stay near their slots, and fall evenly on a cycle of the same period") {
+  std::mt19937 random(4);
+  Time now{};
+  Schedule schedule(100, now, 4);
+  std::array<int, 10> tenths{};
+  for (int slot = 0; slot < 20'000; ++slot, schedule.advance()) {
+    if (!schedule.in_step()) schedule.keep_step(now, schedule.draw_step(now));
+    const Duration since = schedule.due().time_since_epoch();
+    REQUIRE(std::chrono::abs(since - slot * 10ms) < 30ms);
+    ++tenths[since % 10ms / 1ms];
+    now = schedule.due() + Duration(random() % 500'000);
+    REQUIRE(schedule.skip_to(now) == 0);
+  }
+  for (const int count : tenths) CHECK(std::abs(count - 2000) < 150);
+}
+
 TEST_CASE("few samples skid, however often remote stops land on a call") {
   std::mt19937 random(3);
   for (const unsigned per_mille : {0, 2, 10, 30, 100, 420, 890}) {

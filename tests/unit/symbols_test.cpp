@@ -105,6 +105,8 @@ TEST_CASE("names are spelled as their authors wrote them") {
       {"f", "f"},
       {"parse.isra.0.cold", "parse"},
       {"work.constprop.3", "work"},
+      {"work.part.0", "work"},
+      {"Thread.clone", "Thread.clone"},
       {"helper.llvm.1234567", "helper"},
       {"main._omp_fn.0", "main._omp_fn"},
       {"pthread_cond_wait@@GLIBC_2.3.2", "pthread_cond_wait"},

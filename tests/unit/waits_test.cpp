@@ -183,6 +183,15 @@ TEST_CASE("kernel frames lose their offsets, clone suffixes and modules") {
         std::vector<std::string>{"do_poll", "nfs_wait"});
 }
 
+TEST_CASE("kernel addresses are named by kallsyms, unless it hides them") {
+  const KernelSymbols symbols(
+      "ffff0200 t nfs_wait.isra.0\t[nfs]\nffff0100 T vfs_read\nffff0180 D some_data\n");
+  // The second is a return address, just past its function's last instruction.
+  CHECK(symbols.name({0xffff0200, 0xffff0200, 0x10}) ==
+        std::vector<std::string>{"nfs_wait", "vfs_read"});
+  CHECK(KernelSymbols("00000000 T vfs_read\n").empty());
+}
+
 TEST_CASE("a dump shows mutual recursion once, and keeps the numbers of the frames") {
   const Frame ping{.name = "ping"}, pong{.name = "pong"}, outer{.name = "outer", .unproven = true};
   std::vector<const Frame*> frames;

@@ -1,0 +1,177 @@
+"""--perf: running threads from the CPUs' clock events, with no stop and no attach."""
+
+import collections
+import os
+import signal
+import unittest
+from pathlib import Path
+
+from harness import STACKSNAP, Case, build, need, need_root, state, threads, wait_for
+from live import Run, is_traced, switches
+
+
+class PerfCase(Case):
+    def setUp(self):
+        super().setUp()
+        need_root()
+
+    def crowd(self, sleepers, spinners, *depth, wrapper=()):
+        target = self.start(*wrapper, build("crowd.c"), sleepers, spinners, *depth)
+        if not wrapper:
+            target.wait_asleep(but=spinners)
+        return target
+
+
+class Sampling(PerfCase):
+    def test_each_thread_is_counted_once_and_none_is_touched(self):
+        target = self.crowd(50, 1)
+        stranger = self.start(build("chatty.c"), 5, 1)
+        everyone = threads(target.pid)
+        before = [switches(tid)[0] for tid in everyone]
+        run = Run(self, "-p", target.pid, "--perf", "--by", "tid")
+        run.see("spinner", "spin", times=50)
+        self.assertFalse(any(map(is_traced, everyone)))
+        profile = run.end()
+
+        counts = collections.Counter()
+        for stack, count in profile.stacks.items():
+            counts[stack[0]] += count
+        stats = profile.stats
+        self.assertEqual(counts, {f"tid-{tid}": stats["rounds"] for tid in everyone})
+        self.assertEqual(profile.count("sleeper", "doze"), 50 * stats["rounds"])
+        self.assertEqual([switches(tid)[0] for tid in everyone], before)
+        self.assertEqual((stats["samples_stopped"], stats["incomplete"], stats["lost"]), (0, {}, {}))
+        self.assertGreater(stats["samples_perf"], 0)
+        self.assertIsNone(stranger.poll())
+
+    def test_the_wait_for_a_cpu_is_counted(self):
+        spinners = 3 * len(os.sched_getaffinity(0))
+        profile = self.profile("-p", self.crowd(0, spinners).pid, "--perf", "-n", 200, "--by", "state")
+        self.assertEqual(profile.count("running"), spinners * 200)
+        self.assertGreater(profile.count("spinner", "spin"), spinners * 100)
+        self.assertGreater(profile.stats["samples_borrowed"], spinners * 50)
+        self.assertIn("waited for a CPU", profile.stderr)
+
+    def test_computing_between_calls_gets_its_true_share(self):
+        target = self.start(build("chatty.c"), 5, 1)
+        truth = float(target.line())
+        profile = self.profile("-p", target.pid, "--perf", "-n", 1500, "-F", 500)
+        self.assertGreater(profile.share("compute"), truth - 0.15)
+
+    def test_every_slot_of_a_duration_is_a_round_or_missed(self):
+        stats = self.profile("-p", self.crowd(1, 1).pid, "--perf", "-d", 1, "-F", 200).stats
+        self.assertAlmostEqual(stats["rounds"] + stats["rounds_missed"], 200, delta=4)
+
+    def test_beside_another_tracer(self):
+        strace = self.crowd(1, 1, wrapper=[need("strace"), "-qq", "-f", "-o", os.devnull])
+        pid = int(Path(f"/proc/{strace.pid}/task/{strace.pid}/children").read_text())
+        self.assertIn("--perf", self.stacksnap("-p", pid, "-n", 2, status=1).stderr)
+        run = Run(self, "-p", pid, "--perf")
+        run.see("spinner", "spin", times=5)
+        run.see("sleeper", "doze")
+        run.end()
+
+    def test_kernel_frames_of_a_running_thread(self):
+        target = self.spawn("dd", "if=/dev/zero", "of=/dev/null", "bs=1M")
+        run = Run(self, "-p", target.pid, "--perf", "-k", "--on-cpu")
+        run.see("vfs_read_[k]", times=5)
+        for stack in run.end().stacks:
+            if "vfs_read_[k]" in stack:
+                self.assertRegex(";".join(stack), r"read;[^;]+_\[k\];.*vfs_read_\[k\]")
+
+    def test_a_stack_deeper_than_the_copy_is_marked(self):
+        run = Run(self, "-p", self.crowd(0, 1, 20000).pid, "--perf", "--on-cpu")
+        run.see("[incomplete]", *["spin"] * 1000, times=3)
+        profile = run.end()
+        self.assertEqual(profile.count("spinner"), 0)
+        self.assertEqual(list(profile.stats["incomplete"]), ["copy_cut"])
+        self.assertIn("64 KB", profile.stderr)
+
+    def test_python_frames_are_marked_while_it_runs_and_read_while_it_sleeps(self):
+        script = """if True:
+            import threading, time
+            def napper(): time.sleep(1e6)
+            threading.Thread(target=napper).start()
+            print("ready", flush=True)
+            while True: pass"""
+        target = self.start(need("/usr/bin/python3"), "-c", script)
+        run = Run(self, "-p", target.pid, "--perf")
+        run.see("[python unread]", times=5)
+        run.see("napper (<string>)")
+        self.assertGreater(run.end().stats["samples_script_unread"], 0)
+
+
+class Children(PerfCase):
+    def test_short_lived_ones_get_the_time_that_they_worked(self):
+        profile = self.profile("--perf", "-F", 500, "--", build("brood.c"), 300, 5000)
+        stats = profile.stats
+        worked = float(profile.stderr.splitlines()[0]) * stats["rounds"] / stats["elapsed_seconds"]
+        # One that only ever waits for a CPU at a round has no stack.
+        seen, unseen = profile.count("main", "child_work"), stats["samples_running_unseen"]
+        self.assertLess(seen, 1.25 * worked)
+        self.assertGreater(seen + unseen, 0.8 * worked)
+        self.assertGreater(seen, 0.4 * worked)
+        if stats["perf_records_lost"] == 0:
+            self.assertEqual(stats["processes"], 301)
+        self.assertLess(sum(stats["incomplete"].values()), 0.02 * stats["samples"])
+
+    def test_no_follow_leaves_them_alone(self):
+        profile = self.profile("--perf", "--no-follow", "--", build("brood.c"), 30, 5000)
+        self.assertEqual((profile.stats["processes"], profile.count("child_work")), (1, 0))
+
+    def shell(self):
+        return self.start("sh", "-c", 'echo ready; read -r line; "$0" 0 1; :', build("crowd.c"))
+
+    def test_one_is_found_although_its_record_was_lost(self):
+        for _ in os.sched_getaffinity(0):
+            spinner = self.crowd(0, 1)
+        shell = self.shell()
+        run = Run(self, "-p", shell.pid, "--perf", "-F", 1000)
+        run.see("read")
+        run.process.send_signal(signal.SIGSTOP)
+        wait_for(lambda: state(run.process.pid) == "T", "the stop")
+        schedstat = Path(f"/proc/{threads(spinner.pid)[-1]}/schedstat")
+        goal = int(schedstat.read_text().split()[0]) + 100_000_000
+        wait_for(lambda: int(schedstat.read_text().split()[0]) > goal, "the rings to fill")
+        shell.send()
+        shell.expect("ready")
+        run.process.send_signal(signal.SIGCONT)
+        run.see("spinner", "spin")
+        profile = run.end()
+        self.assertGreater(profile.stats["perf_records_lost"], 0)
+        self.assertIn("the kernel lost", profile.stderr)
+
+    def test_one_that_is_born_while_we_are_suspended(self):
+        shell = self.shell()
+        run = Run(self, "-p", shell.pid, "--perf", preexec_fn=os.setpgrp)
+        run.see("read")
+        run.process.send_signal(signal.SIGTSTP)
+        wait_for(lambda: state(run.process.pid) == "T", "the suspension")
+        shell.send()
+        shell.expect("ready")
+        run.process.send_signal(signal.SIGCONT)
+        run.see("spinner", "spin", times=5)
+        run.end()
+
+
+class Refusals(Case):
+    def refused(self, remedy, **options):
+        proof = self.dir / "started"
+        result = self.stacksnap("--perf", "--", "touch", proof, status=125, **options)
+        self.assertRegex(result.stderr, remedy)
+        self.assertFalse(proof.exists())
+
+    def test_an_ordinary_user(self):
+        if int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) < 1:
+            raise unittest.SkipTest("perf_event_paranoid allows it to anyone")
+        user, program = self.as_nobody(STACKSNAP)
+        self.refused("perf_event_paranoid is [1-4].*root or CAP_PERFMON", program=program, **user)
+
+    def test_a_seccomp_filter(self):
+        self.refused("seccomp.*CAP_PERFMON", wrapper=(build("denied.c"), "perf_event_open"))
+
+    def test_usage(self):
+        result = self.stacksnap("-p", 1, "--perf", "--stop-all", status=2)
+        self.assertIn("contradict", result.stderr)
+        target = self.start(build("crowd.c"), 0, 0)
+        self.assertEqual(self.profile("--p", target.pid, "-n", 2).count(), 2)

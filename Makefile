@@ -6,7 +6,7 @@
 # make install     PREFIX, DESTDIR            make test-vm    the tests, on other kernels
 # make uninstall                              make static     one file, which needs no library
 # make clean                                  make deb        a Debian package
-# V=1 shows the commands.
+# V=1 shows the commands. SEPARATE=1 rebuilds less after an edit, but is slower from scratch.
 
 # A -j of the caller's wins. Cleaning must not run beside another goal.
 ifeq ($(MAKELEVEL)$(filter -j% --jobs%,$(shell echo "$$MAKEFLAGS"))$(filter clean,$(MAKECMDGOALS)),0)
@@ -37,7 +37,7 @@ RUN_TESTS = MAKEFLAGS= $(PYTHON) tests/run.py
 
 SOURCES := $(sort $(wildcard src/*/*.cpp src/*/*/*.cpp))
 # Most of a file's time goes on templates that its neighbours use too, so a folder's files are
-# compiled as one. Their private names must therefore differ. SEPARATE=1 compiles each by itself.
+# compiled as one. Their private names must therefore differ.
 # Code that runs once is built for size, unless the caller has flags of their own.
 SMALL := $(filter $(addprefix src/,app/option% app/summary% formats/dump% formats/report% \
   formats/svg% formats/top%),$(SOURCES))

@@ -58,7 +58,7 @@ class Stacks(Case):
     def test_the_queue_is_bounded_within_a_round(self):
         target = self.start(build("fibers.c"), 40, 3000, "nap", "home")
         # Nobody reads, so the worker stops at the first few of these 120 MB.
-        run = self.spawn(STACKSNAP, "-p", target.pid, "--format", "jsonl", "-d", 2, "--no-follow")
+        run = self.spawn(STACKSNAP, "-p", target.pid, "--format", "jsonl", "-qd", 2, "--no-follow")
         most = 0
 
         def tracer_has_ended():

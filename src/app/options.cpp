@@ -166,6 +166,10 @@ void settle_plan(Typed& typed) {
   if (plan.perf && plan.stop_all) {
     throw UsageError("--stop-all and --perf contradict each other; choose one");
   }
+  if (plan.perf && plan.frequency > 5000) {
+    throw UsageError(
+        "--perf interrupts every process on the machine in each round; use -F 5000 or less");
+  }
   plan.on_cpu = !options.output.off_cpu;
   plan.off_cpu = !options.output.on_cpu;
   const WindowOptions& window = options.output.window;

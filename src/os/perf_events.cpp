@@ -144,11 +144,11 @@ void PerfEvents::set_period(Duration period) {
 
 const std::vector<PerfRecord>& PerfEvents::take(Time until) {
   records_.clear();
-  was_full_ = false;
+  missed_samples_ = false;
   for (Ring& ring : rings_) {
     auto& page = *static_cast<perf_event_mmap_page*>(ring.memory.get());
     const uint64_t head = std::atomic_ref(page.data_head).load(std::memory_order_acquire);
-    was_full_ = was_full_ || head - ring.taken + kLargestRecord >= kRingBytes;
+    missed_samples_ = missed_samples_ || head - ring.taken + kLargestRecord >= kRingBytes;
     while (ring.taken < head) {
       Cursor cursor(ring, ring.taken);
       const auto header = cursor.next<perf_event_header>();
@@ -158,6 +158,7 @@ const std::vector<PerfRecord>& PerfEvents::take(Time until) {
       const Time time(Duration(stamp.next<int64_t>()));
       if (time > until) break;
       ring.taken += header.size;
+      missed_samples_ = missed_samples_ || header.type == PERF_RECORD_THROTTLE;
       if (!kind) continue;
       const auto pid = cursor.next<Pid>();
       // These two have each id followed by its parent's.

@@ -33,8 +33,9 @@ class PerfEvents {
 
   // Oldest first.
   const std::vector<PerfRecord>& take(Time until);
-  // Whether a ring had no room for another sample at the last take().
-  bool was_full() const { return was_full_; }
+  // Whether at the last take() a ring had no room for a sample, or the kernel was holding them
+  // back.
+  bool missed_samples() const { return missed_samples_; }
   // Gives back the room of those records.
   void release();
 
@@ -58,7 +59,7 @@ class PerfEvents {
   bool kernel_frames_;
   std::vector<Ring> rings_;
   std::vector<PerfRecord> records_;
-  bool was_full_ = false;
+  bool missed_samples_ = false;
 };
 
 }  // namespace stacksnap

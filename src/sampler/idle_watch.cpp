@@ -44,6 +44,12 @@ bool IdleWatch::has_slept(const Process& process, Crowd& crowd) {
   return slept;
 }
 
+void IdleWatch::stir(Crowd& crowd) const {
+  if (std::exchange(crowd.stirred_in, round_) == round_) return;
+  const Time before = std::exchange(crowd.stirred_at, Clock::now());
+  crowd.by_turns = crowd.by_turns || crowd.stirred_at - before < kIdleAfter;
+}
+
 IdleWatch::Pace IdleWatch::pace(Process& process, Round round) {
   Crowd& crowd = crowds_[process];
   const size_t idle = activities_.totals(process).crowd;
@@ -53,8 +59,8 @@ IdleWatch::Pace IdleWatch::pace(Process& process, Round round) {
     crowd = {};
     return {};
   }
-  const Time now = Clock::now();
-  const bool stirred_lately = now - crowd.stirred_at < kIdleAfter;
+  round_ = round.number;
+  const bool stirred_lately = Clock::now() - crowd.stirred_at < kIdleAfter;
   const auto stride_for = [&](size_t in_a_round) {
     const double most = std::clamp(plan_.frequency * kMostSecondsHeld, 1.0, kMostRoundsHeld);
     return std::min(1 + (idle - 1) / in_a_round, static_cast<size_t>(most));
@@ -68,10 +74,7 @@ IdleWatch::Pace IdleWatch::pace(Process& process, Round round) {
     const bool is_sure = crowd.most == crowd.least && !plan_.states;
     return {.stride = is_sure ? UINT64_MAX : rounds_in_a_second(), .late = true};
   }
-  if (trusted) {
-    crowd.by_turns = stirred_lately;
-    crowd.stirred_at = now;
-  }
+  if (trusted) stir(crowd);
   return {.late = trusted};
 }
 
@@ -82,10 +85,12 @@ void IdleWatch::prepare(Thread& thread) {
 }
 
 bool IdleWatch::note_wake(const Thread& thread, const Pace& pace) {
-  if (!pace.by_turns) return false;
   Crowd& crowd = crowds_[thread.process];
+  stir(crowd);
+  // Its run is among the known times from now on, so the bounds no longer hold.
+  crowd.most.reset();
+  if (!pace.by_turns) return false;
   Waker& waker = wakers_[thread];
-  crowd.stirred_at = Clock::now();
   waker.times = crowd.stirred_at - waker.woke_at < kIdleAfter ? waker.times + 1 : 1;
   waker.woke_at = crowd.stirred_at;
   // If only a few are stirring, they become active as soon as their work is done.

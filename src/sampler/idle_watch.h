@@ -40,6 +40,7 @@ class IdleWatch {
     std::optional<int64_t> most;
     int64_t least = 0;
     Time stirred_at;
+    uint64_t stirred_in = 0;  // the round
     bool by_turns = false;
     size_t wakes = 0;  // since they began to take turns
   };
@@ -51,10 +52,12 @@ class IdleWatch {
 
   int64_t known_ns(const Process& process, bool read);
   bool has_slept(const Process& process, Crowd& crowd);
+  void stir(Crowd& crowd) const;
 
   const Plan& plan_;
   Activities& activities_;
   Dispatcher& dispatcher_;
+  uint64_t round_ = 0;
   PerProcess<Crowd> crowds_;
   PerThread<Waker> wakers_;
 };

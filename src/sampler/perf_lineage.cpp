@@ -6,6 +6,11 @@ namespace stacksnap {
 
 using Kind = PerfRecord::Kind;
 
+Process* PerfLineage::find(Pid pid) {
+  Process* const process = roster.find_process(pid);
+  return process != nullptr && !images_[*process].is_over ? process : nullptr;
+}
+
 const std::string& PerfLineage::name_of(Thread& thread) {
   std::string& name = names_[thread];
   if (name.empty()) name = read_stat(thread.process.pid, thread.tid()).value_or(Stat()).name;
@@ -21,7 +26,13 @@ void PerfLineage::rename(Thread& thread, const std::string& name) {
 
 void PerfLineage::note_birth(const PerfRecord& record) {
   const auto [parent_pid, parent_tid] = events_.parent(record);
-  Process* const parent = roster.find_process(parent_pid);
+  // One of ours has ended, and its id is now another's.
+  Process* const former = record.pid == record.tid ? roster.find_process(record.pid) : nullptr;
+  if (former != nullptr && std::ranges::all_of(former->threads, &Thread::ended)) {
+    roster.note_threads_sure(*former);
+    images_[*former].is_over = true;
+  }
+  Process* const parent = find(parent_pid);
   if (parent == nullptr || roster.find(record.tid) != nullptr) return;
   Process* process = parent;
   if (record.pid != parent_pid) {
@@ -69,7 +80,7 @@ void PerfLineage::note_code(Process& process, Mapping mapping) {
 
 void PerfLineage::note(const PerfRecord& record) {
   if (record.kind == Kind::Birth) return note_birth(record);
-  Process* const process = roster.find_process(record.pid);
+  Process* const process = find(record.pid);
   if (process == nullptr) return;
   images_[*process].listed_at = Time();
   Thread* const thread = roster.find(record.tid);

@@ -25,8 +25,10 @@ class PerfLineage : Sampling {
     Amendment code;  // what it has mapped since we began, on what it had
     LateSpace space;
     Time listed_at;  // unless it has changed since
+    bool is_over = false;
   };
 
+  Process* find(Pid pid);
   void note_birth(const PerfRecord& record);
   void note_exec(Process& process, const PerfRecord& record);
   void note_code(Process& process, Mapping mapping);

@@ -15,7 +15,8 @@ void PerfSampler::keep_in_step(Schedule& schedule) {
   step_ = schedule.draw_step(Clock::now());
   events_.set_period(step_);
   // A round must find the samples written, and must not be in them itself.
-  schedule.keep_step(Clock::now() + std::min<Duration>(50us, step_ / 4), step_);
+  counts.missed_late +=
+      schedule.keep_step(Clock::now() + std::min<Duration>(50us, step_ / 4), step_);
 }
 
 void PerfSampler::note_running(Thread& thread) {
@@ -32,7 +33,7 @@ void PerfSampler::count(Thread& thread, const PerfRecord& record) {
   if (const auto progress = plan.waits ? thread.read_progress() : std::nullopt) {
     activities[thread].note_progress(*progress, Clock::now());
   }
-  if (!plan.on_cpu) return;
+  if (!plan.on_cpu) return settle(thread);
 
   auto capture = std::make_unique<Capture>(Capture{events_.sample(record)});
   lineage_.complete(thread, *capture, record.time);
@@ -43,15 +44,23 @@ void PerfSampler::count(Thread& thread, const PerfRecord& record) {
   memo.has_run_stack = true;
 }
 
+void PerfSampler::forget_stacks(Thread& thread) {
+  settle(thread);
+  activities[thread].saw({});
+  memos_[thread].has_run_stack = memos_[thread].has_sleep_stack = false;
+}
+
 void PerfSampler::take(Round round, Time moment, const std::function<bool(Thread&)>& admit) {
   if (admit) round_ = round;
   for (const PerfRecord& record : events_.take(moment)) {
-    Thread* const thread = roster.find(record.tid);
+    Thread* thread = roster.find(record.tid);
+    if (thread != nullptr && thread->process.pid != record.pid) thread = nullptr;
     if (record.kind == Kind::Lost) {
       counts.records_lost += events_.lost(record);
       has_lost_ = true;
     } else if (record.kind != Kind::Sample) {
-      if (record.kind == Kind::Exit && thread != nullptr) settle(*thread);
+      const bool ends = record.kind == Kind::Exit || record.kind == Kind::Exec;
+      if (ends && thread != nullptr) forget_stacks(*thread);
       lineage_.note(record);
     } else if (admit && thread != nullptr && record.time > moment - step_ &&
                !has_counted(*thread) && admit(*thread)) {
@@ -82,16 +91,24 @@ bool PerfSampler::judge_switches(Thread& thread) {
   return memo.lately.voluntary > 0;
 }
 
+// It starts a random part of a period ahead, so that brief waits add up to their share.
+int64_t& PerfSampler::queued_counted_ns(const Thread& thread) {
+  std::optional<int64_t>& counted = memos_[thread].queued_counted_ns;
+  if (!counted) {
+    const uint64_t before_us = round_.number == 1 ? activities[thread].progress().queued_ns : 0;
+    counted = static_cast<int64_t>(before_us + random_() % step_.count());
+  }
+  return *counted;
+}
+
 // The scheduler has its total time in the run queue, which the rounds that we count there follow.
 bool PerfSampler::was_queued(Thread& thread) {
-  Memo& memo = memos_[thread];
-  const bool has_slept = judge_switches(thread);
   const auto period = static_cast<int64_t>(1e9 / plan.frequency);
   const auto queued = static_cast<int64_t>(activities[thread].progress().queued_ns);
-  const int64_t counted = std::clamp(memo.queued_counted_ns.value_or(queued - period / 2),
-                                     queued - 8 * period, queued + 8 * period);
-  const bool in_queue = !has_slept || counted < queued;
-  memo.queued_counted_ns = counted + (in_queue ? period : 0);
+  int64_t& counted = queued_counted_ns(thread);
+  counted = std::clamp(counted, queued - 8 * period, queued + 8 * period);
+  const bool in_queue = !judge_switches(thread) || counted < queued;
+  counted += in_queue ? period : 0;
   return in_queue;
 }
 
@@ -104,10 +121,10 @@ void PerfSampler::count_off_cpu(Thread& thread, Round round) {
   const State state = was_queued(thread) ? State::Running : State::Sleeping;
   if (!recorder.wanted(state)) return;
   const bool at_sleep = memo.has_sleep_stack && (memo.after_sleep || state != State::Running);
-  if (events_.was_full() || life.owed() > 0 || !(at_sleep || memo.has_run_stack)) {
+  if (events_.missed_samples() || life.owed() > 0 || !(at_sleep || memo.has_run_stack)) {
     life.owe(round);
     // Its sample may be among those that were lost. Nor do findings wait for long.
-    if (events_.was_full() || static_cast<double>(life.owed()) > 0.4 * plan.frequency)
+    if (events_.missed_samples() || static_cast<double>(life.owed()) > 0.4 * plan.frequency)
       settle(thread);
     return;
   }
@@ -117,6 +134,8 @@ void PerfSampler::count_off_cpu(Thread& thread, Round round) {
 
 void PerfSampler::settle(Thread& thread) {
   const std::vector<Round> rounds = tracees.life(thread).settle();
+  // Without the running ones, these were of a sleep too brief for a peek.
+  counts.lost_never_stopped += plan.on_cpu ? 0 : rounds.size();
   if (rounds.empty() || !plan.on_cpu) return;
   auto capture = std::make_unique<Capture>(Capture{{.sight = Sight::Running}});
   lineage_.describe(thread, *capture);
@@ -124,7 +143,20 @@ void PerfSampler::settle(Thread& thread) {
   memos_[thread].has_run_stack = false;
 }
 
-void PerfSampler::settle_all() {
+void PerfSampler::note_asleep(Thread& thread) {
+  settle(thread);
+  queued_counted_ns(thread);
+}
+
+bool PerfSampler::take_loss() {
+  // To make up for it takes so long that more could be lost meanwhile.
+  if (!has_lost_ || Clock::now() - made_up_at_ < 1s) return false;
+  made_up_at_ = Clock::now();
+  return std::exchange(has_lost_, false);
+}
+
+void PerfSampler::finish() {
+  catch_up(Clock::now());
   for (Thread* thread : activities.active()) settle(*thread);
 }
 

@@ -26,12 +26,13 @@ class PerfSampler : Sampling {
 
   // For a thread that was on no CPU at the round's moment, but is not asleep now.
   void count_off_cpu(Thread& thread, Round round);
-  // Counts the rounds that are owed to its first sample as [running].
-  void settle(Thread& thread);
-  void settle_all();
+  // Before a peek is counted.
+  void note_asleep(Thread& thread);
+  // After the last round.
+  void finish();
 
-  // True once after records were lost, which may have told of children.
-  bool take_loss() { return std::exchange(has_lost_, false); }
+  // True once after records were lost, which may have told of children and of execs.
+  bool take_loss();
 
  private:
   struct Memo {
@@ -48,6 +49,10 @@ class PerfSampler : Sampling {
 
   void count(Thread& thread, const PerfRecord& record);
   void note_running(Thread& thread);
+  // Counts the rounds that are owed to its first sample as [running].
+  void settle(Thread& thread);
+  void forget_stacks(Thread& thread);
+  int64_t& queued_counted_ns(const Thread& thread);
   bool judge_switches(Thread& thread);
   bool was_queued(Thread& thread);
 
@@ -57,7 +62,8 @@ class PerfSampler : Sampling {
   Round round_;
   Duration step_{};
   bool has_lost_ = false;
-  std::minstd_rand random_{std::random_device()()};
+  Time made_up_at_;
+  std::mt19937_64 random_{std::random_device()()};
 };
 
 }  // namespace stacksnap

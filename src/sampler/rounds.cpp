@@ -70,9 +70,14 @@ void Rounds::observe_in_turn(Thread& thread, const IdleWatch::Pace& pace) {
   observe_now(thread);
   if (!rested || !thread.selected()) return;
   const bool woke = activity.progress() != before || activity.state() == State::Running;
-  if (woke && pace.by_turns) counts.idle_stride = std::max(counts.idle_stride, pace.stride);
   counts.wakes_late += woke && pace.late ? 1 : 0;
-  activities.set_takes_turns(thread, woke ? idle_watch_.note_wake(thread, pace) : pace.by_turns);
+  if (woke && pace.by_turns) counts.idle_stride = std::max(counts.idle_stride, pace.stride);
+  // One that waits for a lock must come to be seen in the same round as the others of a deadlock.
+  const bool stirs = woke || !activity.last_look().holds_while;
+  const bool takes_turns = stirs ? idle_watch_.note_wake(thread, pace) : pace.by_turns;
+  // The clock events see it in every round that it runs.
+  activities.set_takes_turns(thread,
+                             takes_turns && !(plan.perf && activity.state() == State::Running));
 }
 
 void Rounds::observe_idle(Process& process) {

@@ -32,17 +32,23 @@ Duration Schedule::draw_step(Time now) {
   return Duration(static_cast<int64_t>(period_ns_ * (behind ? 1 - drift : 1 + drift)));
 }
 
-void Schedule::keep_step(Time from, Duration step) {
+uint64_t Schedule::slot_at(Time time) const {
+  return static_cast<uint64_t>(static_cast<double>((time - start_).count()) / period_ns_);
+}
+
+uint64_t Schedule::keep_step(Time from, Duration step) {
+  const uint64_t first = slot_;
+  if (slot_at(from) > slot_ + 2) slot_ = slot_at(from);
   step_ = step;
   step_ends_ = slot_ + kRoundsInStep;
   due_ = from + step;
+  return slot_ - first;
 }
 
 uint64_t Schedule::skip_to(Time now) {
   const uint64_t first = slot_;
-  const auto current =
-      static_cast<uint64_t>(static_cast<double>((now - start_).count()) / period_ns_);
-  if (current > slot_ + 2) {
+  const uint64_t current = slot_at(now);
+  if (current > slot_ + 2 && now - due_ > period()) {
     step_ends_ = 0;
     choose(current - 2);
   }

@@ -35,10 +35,12 @@ class Schedule {
   // --perf, a few rounds in a row are one step apart. Together they drift by a random part of a
   // slot, back towards their own, so that no cycle of a target's stays in step with them.
   Duration draw_step(Time now);
-  void keep_step(Time from, Duration step);
+  // Returns how many slots it gives up, if they have fallen too far behind.
+  uint64_t keep_step(Time from, Duration step);
   bool in_step() const { return slot_ < step_ends_; }
 
  private:
+  uint64_t slot_at(Time time) const;
   void choose(uint64_t slot);
 
   double period_ns_;

@@ -178,7 +178,12 @@ void Tracer::attach_again() {
 
 void Tracer::recover_from_loss() {
   Parts& my = *parts_;
-  for (const auto& process : my.roster.processes()) process->threads_unsure = true;
+  for (const auto& process : my.roster.processes()) {
+    process->threads_unsure = true;
+    const Program* program = process->loaded.get();
+    if (program && !program->memory_is_locked() && !program->memory().current())
+      process->loaded.reset();
+  }
   if (plan_.follows) my.attacher.attach_descendants(followed_until_);
 }
 
@@ -247,6 +252,7 @@ bool Tracer::sample() {
     schedule.advance();
     if (channel_.behind()) {
       ++counts_.missed_backlog;
+      if (my.perf) my.perf->catch_up(moment);
       continue;
     }
 
@@ -324,10 +330,11 @@ bool Tracer::run() {
 
   const bool over = sample();
   counts_.elapsed = Clock::now() - started_;
-  if (parts_->perf) parts_->perf->settle_all();
+  followed_until_ = ticks_since_boot();
+  if (parts_->perf) parts_->perf->finish();
   collect_owed();
   end_repairs();
-  followed_until_ = ticks_since_boot();
+  if (!parts_->perf) followed_until_ = ticks_since_boot();
   return over;
 }
 

@@ -1,6 +1,7 @@
 """--perf: running threads from the CPUs' clock events, with no stop and no attach."""
 
 import collections
+import json
 import os
 import signal
 import unittest
@@ -119,6 +120,18 @@ class Children(PerfCase):
         profile = self.profile("--perf", "--no-follow", "--", build("brood.c"), 30, 5000)
         self.assertEqual((profile.stats["processes"], profile.count("child_work")), (1, 0))
 
+    def test_no_stack_from_before_an_exec_stands_in_after_it(self):
+        self.crowd(0, 4 * len(os.sched_getaffinity(0)))
+        shell = self.start("sh", "-c", 'echo ready; read -r line; exec "$0" 5 1', build("chatty.c"))
+        jsonl = self.dir / "out.jsonl"
+        run = Run(self, "-p", shell.pid, "--perf", "-o", "-", "-o", jsonl)
+        run.see("read", times=3)
+        shell.send()
+        run.see("chatty", times=30)
+        run.end()
+        names = [json.loads(line)["process"] for line in jsonl.read_text().splitlines()]
+        self.assertNotIn("sh", names[names.index("chatty") :])
+
     def shell(self):
         return self.start("sh", "-c", 'echo ready; read -r line; "$0" 0 1; :', build("crowd.c"))
 
@@ -173,5 +186,6 @@ class Refusals(Case):
     def test_usage(self):
         result = self.stacksnap("-p", 1, "--perf", "--stop-all", status=2)
         self.assertIn("contradict", result.stderr)
+        self.assertIn("5000", self.stacksnap("-p", 1, "--perf", "-F", 6000, status=2).stderr)
         target = self.start(build("crowd.c"), 0, 0)
         self.assertEqual(self.profile("--p", target.pid, "-n", 2).count(), 2)

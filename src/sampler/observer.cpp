@@ -162,15 +162,17 @@ void Observer::count_unseen(Thread& thread, Round round) {
   }
 }
 
-std::optional<StopRequest> Observer::stop(Thread& thread, StopRequest request) {
+std::optional<StopRequest> Observer::stop(Thread& thread, StopRequest request, bool knows_cpu) {
   activities[thread].saw({request.state});
   if (!recorder.wanted(request.state)) return std::nullopt;
-  request.local = thread.cpu() == sched_getcpu();
   request.large = turns_.is_large(thread);
   if (request.large) capturer.make_room(capturer.extent(thread).expected());
   request.made_at = Clock::now();
   const int error = tracees.request_stop(thread, request);
   if (error == 0) {
+    if (!knows_cpu) thread.read_stat();
+    request.local = thread.cpu() == sched_getcpu();
+    if (request.local) tracees.note_local(thread);
     if (request.large) turns_.note_large_stop(thread);
     return request;
   }
@@ -218,7 +220,8 @@ std::optional<StopRequest> Observer::observe(Thread& thread, Moment moment) {
         perf_->count_off_cpu(thread, round);
         break;
       }
-      if (!moment.stat && plan.on_cpu) moment.stat = thread.read_stat();
+      // Brief work may end before the stop comes, so only what cannot wait is read before that.
+      if (thread.cpu() < 0 && plan.on_cpu) moment.stat = thread.read_stat();
       evidence->running = true;
       evidence->may_stop =
           evidence->replay == 0 && plan.on_cpu && stops.restraint().may_stop(thread);
@@ -226,7 +229,8 @@ std::optional<StopRequest> Observer::observe(Thread& thread, Moment moment) {
     }
     if (way == Way::Stop) {
       if (turns_.is_large(thread) && turns_.await_large_stop()) continue;
-      return stop(thread, {.round = round, .woke_meanwhile = moment.woke_meanwhile});
+      return stop(thread, {.round = round, .woke_meanwhile = moment.woke_meanwhile},
+                  moment.stat.has_value());
     }
     if (way == Way::Defer) defer(thread, round);
     if (way == Way::Reuse) reuse(thread, round, *evidence);
@@ -251,7 +255,7 @@ std::optional<StopRequest> Observer::observe_by_stop(Thread& thread, Round round
     return observe(thread, {round, stat});
   }
   if (!admit(thread, stat)) return std::nullopt;
-  return stop(thread, {round, stat->state(), where ? where->call : std::nullopt});
+  return stop(thread, {round, stat->state(), where ? where->call : std::nullopt}, true);
 }
 
 }  // namespace stacksnap

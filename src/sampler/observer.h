@@ -48,7 +48,7 @@ class Observer : Sampling {
   Peek peek(Thread& thread, const Progress& before, std::span<const Round> rounds);
   Peek peek_asleep(Thread& thread, const Look& look, const Whereabouts& where,
                    std::span<const Round> rounds);
-  std::optional<StopRequest> stop(Thread& thread, StopRequest request);
+  std::optional<StopRequest> stop(Thread& thread, StopRequest request, bool knows_cpu);
   void count_unseen(Thread& thread, Round round);
 
   Dispatcher& dispatcher_;

@@ -4,8 +4,6 @@
 
 namespace stacksnap {
 
-using Kind = PerfRecord::Kind;
-
 Process* PerfLineage::find(Pid pid) {
   Process* const process = roster.find_process(pid);
   return process != nullptr && !images_[*process].is_over ? process : nullptr;
@@ -79,15 +77,16 @@ void PerfLineage::note_code(Process& process, Mapping mapping) {
 }
 
 void PerfLineage::note(const PerfRecord& record) {
-  if (record.kind == Kind::Birth) return note_birth(record);
+  using enum PerfRecord::Kind;
+  if (record.kind == Birth) return note_birth(record);
   Process* const process = find(record.pid);
   if (process == nullptr) return;
   images_[*process].listed_at = Time();
   Thread* const thread = roster.find(record.tid);
-  if (record.kind == Kind::Exec) note_exec(*process, record);
-  if (record.kind == Kind::Map) note_code(*process, events_.mapping(record));
-  if (record.kind == Kind::Name && thread != nullptr) rename(*thread, events_.name(record));
-  if (record.kind == Kind::Exit && thread != nullptr) tracees.remove(*thread);
+  if (record.kind == Exec) note_exec(*process, record);
+  if (record.kind == Map) note_code(*process, events_.mapping(record));
+  if (record.kind == Name && thread != nullptr) rename(*thread, events_.name(record));
+  if (record.kind == Exit && thread != nullptr) tracees.remove(*thread);
 }
 
 void PerfLineage::complete(Thread& thread, Capture& capture, Time time) {

@@ -3,9 +3,16 @@
 #include <algorithm>
 
 namespace stacksnap {
+namespace {
 
 using namespace std::chrono_literals;
 using Kind = PerfRecord::Kind;
+
+int64_t awake_ns(const Activity& activity) {
+  return static_cast<int64_t>(activity.progress().ran_ns + activity.progress().queued_ns);
+}
+
+}  // namespace
 
 PerfSampler::PerfSampler(const Sampling& parts)
     : Sampling(parts), events_(plan.kernel), lineage_(parts, events_) {}
@@ -33,6 +40,7 @@ void PerfSampler::count(Thread& thread, const PerfRecord& record) {
   if (const auto progress = plan.waits ? thread.read_progress() : std::nullopt) {
     activities[thread].note_progress(*progress, Clock::now());
   }
+  counted_ns(thread) += period_ns_;
   if (!plan.on_cpu) return settle(thread);
 
   auto capture = std::make_unique<Capture>(Capture{events_.sample(record)});
@@ -91,24 +99,23 @@ bool PerfSampler::judge_switches(Thread& thread) {
   return memo.lately.voluntary > 0;
 }
 
-// It starts a random part of a period ahead, so that brief waits add up to their share.
-int64_t& PerfSampler::queued_counted_ns(const Thread& thread) {
-  std::optional<int64_t>& counted = memos_[thread].queued_counted_ns;
+// It starts a random part of a period ahead, so that brief times add up to their share.
+int64_t& PerfSampler::counted_ns(const Thread& thread) {
+  std::optional<int64_t>& counted = memos_[thread].counted_ns;
   if (!counted) {
-    const uint64_t before_us = round_.number == 1 ? activities[thread].progress().queued_ns : 0;
-    counted = static_cast<int64_t>(before_us + random_() % step_.count());
+    const int64_t before_us = round_.number == 1 ? awake_ns(activities[thread]) : 0;
+    counted = before_us + static_cast<int64_t>(random_() % period_ns_);
   }
   return *counted;
 }
 
-// The scheduler has its total time in the run queue, which the rounds that we count there follow.
+// The scheduler has its total time awake, which the rounds that we count as running follow.
 bool PerfSampler::was_queued(Thread& thread) {
-  const auto period = static_cast<int64_t>(1e9 / plan.frequency);
-  const auto queued = static_cast<int64_t>(activities[thread].progress().queued_ns);
-  int64_t& counted = queued_counted_ns(thread);
-  counted = std::clamp(counted, queued - 8 * period, queued + 8 * period);
-  const bool in_queue = !judge_switches(thread) || counted < queued;
-  counted += in_queue ? period : 0;
+  const int64_t awake = awake_ns(activities[thread]);
+  int64_t& counted = counted_ns(thread);
+  counted = std::clamp(counted, awake - 8 * period_ns_, awake + 8 * period_ns_);
+  const bool in_queue = !judge_switches(thread) || counted < awake;
+  counted += in_queue ? period_ns_ : 0;
   return in_queue;
 }
 
@@ -145,7 +152,7 @@ void PerfSampler::settle(Thread& thread) {
 
 void PerfSampler::note_asleep(Thread& thread) {
   settle(thread);
-  queued_counted_ns(thread);
+  counted_ns(thread);
 }
 
 bool PerfSampler::take_loss() {

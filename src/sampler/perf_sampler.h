@@ -42,9 +42,9 @@ class PerfSampler : Sampling {
     uint64_t turns = 0;
     Switches switches;
     Switches lately;
-    uint64_t read_in = 0;      // the round
-    bool after_sleep = false;  // as its last wait for a CPU was taken to be
-    std::optional<int64_t> queued_counted_ns;
+    uint64_t read_in = 0;               // the round
+    bool after_sleep = false;           // as its last wait for a CPU was taken to be
+    std::optional<int64_t> counted_ns;  // of its time awake
   };
 
   void count(Thread& thread, const PerfRecord& record);
@@ -52,7 +52,7 @@ class PerfSampler : Sampling {
   // Counts the rounds that are owed to its first sample as [running].
   void settle(Thread& thread);
   void forget_stacks(Thread& thread);
-  int64_t& queued_counted_ns(const Thread& thread);
+  int64_t& counted_ns(const Thread& thread);
   bool judge_switches(Thread& thread);
   bool was_queued(Thread& thread);
 
@@ -60,6 +60,7 @@ class PerfSampler : Sampling {
   PerfLineage lineage_;
   PerThread<Memo> memos_;
   Round round_;
+  int64_t period_ns_ = static_cast<int64_t>(1e9 / plan.frequency);
   Duration step_{};
   bool has_lost_ = false;
   Time made_up_at_;

@@ -28,6 +28,10 @@ Rounds::Rounds(const Sampling& parts, Dispatcher& dispatcher, Turns& turns, Prom
 
 void Rounds::observe_now(Thread& thread) {
   dispatcher_.give_way();
+  observe_at_once(thread);
+}
+
+void Rounds::observe_at_once(Thread& thread) {
   if (!thread.alive()) return;
   const Activity& activity = activities[thread];
   // Whatever can be done before the stop is, for one that will most likely be stopped again.
@@ -67,8 +71,10 @@ void Rounds::observe_in_turn(Thread& thread, const IdleWatch::Pace& pace) {
   const Progress before = activity.progress();
   const bool rested = activities.is_idle(thread) || activities.takes_turns(thread);
   activities.activate(thread);
-  observe_now(thread);
-  if (!rested || !thread.selected()) return;
+  // Brief work would be over by the time that events had been served.
+  observe_at_once(thread);
+  dispatcher_.give_way();
+  if (!rested || !thread.selected() || thread.ended()) return;
   const bool woke = activity.progress() != before || activity.state() == State::Running;
   counts.wakes_late += woke && pace.late ? 1 : 0;
   if (woke && pace.by_turns) counts.idle_stride = std::max(counts.idle_stride, pace.stride);

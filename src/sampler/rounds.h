@@ -30,6 +30,7 @@ class Rounds : Sampling {
 
  private:
   void observe_now(Thread& thread);
+  void observe_at_once(Thread& thread);
   void observe_or_put_in_line(Thread& thread);
   void observe_line();
   void observe_in_turn(Thread& thread, const IdleWatch::Pace& pace);

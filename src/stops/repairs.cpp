@@ -106,15 +106,14 @@ bool Repairs::is_unsafe_to_stop(Thread& thread) {
   if (std::exchange(state.warned, true)) return true;
   const std::string program =
       read_stat(thread.process.pid, thread.process.pid).value_or(Stat()).name;
-  warnings_.add(
-      fmt::format("a thread of {} {}, which a stop {}cut short, so {} not stopped until a second "
-                  "after the last "
-                  "one: while it runs it counts as [running]; as root, --perf shows its stack",
-                  program,
-                  itself && state.receives ? "makes receives with MSG_WAITALL"
-                                           : "makes long blocking transfers",
-                  itself ? "would " : "of another could let an ignored signal ",
-                  itself ? "it is" : "that other is"));
+  warnings_.add(fmt::format(
+      "a thread of {} {}, which a stop {}cut short, so {} not stopped until a second "
+      "after the last one: while it runs it counts as [running]; as root, --perf shows its stack",
+      program,
+      itself && state.receives ? "makes receives with MSG_WAITALL"
+                               : "makes long blocking transfers",
+      itself ? "would " : "of another could let an ignored signal ",
+      itself ? "it is" : "that other is"));
   return true;
 }
 

@@ -37,6 +37,8 @@ class Tracees {
 
   // Asks a thread to stop, and owes it the round. Returns 0 or errno.
   int request_stop(Thread& thread, StopRequest request);
+  // Amends the request that was just made.
+  void note_local(const Thread& thread) { tracees_[thread].request->local = true; }
   // At any stop: the request that it answers.
   std::optional<StopRequest> take_request(const Thread& thread);
   // Its last resumption, which is the earliest that its next stop can have begun.

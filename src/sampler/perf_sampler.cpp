@@ -23,7 +23,7 @@ void PerfSampler::keep_in_step(Schedule& schedule) {
   events_.set_period(step_);
   // A round must find the samples written, and must not be in them itself.
   counts.missed_late +=
-      schedule.keep_step(Clock::now() + std::min<Duration>(50us, step_ / 4), step_);
+      schedule.keep_step(Clock::now() + std::min<Duration>(100us, step_ / 4), step_);
 }
 
 void PerfSampler::note_running(Thread& thread) {
@@ -60,7 +60,9 @@ void PerfSampler::forget_stacks(Thread& thread) {
 
 void PerfSampler::take(Round round, Time moment, const std::function<bool(Thread&)>& admit) {
   if (admit) round_ = round;
-  for (const PerfRecord& record : events_.take(moment)) {
+  // The timer of a CPU that was idle can be late.
+  const Time until = admit ? std::min(Clock::now(), moment + step_ / 2) : moment;
+  for (const PerfRecord& record : events_.take(until)) {
     Thread* thread = roster.find(record.tid);
     if (thread != nullptr && thread->process.pid != record.pid) thread = nullptr;
     if (record.kind == Kind::Lost) {

@@ -116,6 +116,22 @@ class Children(PerfCase):
             self.assertEqual(stats["processes"], 301)
         self.assertLess(sum(stats["incomplete"].values()), 0.02 * stats["samples"])
 
+    def test_forks_of_python_have_its_mark(self):
+        script = """if True:
+            import os, time
+            while True:
+                if os.fork() == 0:
+                    end = time.process_time() + 0.005
+                    while time.process_time() < end: pass
+                    os._exit(0)
+                os.wait()"""
+        run = Run(self, "--perf", "--on-cpu", "-F", 500, "--", need("/usr/bin/python3"), "-c", script)
+        wait_for(lambda: run.count("clock_gettime") >= 20, "its children")
+        run.process.terminate()
+        profile = run.wait(128 + signal.SIGTERM)
+        marked = [n for s, n in profile.stacks.items() if {"clock_gettime", "[python unread]"} <= set(s)]
+        self.assertGreater(sum(marked), 0.8 * profile.count("clock_gettime"))
+
     def test_no_follow_leaves_them_alone(self):
         profile = self.profile("--perf", "--no-follow", "--", build("brood.c"), 30, 5000)
         self.assertEqual((profile.stats["processes"], profile.count("child_work")), (1, 0))

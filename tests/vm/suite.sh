@@ -20,6 +20,7 @@ if [ $# = 0 ]; then
         Builds.test_gcc Builds.test_static Builds.test_clang test_waits.Calls three_way \
         every_kind_of_lock sleeping_bash a_vfork_parent exec_from_another \
         each_kind_of_write waitall_is_whole test_transfers.Endings.test_ctrl_c as_plugins_come \
+        none_is_touched short_lived_ones kernel_frames_of_a_running noticed_within \
         faulthandlers a_waiter_and_the_holder --exclude leak_check
       # Its recent kernels lose what most repairs need: try those with run.py --kernel.
       # And its stop moves eu-stack back by one instruction.

@@ -139,11 +139,11 @@ constexpr OptionSpec kOptions[] = {
   {0, "flush", "TIME", kAny, "write counts this often (1s); 0: each round; end: once", set_flush},
   {0, "stats", "FILE", kAny, nullptr,
    [](Typed& t, A a) { t.options.stats = path_of(a); }},
-  {'q', "quiet", nullptr, kAny, "the summary as JSON; none on stderr",
+  {'q', "quiet", nullptr, kAny, "the summary as JSON; or no summary on stderr",
    [](Typed& t, A) { t.options.quiet = true; }},
   {'h', "help", nullptr, kAny, nullptr,
    [](Typed& t, A) { t.options.job = Options::Job::Help; }},
-  {'V', "version", nullptr, kAny, "the rest is in: man stacksnap",
+  {'V', "version", nullptr, kAny, "this text, or the version; more: man stacksnap",
    [](Typed& t, A) { t.options.job = Options::Job::Version; }},
 };
 // clang-format on

@@ -217,7 +217,7 @@ std::vector<std::string> summary_lines(const Summary& summary) {
   if (counts.idle_stride > 1) {
     lines.push_back(fmt::format(
         "many idle threads kept waking, so a round looked at 1 in {0} of them, in turn, and each "
-        "look stood for {0} rounds; -F 50 or less looks at all",
+        "look stood for {0} rounds; -F below 50 looks at all",
         counts.idle_stride));
   }
   if (counts.forbidden > 0) {

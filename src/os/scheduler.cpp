@@ -58,10 +58,12 @@ Promptness::Promptness(Duration period)
   if (may_hurry_ && machine_is_full()) hurry();
 }
 
-bool Promptness::machine_is_full() const {
+long cpu_count() {
   static const long cpus = sysconf(_SC_NPROCESSORS_ONLN);
-  return run_queue_.length() > cpus;
+  return cpus;
 }
+
+bool Promptness::machine_is_full() const { return run_queue_.length() > cpu_count(); }
 
 void Promptness::hurry() {
   may_hurry_ = set_policy(SCHED_FIFO);

@@ -30,6 +30,7 @@ class Promptness {
   // whatever its niceness, so it then takes the lowest real-time priority for a while, if it may.
   // Not always: a real-time thread takes a busy CPU even when another is idle.
   void note_delay(Duration delay);
+  bool hurries() const { return may_hurry_ && hurry_until_; }
 
   // Whether more threads want a CPU, the caller among them, than there are CPUs.
   bool machine_is_full() const;
@@ -43,6 +44,8 @@ class Promptness {
   std::optional<Time> hurry_until_;
   Duration span_ = std::chrono::seconds(1);
 };
+
+long cpu_count();
 
 // Keeps the calling thread from taking a CPU from another when it wakes.
 void become_unhurried();

@@ -50,7 +50,8 @@ void Activities::sweep(Time idle_since) {
     if (ran_at > idle_since || (!asleep && thread->selected())) return false;
     if (!tracees_.life(*thread).may_interrupt()) return false;
     Totals& totals = totals_[thread->process];
-    if (ran_at != Time() && totals.crowd >= kLeastCrowd && ++kept <= kKeptActive) return false;
+    if (ran_at != Time() && totals.crowd >= kLeastCrowd && !totals.is_pool && ++kept <= kKeptActive)
+      return false;
     entry.idle = true;
     // Not a later reading, which may be of a run that no look has seen.
     entry.idle_ran_ns = entry.activity.progress().ran_ns;

@@ -41,6 +41,7 @@ class Activities {
   struct Totals {
     size_t idle_threads = 0;
     size_t crowd = 0;          // those of them that are selected
+    bool is_pool = false;      // so many of them wake that none is worth keeping active
     uint64_t idle_ran_ns = 0;  // their CPU time, as each became idle
   };
   Totals& totals(const Process& process) { return totals_[process]; }

@@ -60,6 +60,7 @@ IdleWatch::Pace IdleWatch::pace(Process& process, Round round) {
     return {};
   }
   round_ = round.number;
+  activities_.totals(process).is_pool = crowd.wakes > 4 * kKeptActive;
   const bool stirred_lately = Clock::now() - crowd.stirred_at < kIdleAfter;
   const auto stride_for = [&](size_t in_a_round) {
     const double most = std::clamp(plan_.frequency * kMostSecondsHeld, 1.0, kMostRoundsHeld);
@@ -72,7 +73,7 @@ IdleWatch::Pace IdleWatch::pace(Process& process, Round round) {
   if (!asks || has_slept(process, crowd)) {
     // A state can change with no run, and a brief run can hide between loose bounds.
     const bool is_sure = crowd.most == crowd.least && !plan_.states;
-    return {.stride = is_sure ? UINT64_MAX : rounds_in_a_second(), .late = true};
+    return {.stride = is_sure ? UINT64_MAX : 2 * rounds_in_a_second(), .late = true};
   }
   if (trusted) stir(crowd);
   return {.late = trusted};

@@ -31,7 +31,6 @@ class IdleWatch {
   // For an idle thread that has run. Returns whether it is to go on taking turns.
   bool note_wake(const Thread& thread, const Pace& pace);
 
-  // What the clock does not show goes unseen for no longer than this.
   uint64_t rounds_in_a_second() const { return static_cast<uint64_t>(plan_.frequency) + 1; }
 
  private:

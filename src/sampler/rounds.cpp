@@ -142,11 +142,18 @@ void Rounds::observe_all() {
                  [&](const Thread* thread) { return !activities[*thread].always_busy(); });
   const bool has_many = roster.thread_count() >= kManyThreads;
   const bool is_full = has_many && promptness_.machine_is_full();
-  dispatcher_.step_aside(has_many && !is_full);
   const size_t processes = roster.processes().size();
   // A thread that takes turns may be the one whose CPU we have taken. If we let go of that, as we
   // do to await a stop, it would finish its work unseen.
   const bool keeps_cpu = std::exchange(had_turns_, false) && is_full;
+  const auto runs = [&](const Thread* thread) {
+    return activities[*thread].state() == State::Running;
+  };
+  // On a full machine, a move is quick only in real time, and helps only if it is to another's CPU.
+  dispatcher_.step_aside(
+      has_many && !keeps_cpu &&
+      (!is_full ||
+       (promptness_.hurries() && std::ranges::count_if(activities.active(), runs) < cpu_count())));
   keeps_cpu ? promptness_.note_delay(Duration::max()) : visits_.observe_at_start();
   for (Thread* thread : plain_) observe_or_put_in_line(*thread);
   if (!keeps_cpu) observe_line();

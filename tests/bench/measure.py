@@ -23,6 +23,8 @@ def program(source: str) -> Path:
 
 def spread(values: Sequence[float], unit: str = "") -> str:
     """The median, then the least and the greatest; of many values, the quartiles instead."""
+    if len(values) == 1:
+        return f"{number(values[0])}{unit}"
     low, high = min(values), max(values)
     if len(values) > 8:
         low, _, high = statistics.quantiles(values)

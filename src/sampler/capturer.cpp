@@ -93,7 +93,9 @@ void Capturer::describe(const Subject& subject, Capture& capture, bool same_plac
 
   Snapshot& snapshot = capture.snapshot;
   const bool was_scripted = scripts_.is_scripted(thread.process);
-  program.code().find_space(thread.tid(), capture, {round_, held, same_place});
+  const bool settles =
+      subject.sight == Sight::Peeked && !same_place && activities_[thread].ran_at() != Time();
+  program.code().find_space(thread.tid(), capture, {round_, held, same_place, settles});
   // Its runtime may only just have been found.
   if (!was_scripted && held) scripts_.read_still(thread, snapshot);
   if (!snapshot.space && !capture.late_space) snapshot.sight = Sight::Unreadable;

@@ -179,7 +179,9 @@ std::vector<Range> CodeMap::replaced_code(Tid tid, const Snapshot& copy, uint64_
 bool CodeMap::seems_outdated(Tid tid, const Snapshot& copy, Occasion occasion) {
   const uint64_t round = occasion.round;
   const bool first_look = !occasion.same_place && std::exchange(size_checked_in_, round) != round;
-  if ((first_look || changes_quickly()) && code_size(tid) != listing_->code_size) return true;
+  if ((first_look || occasion.settles || changes_quickly()) &&
+      code_size(tid) != listing_->code_size)
+    return true;
   const bool unknown_pc = listing_->space->find(copy.registers.pc) == nullptr;
   if (unknown_pc && (may_reread(kRestOnSuspicion) || is_long_)) return true;
   // Without the query, a new file under an old path shows only in the maps themselves.

@@ -52,6 +52,8 @@ class CodeMap {
     uint64_t round = 0;       // checks that were made in this round already are spared
     bool held = false;        // the thread has not run since it was copied
     bool same_place = false;  // it is where it was before, so not in code that is new
+    bool settles =
+        false;  // it has run to a new sleep, where a stale space would be reused for good
   };
   // Gives a capture the address space that goes with its copy, now or late, if there is one.
   void find_space(Tid tid, Capture& capture, Occasion occasion);

@@ -32,9 +32,13 @@ int Tracees::seize(Tid tid, ptrace::Reports reports) {
 
 int Tracees::request_stop(Thread& thread, StopRequest request) {
   Tracee& tracee = tracees_[thread];
-  if (const int error = tracee.attached ? 0 : seize(thread.tid(), ptrace::Reports::Exec)) {
-    return error;
+  // A seize is given up after a millisecond, which may only have been our own wait for a CPU.
+  constexpr int kMostTries = 3;
+  int error = tracee.attached ? 0 : EBUSY;
+  for (int tries = 0; error == EBUSY && tries < kMostTries; ++tries) {
+    error = seize(thread.tid(), ptrace::Reports::Exec);
   }
+  if (error != 0) return error;
   request.made_at = last_request_at_ = Clock::now();
   tracee.attached = ptrace::interrupt(thread.tid());
   if (!tracee.attached) return ESRCH;

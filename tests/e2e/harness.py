@@ -142,7 +142,7 @@ class Process(subprocess.Popen):
         while not text.endswith(b"\n"):
             assert select.select([self.stdout], [], [], PATIENCE)[0], f"{self.args} said nothing"
             byte = os.read(self.stdout.fileno(), 1)
-            assert byte, f"{self.args} closed its output after {text!r}"
+            assert byte, f"{self.args} closed its output after {text!r}, status {self.poll()}"
             text += byte
         return text[:-1].decode(errors="replace")
 

@@ -166,7 +166,8 @@ class Finishing(Case):
         self.assertEqual(link.run.end().stats["calls_finished"], 1)
 
     def test_what_cannot_be_finished_is_said_at_once(self):
-        link = Link(self, "recvmsg+control", "unix")
+        # A stop of ours could otherwise cut it before the signal does.
+        link = Link(self, "recvmsg+control", "unix", "--off-cpu")
         link.begin()
         link.write(DATA[:1_000_000])
         link.cut()

@@ -131,7 +131,7 @@ std::optional<GoLayout> read_layout(const Memory& memory, const ElfImage& image,
 }
 
 bool find_variables(const Memory& memory, GoLayout& layout) {
-  constexpr uint64_t kMostGoroutines = 1 << 28;
+  constexpr uint64_t kLongestList = 1 << 28;
   const GoFields& fields = layout.fields;
   const ReadAhead ahead(memory);
   const auto is_g = [&](Address g) { return g != 0 && ahead.word(g + fields.self) == g; };
@@ -145,7 +145,7 @@ bool find_variables(const Memory& memory, GoLayout& layout) {
     if (first != 0 && ahead.word(first + fields.m) == pointer) {
       layout.m_holders.push_back(layout.variables.start + at);
     }
-    if (layout.goroutines == 0 && length - 1 < room && room < kMostGoroutines &&
+    if (layout.goroutines == 0 && length - 1 < room && room < kLongestList &&
         is_g(ahead.word(pointer)) && ahead.word(ahead.word(pointer) + fields.id) == 1 &&
         is_g(ahead.word(pointer + 8 * (length - 1)))) {
       layout.goroutines = layout.variables.start + at;

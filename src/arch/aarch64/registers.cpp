@@ -10,7 +10,7 @@
 namespace stacksnap::arch {
 namespace {
 
-constexpr uint32_t kSvc = 0xd4000001;
+constexpr uint32_t kCallInstruction = 0xd4000001;
 constexpr unsigned kCallNumber = 8;
 
 }  // namespace
@@ -45,22 +45,23 @@ Registers registers_at_peek(Address sp, Address pc, const std::optional<Call>& c
 
 // The kernel forgets that the thread was in a call before it stops it, so only the code tells.
 std::optional<FinishedCall> call_at_stop(const RawRegisters& raw, const CodeAtPc& code) {
-  if (code.before != kSvc && code.at != kSvc) return std::nullopt;
+  if (code.before != kCallInstruction && code.at != kCallInstruction) return std::nullopt;
   FinishedCall finished;
   finished.call.number = static_cast<int>(raw.regs[kCallNumber]);
   std::copy_n(raw.regs, finished.call.args.size(), finished.call.args.begin());
   // At the svc itself, the kernel has taken it back there, with its first argument restored.
-  finished.result = code.at == kSvc ? kRestartNoHand : static_cast<int64_t>(raw.regs[0]);
+  finished.result =
+      code.at == kCallInstruction ? kRestartNoHand : static_cast<int64_t>(raw.regs[0]);
   return finished;
 }
 
 void restart_call(RawRegisters& raw, const Call& call, Restart /*how*/) {
-  raw.pc -= sizeof kSvc;
+  raw.pc -= sizeof kCallInstruction;
   raw.regs[0] = call.args[0];
 }
 
 RawRegisters with_call(RawRegisters raw, const Call& call) {
-  raw.pc -= sizeof kSvc;
+  raw.pc -= sizeof kCallInstruction;
   std::ranges::copy(call.args, raw.regs);
   return raw;
 }

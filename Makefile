@@ -107,4 +107,4 @@ clean:
 	rm -rf $(BUILD)
 
 include src/packaging/packaging.mk tests/checks.mk tests/vm/vm.mk
--include $(OBJECTS:.o=.d) $(UNIT_OBJECTS:.o=.d)
+-include $(sort $(OBJECTS:.o=.d) $(SOURCES:%.cpp=$(BUILD)/%.d)) $(UNIT_OBJECTS:.o=.d)

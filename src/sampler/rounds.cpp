@@ -100,16 +100,14 @@ void Rounds::observe_idle(Process& process) {
     const bool in_turn = turn % pace.stride == 0;
     if (in_turn && pace.by_turns) idle_watch_.prepare(thread);
     // Another thread can rename one that is asleep.
-    if (plan.names && turn % naming_stride == 0) {
-      observe_in_turn(thread, pace);
-    } else if (!activities.is_idle(thread)) {
-      const bool held = !in_turn && pace.by_turns && activities.takes_turns(thread);
-      held ? observer_.hold(thread, round_) : observe_in_turn(thread, pace);
-    } else if (thread.selected() && !in_turn) {
-      recorder.reuse(thread, round_);
-    } else if (thread.selected() && !observer_.reuse_if_idle(thread, round_)) {
-      observe_in_turn(thread, pace);
+    const bool name_due = plan.names && turn % naming_stride == 0;
+    if (!name_due && activities.is_idle(thread)) {
+      if (!thread.selected()) continue;
+      if (!in_turn) recorder.reuse(thread, round_);
+      if (!in_turn || observer_.reuse_if_idle(thread, round_)) continue;
     }
+    const bool held = !name_due && !in_turn && pace.by_turns && activities.takes_turns(thread);
+    held ? observer_.hold(thread, round_) : observe_in_turn(thread, pace);
   }
 }
 

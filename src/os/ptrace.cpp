@@ -103,10 +103,13 @@ class Alarm {
     if (made_) timer_delete(timer_);
   }
 
+  // It rings again and again, since on a slow machine the first can come before the call is made.
   void set(sigjmp_buf* place) const {
-    landing = place;
-    const itimerspec time{.it_value = {0, place != nullptr ? 1'000'000 : 0}};
+    landing = nullptr;
+    const timespec pace{0, place != nullptr ? 1'000'000 : 0};
+    const itimerspec time{pace, pace};
     if (made_) timer_settime(timer_, 0, &time, nullptr);
+    landing = place;
   }
 
  private:
@@ -151,7 +154,10 @@ int seize(Tid tid, Reports reports) {
   thread_local const Alarm alarm;
   sigjmp_buf give_up;
   // With the mask, since a sanitizer's handler blocks the alarm's signal whatever we ask.
-  if (sigsetjmp(give_up, 1) != 0) return EBUSY;
+  if (sigsetjmp(give_up, 1) != 0) {
+    alarm.set(nullptr);
+    return EBUSY;
+  }
   // Under gVisor it never waits for an exec, but can take that long anyway.
   if (!is_gvisor()) alarm.set(&give_up);
   const int error = ::ptrace(PTRACE_SEIZE, tid, nullptr, options(reports)) == 0 ? 0 : errno;

@@ -135,7 +135,7 @@ class Jvm final : public RuntimeReader {
   bool is_ready() {
     if (heap_ != 0) return true;
     const Time started = Clock::now();
-    if (!trouble_.empty() || started < next_try_) return false;
+    if ((tables_ && !trouble_.empty()) || started < next_try_) return false;
     if (!tables_) {
       // The first reading may have begun before the tables were filled in.
       auto read = VmTables::read(*memory_, exports_);
@@ -151,8 +151,12 @@ class Jvm final : public RuntimeReader {
     if (!fault.empty()) {
       trouble_ = "Java's frames are not shown, because " + fault +
                  "; jcmd PID Compiler.perfmap gives them names";
+      // While the library is still being mapped, other bytes stand where its tables will.
+      if (tables_->version() == 0) tables_.reset();
+      next_try_ = started + std::chrono::milliseconds(250);
       return false;
     }
+    trouble_.clear();
     const Vm vm{*tables_, *memory_};
     interpreter_ = vm("AbstractInterpreter::_code");
     const Address start = vm(interpreter_, "StubQueue::_stub_buffer");

@@ -4,6 +4,8 @@
 
 namespace stacksnap {
 
+using namespace std::chrono_literals;
+
 // Keeps its name up to date. Returns whether it is to be counted.
 bool Observer::admit(Thread& thread, const std::optional<Stat>& stat) {
   if (!plan.names) return true;
@@ -112,6 +114,11 @@ Observer::Peek Observer::peek(Thread& thread, const Progress& before,
     return Peek::Gone;
   }
   if (usable && stat && stat->state() == State::Running) return Peek::Moved;
+  // gVisor shows a thread that we have resumed in D state, until it has had a CPU.
+  if (!can_peek() && (stat->letter == 'R' ||
+                      (stat->letter == 'D' && Clock::now() - tracees.resumed_at(thread) < 1s))) {
+    return Peek::Running;
+  }
   // In a stop that only we can end, it is a running thread that waits for us.
   const Life& life = tracees.life(thread);
   if (stat && stat->letter == 't' && tracees.attached(thread) && !life.group_stopped()) {

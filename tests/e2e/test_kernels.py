@@ -67,12 +67,12 @@ class Gvisor(Case):
         need_root()
         return [need("runsc"), "--network=none", "--ignore-cgroups", "--root", self.dir, "do"]
 
-    def sandboxed(self, *args, target=None):
+    def sandboxed(self, *args, target=None, rounds=5):
         """Samples `target`, or a sleeper and a spinner."""
         command = shlex.join(map(str, target or [build("crowd.c"), 1, 1]))
-        script = 'coproc { eval "exec $0"; }; read -ru "$COPROC"; "$@" -p "$COPROC_PID" -n 5; exit'
+        script = 'coproc { eval "exec $0"; }; read -ru "$COPROC"; "$@" -p "$COPROC_PID"; exit'
         wrapper = [*self.runsc(), "bash", "-c", script, command]
-        return Profile(self.stacksnap(*args, wrapper=wrapper), None)
+        return Profile(self.stacksnap(*args, "-n", rounds, wrapper=wrapper), None)
 
     def test_stop_all_gets_every_stack(self):
         profile = self.sandboxed("--stop-all")
@@ -87,6 +87,11 @@ class Gvisor(Case):
         self.assertEqual(profile.count("doze"), 0)
         self.assertRegex(profile.stderr, "--stop-all gets their stacks.*EINTR")
         self.assertNotIn("32-bit", profile.stderr)
+
+    def test_a_thread_that_was_just_resumed_is_no_sleeper(self):
+        crowd = [build("crowd.c"), 0, 4]
+        profile = self.sandboxed("-F", 5000, target=crowd, rounds=60)
+        self.assertEqual(profile.count("spinner", "spin"), 4 * 60, profile.stdout)
 
     def test_python_frames(self):
         code = "import time\ndef tick():\n print(flush=True)\n while True: time.time()\ntick()"

@@ -10,6 +10,7 @@ namespace {
 
 // Within this of its anchor, a stack is copied without asking where its mapping ends.
 constexpr uint64_t kNear = 64 << 10;
+constexpr uint64_t kSameFrame = 128;
 constexpr uint64_t kLargestOverflow = 1 << 20;
 // A stack that ends further above sp than this is taken for one in a heap.
 constexpr uint64_t kLargestStack = 1 << 30;
@@ -133,12 +134,12 @@ void StackCopier::follow_switch(const Source& source, Address fp) {
 }
 
 // A call on another stack keeps the way back in a register, which may since have been saved. So a
-// place is copied if a word points there, and a walk has needed one close by.
-void StackCopier::follow_links(const Source& source, const Registers& registers) {
+// place is copied if a word points there, and a walk has needed one within `reach` of it.
+void StackCopier::follow_links(const Source& source, const Registers& registers, uint64_t reach) {
   const std::vector<Address>& links = source.extent.links();
   const auto follow = [&](Address word) {
     const auto is_near = [&](Address link) {
-      return link != kOwnStack && word + kNear - link < 2 * kNear;
+      return link != kOwnStack && word + reach - link < 2 * reach;
     };
     const auto has_it = [&](const Piece& piece) { return word - piece.start < piece.size; };
     if (word % 8 != 0 || pieces_.size() > 2 * links.size() || std::ranges::any_of(pieces_, has_it))
@@ -153,6 +154,13 @@ void StackCopier::follow_links(const Source& source, const Registers& registers)
       if (word > kNear) follow(word);
     }
   }
+}
+
+void StackCopier::copy_other_stacks(const Source& source, const Registers& registers) {
+  // The likeliest first, or other pointers into those stacks could use up the pieces.
+  follow_links(source, registers, kSameFrame);
+  follow_links(source, registers, kNear);
+  const std::vector<Address>& links = source.extent.links();
   if (registers.get(arch::kFp) || std::ranges::count(links, kOwnStack) == 0) return;
   const Address anchor = source.extent.anchor;
   const auto own = source.thread.process.loaded->code().region_at(source.thread.tid(), anchor);
@@ -184,7 +192,7 @@ StackCopier::Outcome StackCopier::copy(const Source& source, const Registers& re
   if (program.is_go()) follow_switch(source, registers.get(arch::kFp).value_or(0));
   is_away_ = !first.is_own && !interrupted && !program.is_go() && source.extent.anchor != 0 &&
              !source.extent.links_misled();
-  if (is_away_) follow_links(source, registers);
+  if (is_away_) copy_other_stacks(source, registers);
   source.extent.note_wanted(wanted_);
   return over_budget_ ? Outcome::OverBudget : Outcome::Copied;
 }

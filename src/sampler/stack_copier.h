@@ -37,7 +37,8 @@ class StackCopier {
   size_t read(const Source& source, Range range, size_t offset, bool is_own);
   size_t read_on_in_heap(const Source& source, const Piece& piece, size_t most);
   void follow_switch(const Source& source, Address fp);
-  void follow_links(const Source& source, const Registers& registers);
+  void follow_links(const Source& source, const Registers& registers, uint64_t reach);
+  void copy_other_stacks(const Source& source, const Registers& registers);
 
   std::vector<uint8_t> buffer_;
   std::vector<Piece> pieces_;  // at sp; what a signal interrupted; those that it came from

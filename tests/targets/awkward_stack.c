@@ -130,6 +130,9 @@ static int hops_left;
 
 FRAME void hops(void) {
   const size_t size = 256 << 10;
+  // Pointers into the first stack that are not the way back.
+  char** volatile decoys[] = {environ + 64, environ + 32, environ};
+  (void)decoys;
   if (hops_left-- == 0) stay();
   call_on(hops, (char*)malloc(size) + size);
   KEEP_FRAME();

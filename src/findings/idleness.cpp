@@ -39,8 +39,10 @@ bool Idleness::is_idle(const Sample& sample) {
   const Identity& who = sample.origin->identity;
   const PlaceId place = places_.locate(sample);
   Latest& latest = processes_[who.pid][who.tid];
-  homes_.learn(who.pid, who.tid, place, latest.round != 0 && sample.cpu.ran > latest.ran);
-  latest = {sample.round.number, sample.cpu.ran};
+  const bool woke = latest.round != 0 && sample.cpu.ran > latest.ran;
+  if (woke || latest.round == 0 || place != latest.place)
+    homes_.learn(who.pid, who.tid, place, woke);
+  latest = {sample.round.number, sample.cpu.ran, place};
   return homes_.doing(who.pid, place) == Doing::Idle;
 }
 

@@ -20,6 +20,7 @@ class Idleness {
   struct Latest {
     uint64_t round = 0;
     Duration ran{};
+    PlaceId place = 0;
   };
 
   void forget_ended(uint64_t round);

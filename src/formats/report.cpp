@@ -286,8 +286,12 @@ class ReportWriter final : public Writer {
     Sample judged = sample;
     judged.idle = sample.origin != nullptr && idleness_[sample.in_base ? 1 : 0].is_idle(sample);
     if (setup_.compares || sample.origin == nullptr) return comparison_.add(judged);
+    if (sample.origin->is_task) return;
     finder_.add(sample);
-    if (!sample.origin->is_task) ranking_.add(judged);
+    const Pid pid = sample.origin->identity.pid;
+    // Of idle time the ranking needs only to know that the process exists.
+    const bool is_news = std::exchange(last_pid_, pid) != pid || !judged.idle;
+    if (is_news) ranking_.add(judged);
   }
 
   void add_throttling(const Throttling& cgroup) override { finder_.add_throttling(cgroup); }
@@ -325,6 +329,7 @@ class ReportWriter final : public Writer {
   Finder finder_;
   Idleness idleness_[2] = {Idleness(setup_.stacks), Idleness(setup_.stacks)};  // and the base's
   Ranking ranking_{setup_.stacks, false};
+  Pid last_pid_ = 0;
   Comparison comparison_{setup_.stacks, false};
 };
 

@@ -13,11 +13,11 @@ namespace {
 std::optional<Progress> progress_from_status(Pid pid, Tid tid) {
   const auto status = TaskFile("status").read(pid, tid);
   if (!status) return std::nullopt;
-  const auto [voluntary, forced] = parse_switches(*status);
-  if (status_field(*status, "State").starts_with('R') || voluntary + forced == 0) {
+  const uint64_t switches = parse_switches(*status).all();
+  if (status_field(*status, "State").starts_with('R') || switches == 0) {
     return Progress{.turns = static_cast<uint64_t>(Clock::now().time_since_epoch().count())};
   }
-  return Progress{.turns = voluntary + forced};
+  return Progress{.turns = switches};
 }
 
 }  // namespace

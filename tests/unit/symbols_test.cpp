@@ -265,6 +265,37 @@ TEST_CASE("modules: a file that was cut short after it was held is reported, not
   CHECK(modules.warnings().size() == 1);
 }
 
+TEST_CASE("modules: a file whose segments are all empty gets offsets") {
+  std::string bytes = vdso_bytes();
+  const auto* header = reinterpret_cast<const Elf64_Ehdr*>(bytes.data());
+  auto* segments = reinterpret_cast<Elf64_Phdr*>(&bytes[header->e_phoff]);
+  for (Elf64_Phdr& segment : std::span(segments, header->e_phnum)) {
+    segment.p_vaddr = segment.p_offset = 8;
+    segment.p_filesz = 0;
+  }
+  Modules modules({});
+  const MappedCopy copy(bytes);
+  // As if it could not be opened, so that it is read from memory.
+  AddressSpace space = *own_space();
+  for (Mapping& mapping : space.mappings) mapping.file = nullptr;
+  CHECK(modules.frames_at(space, {copy.start()}).back().name.starts_with("memfd:copy+0x"));
+}
+
+TEST_CASE("ELF: a vast table of section names is not read whole") {
+  std::string bytes = vdso_bytes();
+  const auto* header = reinterpret_cast<const Elf64_Ehdr*>(bytes.data());
+  reinterpret_cast<Elf64_Shdr*>(&bytes[header->e_shoff])[header->e_shstrndx].sh_size = 1 << 29;
+  size_t asked = 0;
+  // A sparse file, which goes on for ever.
+  const auto image = ElfImage::parse([&](uint64_t offset, std::span<uint8_t> into) {
+    asked += into.size();
+    bytes_of(bytes)(offset, into);
+    return into.size();
+  });
+  CHECK((image && image->section(".text") != nullptr));
+  CHECK(asked < 2 << 20);
+}
+
 TEST_CASE("modules: those that nothing maps are kept for the next process, up to a limit") {
   Modules modules({});
   const Address audit = address_of(bank::audit);

@@ -175,9 +175,10 @@ std::vector<std::string> summary_lines(const Summary& summary) {
   add_missed(summary, lines);
   add_incomplete(summary, lines);
   if (const uint64_t lost = counts.lost_exited + counts.lost_never_stopped) {
-    lines.push_back(fmt::format("{} lost: {} as their thread exited, {} as it never stopped",
+    lines.push_back(fmt::format("{} lost: {} as their thread exited, {} as it {}",
                                 counted(lost, "sample"), counts.lost_exited,
-                                counts.lost_never_stopped));
+                                counts.lost_never_stopped,
+                                summary.perf ? "slept too briefly to be read" : "never stopped"));
   }
   if (summary.running_unseen > 0) {
     lines.push_back(counted(summary.running_unseen, "sample") +

@@ -128,7 +128,8 @@ void Worker::count(const Sighting& sighting) {
     const bool stopped = sighting.capture->snapshot.sight == Sight::Stopped;
     if (stopped) summary_.pauses.add(sighting.pause);
     if (!digest(sighting, slot)) return;
-    ++(stopped ? summary_.stopped : sighting.on_cpu ? summary_.from_perf : summary_.peeked);
+    const bool from_perf = sighting.on_cpu && !slot.running_unseen;
+    ++(stopped ? summary_.stopped : from_perf ? summary_.from_perf : summary_.peeked);
   } else {
     // Only a provisional snapshot that was withdrawn leaves a thread with none.
     if (slot.serial != sighting.serial) return;

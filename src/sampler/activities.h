@@ -6,7 +6,8 @@
 
 namespace stacksnap {
 
-// A thread that has not run for this long is idle: it is looked at last, or not at all (IdleWatch).
+// A thread that has not been seen to run for this long is idle: it is looked at last, or not at all
+// (IdleWatch).
 constexpr Duration kIdleAfter = std::chrono::seconds(2);
 // So many idle threads in one process are a crowd.
 constexpr size_t kLeastCrowd = 32;

@@ -98,6 +98,15 @@ void Observer::hold(Thread& thread, Round round) {
   life.awaited() || life.owed() > 0 ? life.owe(round) : recorder.reuse(thread, round);
 }
 
+// Also for the earlier rounds that are owed.
+void Observer::record(Thread& thread, const Look& look, std::unique_ptr<Capture> capture,
+                      std::span<const Round> rounds) {
+  std::vector<Round> all = tracees.life(thread).settle();
+  counts.borrowed += perf_ != nullptr ? all.size() : 0;
+  all.insert(all.end(), rounds.begin(), rounds.end());
+  recorder.record(thread, look, std::move(capture), all);
+}
+
 // The order matters: progress, whereabouts, copy, and progress again. A thread that was not running
 // in between, and whose progress is the same, cannot have touched its stack.
 Observer::Peek Observer::peek(Thread& thread, const Progress& before,
@@ -127,7 +136,7 @@ Observer::Peek Observer::peek(Thread& thread, const Progress& before,
   const State state = stat ? stat->state() : State::Sleeping;
   const Program& program = thread.process.program(thread.tid());
   if (!where || !usable || program.is_32_bit() || program.memory_is_locked()) {
-    recorder.record(thread, {state}, capturer.unseen(thread, Sight::Unreadable), rounds);
+    record(thread, {state}, capturer.unseen(thread, Sight::Unreadable), rounds);
     return Peek::Done;
   }
   return peek_asleep(thread, {state, false, before, life.replay_number()}, *where, rounds);
@@ -138,6 +147,7 @@ Observer::Peek Observer::peek_asleep(Thread& thread, const Look& look, const Whe
   perf_ != nullptr ? perf_->note_asleep(thread) : stops.repairs().note_asleep(thread, where.call);
   if (!recorder.wanted(look.state)) {
     activities[thread].saw(look);
+    tracees.life(thread).settle();
     return Peek::Done;
   }
   // Few sleeps are long enough for more than the copy to fit.
@@ -154,16 +164,14 @@ Observer::Peek Observer::peek_asleep(Thread& thread, const Look& look, const Whe
                         .restless = woke},
                        [&] { return !(woke = thread.read_progress() != look.holds_while); });
   if (!capture) return Peek::Moved;
-  recorder.record(thread, look, std::move(capture), rounds);
+  record(thread, look, std::move(capture), rounds);
   return Peek::Done;
 }
 
 void Observer::count_unseen(Thread& thread, Round round) {
   const auto stat = thread.read_stat();
   if (stat && !stat->dead()) {
-    std::vector<Round> rounds = tracees.life(thread).settle();
-    rounds.push_back(round);
-    recorder.record(thread, {State::Running}, capturer.unseen(thread, Sight::Running), rounds);
+    record(thread, {State::Running}, capturer.unseen(thread, Sight::Running), {&round, 1});
   } else if (!tracees.attached(thread)) {
     tracees.vanished(thread);
   }
@@ -217,9 +225,6 @@ std::optional<StopRequest> Observer::observe(Thread& thread, Moment moment) {
       if (turns_.await_room(thread)) continue;
       const Peek found =
           peeks_left-- > 0 ? peek(thread, evidence->progress, {&round, 1}) : Peek::Running;
-      if (found == Peek::Done) {
-        for (const Round& owed : tracees.life(thread).settle()) recorder.reuse(thread, owed);
-      }
       if (found == Peek::Done || found == Peek::Gone) break;
       if (found == Peek::InOurStop) dispatcher_.poll_for(thread, Time());
       if (found != Peek::Running) continue;

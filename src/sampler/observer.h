@@ -45,6 +45,8 @@ class Observer : Sampling {
   std::optional<Evidence> gather(Thread& thread, const std::optional<Stat>& stat);
   void defer(Thread& thread, Round round);
   void reuse(Thread& thread, Round round, const Evidence& evidence);
+  void record(Thread& thread, const Look& look, std::unique_ptr<Capture> capture,
+              std::span<const Round> rounds);
   Peek peek(Thread& thread, const Progress& before, std::span<const Round> rounds);
   Peek peek_asleep(Thread& thread, const Look& look, const Whereabouts& where,
                    std::span<const Round> rounds);

@@ -8,6 +8,11 @@ namespace {
 using namespace std::chrono_literals;
 using Kind = PerfRecord::Kind;
 
+// Findings do not wait much longer for a round.
+constexpr Duration kLongestOwed = 400ms;
+// For the first round and after the last. Any faster, and a short delay of ours would fill a ring.
+constexpr Duration kQuickStep = 2ms;
+
 int64_t awake_ns(const Activity& activity) {
   return static_cast<int64_t>(activity.progress().ran_ns + activity.progress().queued_ns);
 }
@@ -19,11 +24,15 @@ PerfSampler::PerfSampler(const Sampling& parts)
 
 void PerfSampler::keep_in_step(Schedule& schedule) {
   if (schedule.in_step() && step_ != 0ns) return;
-  step_ = schedule.draw_step(Clock::now());
+  // The first round comes about when it would without --perf.
+  const bool is_first = step_ == 0ns;
+  step_ = is_first
+              ? std::max(schedule.due() - Clock::now(), std::min(kQuickStep, schedule.period()))
+              : schedule.draw_step(Clock::now());
   events_.set_period(step_);
   // A round must find the samples written, and must not be in them itself.
-  counts.missed_late +=
-      schedule.keep_step(Clock::now() + std::min<Duration>(100us, step_ / 4), step_);
+  const Time from = Clock::now() + std::min<Duration>(100us, step_ / 4);
+  counts.missed_late += schedule.keep_step(from, step_, is_first ? 1 : Schedule::kRoundsInStep);
 }
 
 void PerfSampler::note_running(Thread& thread) {
@@ -41,15 +50,17 @@ void PerfSampler::count(Thread& thread, const PerfRecord& record) {
     activities[thread].note_progress(*progress, Clock::now());
   }
   counted_ns(thread) += period_ns_;
-  if (!plan.on_cpu) return settle(thread);
+  if (!plan.on_cpu) return;
+  counts.borrowed += tracees.life(thread).owed();
+  tracees.life(thread).owe(round_);
+  record_owed(thread, record);
+}
 
+void PerfSampler::record_owed(Thread& thread, const PerfRecord& record) {
   auto capture = std::make_unique<Capture>(Capture{events_.sample(record)});
   lineage_.complete(thread, *capture, record.time);
-  std::vector<Round> rounds = tracees.life(thread).settle();
-  counts.borrowed += rounds.size();
-  rounds.push_back(round_);
-  recorder.record_running(thread, std::move(capture), rounds);
-  memo.has_run_stack = true;
+  recorder.record_running(thread, std::move(capture), tracees.life(thread).settle());
+  memos_[thread].has_run_stack = true;
 }
 
 void PerfSampler::forget_stacks(Thread& thread) {
@@ -60,6 +71,8 @@ void PerfSampler::forget_stacks(Thread& thread) {
 
 void PerfSampler::take(Round round, Time moment, const std::function<bool(Thread&)>& admit) {
   if (admit) round_ = round;
+  // A first round can take long.
+  if (admit && std::exchange(is_first_round_, false)) events_.set_period(Duration(period_ns_));
   // The timer of a CPU that was idle can be late.
   const Time until = admit ? std::min(Clock::now(), moment + step_ / 2) : moment;
   for (const PerfRecord& record : events_.take(until)) {
@@ -75,6 +88,9 @@ void PerfSampler::take(Round round, Time moment, const std::function<bool(Thread
     } else if (admit && thread != nullptr && record.time > moment - step_ &&
                !has_counted(*thread) && admit(*thread)) {
       count(*thread, record);
+    } else if (ends_at_ && plan.on_cpu && thread != nullptr && tracees.life(*thread).owed() > 0) {
+      counts.borrowed += tracees.life(*thread).owed();
+      record_owed(*thread, record);
     }
   }
   events_.release();
@@ -105,8 +121,8 @@ bool PerfSampler::judge_switches(Thread& thread) {
 int64_t& PerfSampler::counted_ns(const Thread& thread) {
   std::optional<int64_t>& counted = memos_[thread].counted_ns;
   if (!counted) {
-    const int64_t before_us = round_.number == 1 ? awake_ns(activities[thread]) : 0;
-    counted = before_us + static_cast<int64_t>(random_() % period_ns_);
+    const int64_t already = round_.number == 1 ? awake_ns(activities[thread]) : 0;
+    counted = already + static_cast<int64_t>(random_() % period_ns_);
   }
   return *counted;
 }
@@ -127,13 +143,15 @@ void PerfSampler::count_off_cpu(Thread& thread, Round round) {
   Memo& memo = memos_[thread];
   note_running(thread);
   Life& life = tracees.life(thread);
+  if (ends_at_) return life.owe(round);
   const State state = was_queued(thread) ? State::Running : State::Sleeping;
   if (!recorder.wanted(state)) return;
   const bool at_sleep = memo.has_sleep_stack && (memo.after_sleep || state != State::Running);
   if (events_.missed_samples() || life.owed() > 0 || !(at_sleep || memo.has_run_stack)) {
+    memo.owes_sleep = state != State::Running && (memo.owes_sleep || life.owed() == 0);
     life.owe(round);
-    // Its sample may be among those that were lost. Nor do findings wait for long.
-    if (events_.missed_samples() || static_cast<double>(life.owed()) > 0.4 * plan.frequency)
+    // Its sample may be among those that were lost.
+    if (events_.missed_samples() || Duration(period_ns_ * (life.owed() - 1)) >= kLongestOwed)
       settle(thread);
     return;
   }
@@ -152,8 +170,10 @@ void PerfSampler::settle(Thread& thread) {
   memos_[thread].has_run_stack = false;
 }
 
+// The peek gets the rounds that are still owed after this. It says nothing of where a thread waited
+// for a CPU, but at the end, as for a dump, it is the best that there will be.
 void PerfSampler::note_asleep(Thread& thread) {
-  settle(thread);
+  if (!plan.off_cpu || !(memos_[thread].owes_sleep || ends_at_)) settle(thread);
   counted_ns(thread);
 }
 
@@ -161,11 +181,17 @@ bool PerfSampler::take_loss() {
   // To make up for it takes so long that more could be lost meanwhile.
   if (!has_lost_ || Clock::now() - made_up_at_ < 1s) return false;
   made_up_at_ = Clock::now();
-  return std::exchange(has_lost_, false);
+  has_lost_ = false;
+  return true;
 }
 
-void PerfSampler::finish() {
+void PerfSampler::wind_down(bool in_haste) {
+  if (!ends_at_) {
+    ends_at_ = Clock::now() + kLongestOwed;
+    events_.set_period(kQuickStep);
+  }
   catch_up(Clock::now());
+  if (!in_haste && Clock::now() < *ends_at_) return;
   for (Thread* thread : activities.active()) settle(*thread);
 }
 

@@ -28,8 +28,10 @@ class PerfSampler : Sampling {
   void count_off_cpu(Thread& thread, Round round);
   // Before a peek is counted.
   void note_asleep(Thread& thread);
-  // After the last round.
-  void finish();
+  // After the last round, again and again while any is owed.
+  void wind_down(bool in_haste);
+  // For a thread that has ended, or runs another program.
+  void forget_stacks(Thread& thread);
 
   // True once after records were lost, which may have told of children and of execs.
   bool take_loss();
@@ -39,6 +41,7 @@ class PerfSampler : Sampling {
     uint64_t counted_in = 0;
     bool has_run_stack = false;
     bool has_sleep_stack = false;
+    bool owes_sleep = false;  // in all of the rounds that are owed
     uint64_t turns = 0;
     Switches switches;
     Switches lately;
@@ -48,10 +51,10 @@ class PerfSampler : Sampling {
   };
 
   void count(Thread& thread, const PerfRecord& record);
+  void record_owed(Thread& thread, const PerfRecord& record);
   void note_running(Thread& thread);
   // Counts the rounds that are owed to its first sample as [running].
   void settle(Thread& thread);
-  void forget_stacks(Thread& thread);
   int64_t& counted_ns(const Thread& thread);
   bool judge_switches(Thread& thread);
   bool was_queued(Thread& thread);
@@ -62,6 +65,8 @@ class PerfSampler : Sampling {
   Round round_;
   int64_t period_ns_ = static_cast<int64_t>(1e9 / plan.frequency);
   Duration step_{};
+  bool is_first_round_ = true;
+  std::optional<Time> ends_at_;  // once the last round is over
   bool has_lost_ = false;
   Time made_up_at_;
   std::mt19937_64 random_{std::random_device()()};

@@ -1,11 +1,6 @@
 #include "sampler/schedule.h"
 
 namespace stacksnap {
-namespace {
-
-constexpr uint64_t kRoundsInStep = 8;
-
-}  // namespace
 
 Schedule::Schedule(double frequency, Time start, uint64_t seed)
     : period_ns_(1e9 / frequency), start_(start), random_(seed) {
@@ -36,11 +31,11 @@ uint64_t Schedule::slot_at(Time time) const {
   return static_cast<uint64_t>(static_cast<double>((time - start_).count()) / period_ns_);
 }
 
-uint64_t Schedule::keep_step(Time from, Duration step) {
+uint64_t Schedule::keep_step(Time from, Duration step, uint64_t rounds) {
   const uint64_t first = slot_;
   if (slot_at(from) > slot_ + 2) slot_ = slot_at(from);
   step_ = step;
-  step_ends_ = slot_ + kRoundsInStep;
+  step_ends_ = slot_ + rounds;
   due_ = from + step;
   return slot_ - first;
 }

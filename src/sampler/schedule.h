@@ -34,9 +34,10 @@ class Schedule {
   // A clock event fires at a fixed period, and to change that takes a call to each CPU. So for
   // --perf, a few rounds in a row are one step apart. Together they drift by a random part of a
   // slot, back towards their own, so that no cycle of a target's stays in step with them.
+  static constexpr uint64_t kRoundsInStep = 8;
   Duration draw_step(Time now);
   // Returns how many slots it gives up, if they have fallen too far behind.
-  uint64_t keep_step(Time from, Duration step);
+  uint64_t keep_step(Time from, Duration step, uint64_t rounds = kRoundsInStep);
   bool in_step() const { return slot_ < step_ends_; }
 
  private:

@@ -181,8 +181,11 @@ void Tracer::recover_from_loss() {
   for (const auto& process : my.roster.processes()) {
     process->threads_unsure = true;
     const Program* program = process->loaded.get();
-    if (program && !program->memory_is_locked() && !program->memory().current())
-      process->loaded.reset();
+    if (!program || program->memory_is_locked() || program->memory().current()) continue;
+    for (const auto& thread : process->threads) {
+      if (!thread->ended()) my.perf->forget_stacks(*thread);
+    }
+    process->loaded.reset();
   }
   if (plan_.follows) my.attacher.attach_descendants(followed_until_);
 }
@@ -229,7 +232,7 @@ bool Tracer::sample() {
   Time rested;
   Duration late{};
   while (counts_.rounds != plan_.rounds) {
-    if (my.perf) my.perf->keep_in_step(schedule);
+    if (my.perf && Clock::now() < ends_at()) my.perf->keep_in_step(schedule);
     const Time meant = std::min(std::max(schedule.due(), rested), ends_at());
     if (meant - Clock::now() < kShortestSleep && my.rounds.may_spin()) {
       while (Clock::now() < meant) my.dispatcher.serve();
@@ -285,6 +288,7 @@ void Tracer::collect_owed() {
   Parts& my = *parts_;
   const Time started = Clock::now();
   for (Time asked = started;; my.dispatcher.wait(Clock::now() + 500us)) {
+    if (my.perf) my.perf->wind_down(interrupted_);
     if (my.rounds.follow_hints()) asked = Clock::now();
     const bool owed = my.rounds.settle_owed();
     my.recorder.awaits_hints() ? my.recorder.send_for_room() : my.recorder.send();
@@ -331,10 +335,8 @@ bool Tracer::run() {
   const bool over = sample();
   counts_.elapsed = Clock::now() - started_;
   followed_until_ = ticks_since_boot();
-  if (parts_->perf) parts_->perf->finish();
   collect_owed();
   end_repairs();
-  if (!parts_->perf) followed_until_ = ticks_since_boot();
   return over;
 }
 

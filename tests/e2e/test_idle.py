@@ -82,7 +82,11 @@ class Crowds(Case):
         self.assertEqual(profile.stats["idle_weight"], 3)
 
     def test_a_few_chosen_threads_take_no_turns(self):
-        target = self.pool(600, 3000)
+        target = self.pool(600, 9000)
         target.send()
-        profile = self.profile("-p", target.pid, "-n", 50, "-t", threads(target.pid)[5])
-        self.assertEqual((profile.count(), profile.stats["idle_weight"]), (50, 1))
+        chosen = [f"--thread={tid}" for tid in threads(target.pid)[1:601:30]]
+        run = Run(self, "-p", target.pid, *chosen)
+        run.see("work", times=3)
+        profile = run.end()
+        self.assertEqual(profile.count(), 20 * profile.stats["rounds"])
+        self.assertEqual(profile.stats["idle_weight"], 1)

@@ -67,10 +67,12 @@ class Gvisor(Case):
         need_root()
         return [need("runsc"), "--network=none", "--ignore-cgroups", "--root", self.dir, "do"]
 
-    def sandboxed(self, *args, target=None, rounds=5):
+    def sandboxed(self, *args, target=None, rounds=5, asleep=0):
         """Samples `target`, or a sleeper and a spinner."""
         command = shlex.join(map(str, target or [build("crowd.c"), 1, 1]))
-        script = 'coproc { eval "exec $0"; }; read -ru "$COPROC"; "$@" -p "$COPROC_PID"; exit'
+        script = f"""coproc {{ eval "exec $0"; }}; read -ru "$COPROC"
+            until (($(cat /proc/$COPROC_PID/task/*/stat | grep -c ') S ') >= {asleep})); do :; done
+            "$@" -p "$COPROC_PID"; exit"""
         wrapper = [*self.runsc(), "bash", "-c", script, command]
         return Profile(self.stacksnap(*args, "-n", rounds, wrapper=wrapper), None)
 
@@ -82,7 +84,7 @@ class Gvisor(Case):
         self.assertEqual(profile.count("[incomplete]"), 0, profile.stdout)
 
     def test_the_default_wakes_no_sleeper_and_says_what_would(self):
-        profile = self.sandboxed()
+        profile = self.sandboxed(asleep=2)
         self.assertEqual(profile.count("spinner", "spin"), 5, profile.stdout)
         self.assertEqual(profile.count("doze"), 0)
         self.assertRegex(profile.stderr, "--stop-all gets their stacks.*EINTR")

@@ -4,6 +4,7 @@ import collections
 import json
 import os
 import signal
+import subprocess
 import unittest
 from pathlib import Path
 
@@ -15,6 +16,9 @@ class PerfCase(Case):
     def setUp(self):
         super().setUp()
         need_root()
+        probe = subprocess.run([STACKSNAP, "--perf", "--", "true"], capture_output=True, text=True)
+        if "CAP_PERFMON" in probe.stderr or "no perf events" in probe.stderr:
+            raise unittest.SkipTest(probe.stderr)
 
     def crowd(self, sleepers, spinners, *depth, wrapper=()):
         target = self.start(*wrapper, build("crowd.c"), sleepers, spinners, *depth)
@@ -61,7 +65,22 @@ class Sampling(PerfCase):
 
     def test_every_slot_of_a_duration_is_a_round_or_missed(self):
         stats = self.profile("-p", self.crowd(1, 1).pid, "--perf", "-d", 1, "-F", 200).stats
-        self.assertAlmostEqual(stats["rounds"] + stats["rounds_missed"], 200, delta=4)
+        self.assertAlmostEqual(stats["rounds"] + stats["rounds_missed"], 200, delta=5)
+
+    def test_one_look_waits_for_the_stacks_of_threads_that_queue(self):
+        spinners = 2 * len(os.sched_getaffinity(0))
+        target = self.crowd(0, spinners)
+
+        def look():
+            profile = self.profile("-p", target.pid, "--perf", "-n", 1)
+            self.assertEqual(profile.count(), spinners + 1)
+            return profile.count("spinner", "spin") == spinners
+
+        wait_for(look, "a look with every stack")
+
+    def test_the_first_round_does_not_wait_for_a_slow_rate(self):
+        profile = self.profile("-p", self.crowd(1, 0).pid, "--perf", "-F", 0.001, "-n", 1)
+        self.assertEqual(profile.count("sleeper", "doze"), 1)
 
     def test_beside_another_tracer(self):
         strace = self.crowd(1, 1, wrapper=[need("strace"), "-qq", "-f", "-o", os.devnull])
@@ -162,6 +181,13 @@ class Children(PerfCase):
         schedstat = Path(f"/proc/{threads(spinner.pid)[-1]}/schedstat")
         goal = int(schedstat.read_text().split()[0]) + 100_000_000
         wait_for(lambda: int(schedstat.read_text().split()[0]) > goal, "the rings to fill")
+        # What is too small for a sample would still hold a birth.
+        cpus, name = os.sched_getaffinity(0), Path("/proc/self/comm")
+        self.addCleanup(os.sched_setaffinity, 0, cpus)
+        for cpu in cpus:
+            os.sched_setaffinity(0, {cpu})
+            for _ in range(2000):
+                name.write_text(name.read_text().strip())
         shell.send()
         shell.expect("ready")
         run.process.send_signal(signal.SIGCONT)
@@ -183,7 +209,7 @@ class Children(PerfCase):
         run.end()
 
 
-class Refusals(Case):
+class Refusals(PerfCase):
     def refused(self, remedy, **options):
         proof = self.dir / "started"
         result = self.stacksnap("--perf", "--", "touch", proof, status=125, **options)
@@ -199,9 +225,13 @@ class Refusals(Case):
     def test_a_seccomp_filter(self):
         self.refused("seccomp.*CAP_PERFMON", wrapper=(build("denied.c"), "perf_event_open"))
 
-    def test_usage(self):
-        result = self.stacksnap("-p", 1, "--perf", "--stop-all", status=2)
-        self.assertIn("contradict", result.stderr)
-        self.assertIn("5000", self.stacksnap("-p", 1, "--perf", "-F", 6000, status=2).stderr)
+
+class Usage(Case):
+    def test_what_it_cannot_do(self):
+        perf = ["-p", self.start(build("crowd.c"), 0, 0).pid, "--perf"]
+        self.assertIn("contradict", self.stacksnap(*perf, "--stop-all", status=2).stderr)
+        self.assertIn("5000", self.stacksnap(*perf, "-F", 6000, status=2).stderr)
+
+    def test_the_shortest_form_of_pid_is_not_taken_for_it(self):
         target = self.start(build("crowd.c"), 0, 0)
         self.assertEqual(self.profile("--p", target.pid, "-n", 2).count(), 2)

@@ -103,7 +103,7 @@ void add_missed(const Summary& summary, std::vector<std::string>& lines) {
 
 std::string_view remedy_for(std::string_view cause, bool perf) {
   if (cause == "copy_cut" && perf)
-    return "--perf copies at most 64 KB of one stack, so leave it out";
+    return "--perf copies at most 64 KB, and no second stack, so leave it out";
   if (cause == "copy_cut") return "later copies are larger, up to 10 MB, so sample for longer";
   if (cause == "unreadable" && !can_peek())
     return "here only --stop-all reads a sleeper, and none that makes long transfers";
@@ -206,7 +206,9 @@ std::vector<std::string> summary_lines(const Summary& summary) {
   for (const auto& [mark, count] : summary.script_unread) {
     lines.push_back(fmt::format("{} with {} ({}); {} in the man page has the causes",
                                 counted(count, "sample"), mark, percent(count, summary.samples()),
-                                mark.starts_with("[java") ? "JAVA" : "PYTHON"));
+                                mark.starts_with("[java") ? "JAVA"
+                                : summary.perf            ? "PERF EVENTS"
+                                                          : "PYTHON"));
   }
   if (!summary.tasks_hidden.empty()) lines.push_back(summary.tasks_hidden);
   if (summary.task_weight > 1) {

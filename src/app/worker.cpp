@@ -127,7 +127,7 @@ void Worker::count(const Sighting& sighting) {
     sighting.capture->settle_space();
     const bool stopped = sighting.capture->snapshot.sight == Sight::Stopped;
     if (stopped) summary_.pauses.add(sighting.pause);
-    if (!digest(sighting, slot)) return;
+    if (!digest(sighting, slot) || !options_.plan.counts(sighting.state)) return;
     const bool from_perf = sighting.on_cpu && !slot.running_unseen;
     ++(stopped ? summary_.stopped : from_perf ? summary_.from_perf : summary_.peeked);
   } else {

@@ -145,7 +145,7 @@ Observer::Peek Observer::peek(Thread& thread, const Progress& before,
 Observer::Peek Observer::peek_asleep(Thread& thread, const Look& look, const Whereabouts& where,
                                      std::span<const Round> rounds) {
   perf_ != nullptr ? perf_->note_asleep(thread) : stops.repairs().note_asleep(thread, where.call);
-  if (!recorder.wanted(look.state)) {
+  if (!recorder.needs_stack(look.state)) {
     activities[thread].saw(look);
     tracees.life(thread).settle();
     return Peek::Done;

@@ -29,7 +29,7 @@ void Recorder::borrow(const Thread& thread, Round round, State state, bool on_cp
 
 void Recorder::record(Thread& thread, Look look, std::unique_ptr<Capture> capture,
                       std::span<const Round> rounds, Duration pause) {
-  look.has_snapshot = !rounds.empty() && wanted(look.state);
+  look.has_snapshot = !rounds.empty() && needs_stack(look.state);
   if (!look.has_snapshot || !capture->reusable) look.holds_while.reset();
   activities_[thread].saw(look);
   if (look.has_snapshot) add(thread, std::move(capture), rounds, pause, false);

@@ -17,7 +17,9 @@ class Recorder {
   void end_round();
 
   // Whether --on-cpu and --off-cpu let such a thread be counted.
-  bool wanted(State state) const { return state == State::Running ? plan_.on_cpu : plan_.off_cpu; }
+  bool wanted(State state) const { return plan_.counts(state); }
+  // With --perf, a sleeper's stack also stands for its wait for a CPU after it wakes.
+  bool needs_stack(State state) const { return wanted(state) || plan_.perf; }
 
   // Counts the thread in each of `rounds`. Only this makes a snapshot one that may be reused.
   void record(Thread& thread, Look look, std::unique_ptr<Capture> capture,

@@ -139,7 +139,10 @@ void Rounds::observe_all() {
   std::partition(plain_.begin(), plain_.end(),
                  [&](const Thread* thread) { return !activities[*thread].always_busy(); });
   const bool has_many = roster.thread_count() >= kManyThreads;
-  const bool is_full = has_many && promptness_.machine_is_full();
+  const bool is_long = had_turns_ || activities.active().size() >= kLeastCrowd;
+  const bool is_full = (has_many || is_long) && promptness_.machine_is_full();
+  promptness_.expect_long_rounds(is_long);
+  if (is_long && is_full) promptness_.note_delay(Duration::max());
   const size_t processes = roster.processes().size();
   // A thread that takes turns may be the one whose CPU we have taken. If we let go of that, as we
   // do to await a stop, it would finish its work unseen.
@@ -152,7 +155,7 @@ void Rounds::observe_all() {
       has_many && !keeps_cpu &&
       (!is_full ||
        (promptness_.hurries() && std::ranges::count_if(activities.active(), runs) < cpu_count())));
-  keeps_cpu ? promptness_.note_delay(Duration::max()) : visits_.observe_at_start();
+  if (!keeps_cpu) visits_.observe_at_start();
   for (Thread* thread : plain_) observe_or_put_in_line(*thread);
   if (!keeps_cpu) observe_line();
   for (size_t i = 0; i < processes; ++i) observe_idle(*roster.processes()[i]);

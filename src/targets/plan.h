@@ -6,6 +6,7 @@
 
 #include "core/ids.h"
 #include "core/pattern.h"
+#include "core/snapshot.h"
 #include "os/cgroup_tree.h"
 
 namespace stacksnap {
@@ -52,6 +53,7 @@ struct Plan {
   bool retake = false;          // a stack whose copy was too short is taken again
   bool prompt = false;          // the worker needs the process as it was, so it is woken at once
 
+  bool counts(State state) const { return state == State::Running ? on_cpu : off_cpu; }
   bool searches() const { return !process_names.empty() || !cgroups.empty(); }
 };
 

@@ -24,7 +24,12 @@ Step Stepper::across_switch(const Position& at) {
   const std::optional<Range> function = at.place.module->function_at(at.place.location().address);
   const GoFrame::Role role = at.place.site->go_role;
   const bool has_caller = role == GoFrame::Role::CallC || role == GoFrame::Role::Callback;
-  const Step end{.verdict = !has_caller                         ? Verdict::Complete
+  // A clock event copies one stack only. Without a role, fp shows whether there is another.
+  const uint64_t fp = at.registers.get(arch::kFp).value_or(0);
+  const bool lacks_stack = snapshot_.sight == Sight::Perf &&
+                           (role != GoFrame::Role::None || (fp != 0 && !snapshot_.word_at(fp)));
+  const Step end{.verdict = lacks_stack                         ? Verdict::CopyCut
+                            : !has_caller                       ? Verdict::Complete
                             : snapshot_.partial && snapshot_.go ? Verdict::CopyCut
                                                                 : Verdict::NoUnwindInfo};
   if (!function || at.stack_switches > kMostSwitches || arch::kInstructionSet.pushed_by_call == 0) {
@@ -54,7 +59,7 @@ Step Stepper::across_switch(const Position& at) {
     to.callback_sp = snapshot_.word_at(sps.back()).value_or(0);
   } else {
     // Go leaves fp on the stack that it came from, and before and after the switch its table holds.
-    sps.insert(sps.end(), {at.registers.get(arch::kFp).value_or(0) + 2 * kWord - size, at.sp()});
+    sps.insert(sps.end(), {fp + 2 * kWord - size, at.sp()});
   }
 
   for (const Address sp : sps) {

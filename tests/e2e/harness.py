@@ -43,6 +43,13 @@ def need_root():
         raise unittest.SkipTest("needs root")
 
 
+def need_perf():
+    need_root()
+    probe = subprocess.run([STACKSNAP, "--perf", "--", "true"], capture_output=True, text=True)
+    if "CAP_PERFMON" in probe.stderr or "no perf events" in probe.stderr:
+        raise unittest.SkipTest(probe.stderr)
+
+
 def need_attach():
     """For a target that does not call allow_tracing(), such as a real server."""
     scope = Path("/proc/sys/kernel/yama/ptrace_scope")

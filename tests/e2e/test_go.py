@@ -14,6 +14,7 @@ from pathlib import Path
 
 import harness
 from harness import CACHE, TARGETS, need
+from live import Run
 from naming import line_of
 
 
@@ -158,6 +159,21 @@ class Go(harness.Case):
                         self.assertTrue(all(frame in rest for frame in chain), stack)
                         self.assertNotIn("[incomplete]", stack)
                     target.end()
+
+    def test_perf_marks_the_stack_that_it_cannot_cross_to(self):
+        harness.need_perf()
+        for sources, how, inner in [
+            (["calls_c.go", "calls_go.c"], "system", "runtime.readmemstats_m"),
+            (["reads_clock.go"], "", "clock_gettime"),
+        ]:
+            with self.subTest(inner):
+                target = self.start(build(compilers()[0], sources), how)
+                run = Run(self, "-p", target.pid, "--perf", "-F", 500)
+                run.see(inner, times=20)
+                for stack in run.end().stacks:
+                    if inner in stack:
+                        self.assertTrue({"runtime.goexit", "[incomplete]"} & set(stack), stack)
+                target.end()
 
     def test_a_call_into_c_that_cannot_be_crossed_is_incomplete(self):
         target = self.start(build(compilers()[0], ["calls_c.go", "calls_go.c"]), "nap")

@@ -4,21 +4,17 @@ import collections
 import json
 import os
 import signal
-import subprocess
 import unittest
 from pathlib import Path
 
-from harness import STACKSNAP, Case, build, need, need_root, state, threads, wait_for
+from harness import STACKSNAP, Case, build, need, need_perf, state, threads, wait_for
 from live import Run, is_traced, switches
 
 
 class PerfCase(Case):
     def setUp(self):
         super().setUp()
-        need_root()
-        probe = subprocess.run([STACKSNAP, "--perf", "--", "true"], capture_output=True, text=True)
-        if "CAP_PERFMON" in probe.stderr or "no perf events" in probe.stderr:
-            raise unittest.SkipTest(probe.stderr)
+        need_perf()
 
     def crowd(self, sleepers, spinners, *depth, wrapper=()):
         target = self.start(*wrapper, build("crowd.c"), sleepers, spinners, *depth)
@@ -56,6 +52,18 @@ class Sampling(PerfCase):
         self.assertGreater(profile.count("spinner", "spin"), spinners * 100)
         self.assertGreater(profile.stats["samples_borrowed"], spinners * 50)
         self.assertIn("waited for a CPU", profile.stderr)
+
+    def test_on_cpu_puts_the_wait_after_a_wake_in_the_call_that_slept(self):
+        one_cpu = [need("taskset"), "-c", max(os.sched_getaffinity(0))]
+        self.crowd(0, 4, wrapper=one_cpu)
+        script = "import time\nprint('ready', flush=True)\nwhile True: time.sleep(0.02)"
+        target = self.start(*one_cpu, need("chrt"), "-i", 0, need("/usr/bin/python3"), "-c", script)
+        run = Run(self, "-p", target.pid, "--perf", "--on-cpu", "-F", 500, "--by", "state")
+        run.see("running", times=100)
+        run.see("clock_nanosleep", times=50)
+        profile = run.end()
+        self.assertEqual(profile.count("running"), profile.count())
+        self.assertEqual(profile.stats["samples"], profile.count())
 
     def test_computing_between_calls_gets_its_true_share(self):
         target = self.start(build("chatty.c"), 5, 1)

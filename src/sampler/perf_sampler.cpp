@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "waits/kernel_frames.h"
+
 namespace stacksnap {
 namespace {
 
@@ -97,6 +99,16 @@ void PerfSampler::take(Round round, Time moment, const std::function<bool(Thread
   activities.admit_arrivals();
 }
 
+// Whether the last of these switches was to sleep. Their mix is only the second best sign, since
+// the wait after a preemption tends to be the longer one. But only root may read a kernel stack.
+bool PerfSampler::has_woken(const Thread& thread, const Switches& lately) {
+  if (lately.voluntary > 0 && lately.forced > 0) {
+    const std::vector<std::string> frames = read_kernel_frames(thread.process.pid, thread.tid());
+    if (!frames.empty()) return sleeps_in_.contains(frames[0]);
+  }
+  return random_() % lately.all() < lately.voluntary;
+}
+
 // Returns whether it has slept since this was last asked.
 bool PerfSampler::judge_switches(Thread& thread) {
   // So many show its habit, which is then taken to hold for a while.
@@ -111,9 +123,8 @@ bool PerfSampler::judge_switches(Thread& thread) {
     memo.lately = {now.voluntary - memo.switches.voluntary, now.forced - memo.switches.forced};
     memo.switches = now;
     memo.read_in = round_.number;
+    if (memo.lately.all() > 0) memo.after_sleep = has_woken(thread, memo.lately);
   }
-  if (memo.lately.all() > 0)
-    memo.after_sleep = random_() % memo.lately.all() < memo.lately.voluntary;
   return memo.lately.voluntary > 0;
 }
 
@@ -173,8 +184,12 @@ void PerfSampler::settle(Thread& thread) {
 // The peek gets the rounds that are still owed after this. It says nothing of where a thread waited
 // for a CPU, but at the end, as for a dump, it is the best that there will be.
 void PerfSampler::note_asleep(Thread& thread) {
-  if (!plan.off_cpu || !(memos_[thread].owes_sleep || ends_at_)) settle(thread);
+  Memo& memo = memos_[thread];
+  if (!plan.off_cpu || !(memo.owes_sleep || ends_at_)) settle(thread);
   counted_ns(thread);
+  if (memo.read_in != 0 && memo.peeks++ % 8 == 0) {
+    sleeps_in_.insert(read_wchan(thread.process.pid, thread.tid()));
+  }
 }
 
 bool PerfSampler::take_loss() {

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <random>
+#include <set>
 
 #include "sampler/perf_lineage.h"
 #include "sampler/schedule.h"
@@ -42,6 +43,7 @@ class PerfSampler : Sampling {
     bool has_run_stack = false;
     bool has_sleep_stack = false;
     bool owes_sleep = false;  // in all of the rounds that are owed
+    uint64_t peeks = 0;
     uint64_t turns = 0;
     Switches switches;
     Switches lately;
@@ -56,12 +58,14 @@ class PerfSampler : Sampling {
   // Counts the rounds that are owed to its first sample as [running].
   void settle(Thread& thread);
   int64_t& counted_ns(const Thread& thread);
+  bool has_woken(const Thread& thread, const Switches& lately);
   bool judge_switches(Thread& thread);
   bool was_queued(Thread& thread);
 
   PerfEvents events_;
   PerfLineage lineage_;
   PerThread<Memo> memos_;
+  std::set<std::string> sleeps_in_;  // kernel functions where threads were seen asleep
   Round round_;
   int64_t period_ns_ = static_cast<int64_t>(1e9 / plan.frequency);
   Duration step_{};

@@ -121,7 +121,7 @@ def lost_throughput(case: Case, progress: Callable[[], int], pairs: int, *args: 
         # Attaching again is no part of the steady cost.
         time.sleep(0.1 if sampling else 0.03)
         before, started = progress(), time.monotonic()
-        time.sleep(0.25)
+        time.sleep(0.1)
         return (progress() - before) / (time.monotonic() - started)
 
     time.sleep(1)
@@ -141,19 +141,19 @@ def postgres(case: Case) -> None:
     server = Postgres(case)
     server.load("-S", "-c", 4)
     options = ["-p", server.process.pid, "--tree"]
-    losses = [lost_throughput(case, packets, 250, *options, *way) for way in ways()]
+    losses = [lost_throughput(case, packets, 750, *options, *way) for way in ways()]
     row_of_ways("Throughput lost by postgres under pgbench", losses)
 
 
 def throughput(case: Case) -> None:
     redis = Redis(case)
     client = redis.load()
-    losses = [lost_throughput(case, packets, 50, "-p", redis.process.pid, *way) for way in ways()]
+    losses = [lost_throughput(case, packets, 100, "-p", redis.process.pid, *way) for way in ways()]
     row_of_ways("Throughput lost by redis at 100 Hz", losses)
     client.end()
 
     busy = case.start(program("workload.c"), "busy", 40)
-    losses = [lost_throughput(case, lambda: ask(busy)[0], 50, "-p", busy.pid, *way) for way in ways()]
+    losses = [lost_throughput(case, lambda: ask(busy)[0], 100, "-p", busy.pid, *way) for way in ways()]
     row_of_ways("Throughput lost by 40 busy threads", losses)
     row("Rounds missed there", spread(repeated(lambda: missed(case, busy.pid, 100)), "%"))
 

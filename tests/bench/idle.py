@@ -1,6 +1,6 @@
 """Crowds of idle threads beside a busy neighbour: what they cost, and whether wakes are seen."""
 
-import os
+import json
 import time
 
 from harness import Case
@@ -11,6 +11,7 @@ from truth import seen
 
 def idle(case: Case) -> None:
     neighbour(case)
+    stats = case.dir / "stats.json"
     outputs: list[tuple[str, list[object]]] = [
         ("", []),
         (", with `--why`", ["--why"]),
@@ -27,11 +28,14 @@ def idle(case: Case) -> None:
         for variant, options in variants:
             figures = []
             for way in ways():
-                runs = [sample(target.pid, "-d", 10, *options, *way) for _ in range(1 if way else 3)]
-                figures.append(spread([100 * run.cpu / run.wall for run in runs], "%"))
-            stats = case.profile("-p", target.pid, "-d", 2, *options, "-o", os.devnull).stats
-            missed = f"{stats['rounds_missed']} of 200 rounds missed"
-            row_of_ways(f"Share of a core at 100 Hz, {what}{variant}", figures, missed)
+                command = ["-d", 10, *options, *way, "--stats", stats]
+                runs, missed = [], 0
+                for _ in range(1 if way else 3):
+                    runs.append(sample(target.pid, *command))
+                    missed = max(missed, json.loads(stats.read_text())["rounds_missed"])
+                share = spread([100 * run.cpu / run.wall for run in runs], "%")
+                figures.append(f"{share}; at most {missed} of 1,000 rounds missed")
+            row_of_ways(f"Share of a core at 100 Hz, {what}{variant}", figures)
         target.end()
 
 

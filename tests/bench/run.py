@@ -34,8 +34,8 @@ def main() -> None:
     benchmarks += [costs.growth, costs.python, runtimes.go, runtimes.java, costs.make, costs.read]
     benchmarks += [awkward.fibers, awkward.tables, awkward.tree, awkward.mappings, awkward.mount]
     benchmarks += [awkward.repairs]
-    benchmarks += [truth.cycle, truth.equal, truth.calls, truth.ladder, truth.waker, truth.redis]
-    benchmarks += [truth.children, idle.wakes]
+    benchmarks += [truth.cycle, truth.queue, truth.equal, truth.calls, truth.ladder, truth.waker]
+    benchmarks += [truth.redis, truth.children, idle.wakes]
     known = {benchmark.__name__: benchmark for benchmark in benchmarks}
     if unknown := set(args.names) - set(known):
         parser.error(f"no benchmark is called {', '.join(unknown)}; choose from {', '.join(known)}")

@@ -1,6 +1,7 @@
 """Whether the profile is true: shares against the target's own clock, with perf's beside them."""
 
 import collections
+import os
 import re
 import time
 from pathlib import Path
@@ -51,6 +52,18 @@ def cycle(case: Case) -> None:
             f"; perf {listed(perf_shares(case, target.pid, ['part_1', 'part_2']))} of running time"
         )
     row_of_ways("Work, work and sleep in a 10 ms cycle, at 100 Hz", figures, beside)
+
+
+def queue(case: Case) -> None:
+    """The cycle waits for its CPU both after it wakes and after it is preempted."""
+    one_cpu = ["taskset", "-c", max(os.sched_getaffinity(0))]
+    target = case.start(*one_cpu, program("workload.c"), "cycle", 1, "busy", 1)
+    figures = []
+    for way in ways():
+        profile, truth = timed(case, target, "-n", 3000, "-F", 200, *way)
+        ours = [seen(profile, "part_1"), seen(profile, "part_2")]
+        figures.append(f"{listed(ours)}%, by the clock {listed(truth[:2])}")
+    row_of_ways("The work of that cycle, on one CPU with a spinner", figures)
 
 
 def equal(case: Case) -> None:

@@ -104,7 +104,7 @@ void PerfSampler::take(Round round, Time moment, const std::function<bool(Thread
 bool PerfSampler::has_woken(const Thread& thread, const Switches& lately) {
   if (lately.voluntary > 0 && lately.forced > 0) {
     const std::vector<std::string> frames = read_kernel_frames(thread.process.pid, thread.tid());
-    if (!frames.empty()) return sleeps_in_.contains(frames[0]);
+    if (!frames.empty()) return sleeps_.contains(frames);
   }
   return random_() % lately.all() < lately.voluntary;
 }
@@ -187,9 +187,9 @@ void PerfSampler::note_asleep(Thread& thread) {
   Memo& memo = memos_[thread];
   if (!plan.off_cpu || !(memo.owes_sleep || ends_at_)) settle(thread);
   counted_ns(thread);
-  if (memo.read_in != 0 && memo.peeks++ % 8 == 0) {
-    sleeps_in_.insert(read_wchan(thread.process.pid, thread.tid()));
-  }
+  if (memo.read_in == 0 || memo.peeks++ % 8 != 0) return;
+  auto frames = read_kernel_frames(thread.process.pid, thread.tid());
+  if (thread.read_progress() == activities[thread].progress()) sleeps_.insert(std::move(frames));
 }
 
 bool PerfSampler::take_loss() {

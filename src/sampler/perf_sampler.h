@@ -65,7 +65,7 @@ class PerfSampler : Sampling {
   PerfEvents events_;
   PerfLineage lineage_;
   PerThread<Memo> memos_;
-  std::set<std::string> sleeps_in_;  // kernel functions where threads were seen asleep
+  std::set<std::vector<std::string>> sleeps_;  // the kernel stacks that sleepers have had
   Round round_;
   int64_t period_ns_ = static_cast<int64_t>(1e9 / plan.frequency);
   Duration step_{};

@@ -194,14 +194,14 @@ bool CodeMap::seems_outdated(Tid tid, const Snapshot& copy, Occasion occasion) {
 // For when a fresh listing cannot be had at once.
 void CodeMap::make_do(Tid tid, Capture& capture, Amendment amendment, bool held) {
   unloads_code_ = unloads_code_ || !amendment.holes.empty();
-  // A later listing is as good as one of now only if nothing is ever unloaded.
-  if (errand_.valid() && (!listing_ || (!query_.available() && !unloads_code_))) {
+  // Only the first is waited for. In a later one, another file may have taken the place of new
+  // code.
+  if (errand_.valid() && !listing_) {
     capture.reusable = false;
-    capture.late_space = [errand = errand_, base = amendment.base,
-                          deadline = errand_started_ + kListingPatience] {
+    capture.late_space = [errand = errand_, deadline = errand_started_ + kListingPatience] {
       const auto listing =
           is_done(errand, deadline - Clock::now()) ? errand.get().listing : nullptr;
-      return listing && !listing->lost_code ? listing->space : base;
+      return listing ? listing->space : nullptr;
     };
     return;
   }

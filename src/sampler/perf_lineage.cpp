@@ -69,6 +69,11 @@ void PerfLineage::note_code(Process& process, Mapping mapping) {
   constexpr size_t kMostMappings = 1000;
   Image& image = images_[process];
   std::vector<Mapping>& added = image.code.added;
+  // A file's first mapping may span its later parts too, and the gaps that others then fill.
+  for (Mapping& old : added) {
+    if (old.range.start < mapping.range.start)
+      old.range.end = std::min(old.range.end, mapping.range.start);
+  }
   std::erase_if(added, [&](const Mapping& old) {
     return old.range.start < mapping.range.end && mapping.range.start < old.range.end;
   });

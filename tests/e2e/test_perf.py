@@ -141,7 +141,7 @@ class Children(PerfCase):
         self.assertGreater(seen, 0.4 * worked)
         if stats["perf_records_lost"] == 0:
             self.assertEqual(stats["processes"], 301)
-        self.assertLess(sum(stats["incomplete"].values()), 0.02 * stats["samples"])
+        self.assertLess(sum(stats["incomplete"].values()), 0.02 * stats["samples"], profile.stdout)
 
     def test_forks_of_python_have_its_mark(self):
         script = """if True:

@@ -35,6 +35,8 @@ if [ $# = 0 ]; then
 fi
 
 export STACKSNAP_TARGETS="/var/tmp/targets-$user" STACKSNAP_PATIENCE=120
+# On AArch64, lazy binding has no sound unwind table, and under emulation it takes long.
+[ "$(uname -m)" != aarch64 ] || export LD_BIND_NOW=1
 chmod 1777 /var/tmp
 set -- python3 tests/run.py "$@"
 [ "$user" = root ] || set -- setpriv --reuid 65534 --regid 65534 --clear-groups "$@"

@@ -123,7 +123,8 @@ void PerfLineage::describe(Thread& thread, Capture& capture) {
   Image& image = images_[process];
   if (!image.space && image.code.base) image.space = image.code.apply(thread.tid());
   capture.late_space = image.space;
-  if (image.has_python) capture.snapshot.script = Script{.unread = true};
+  // If it is not known to be Python, the evaluator's name on its stack brings the mark.
+  if (plan.scripts) capture.snapshot.script = Script{.unread = image.has_python};
   if (!image.space) capture.snapshot.sight = Sight::Unreadable;
 }
 

@@ -157,7 +157,7 @@ class Children(PerfCase):
         run.process.terminate()
         profile = run.wait(128 + signal.SIGTERM)
         marked = [n for s, n in profile.stacks.items() if {"clock_gettime", "[python unread]"} <= set(s)]
-        self.assertGreater(sum(marked), 0.8 * profile.count("clock_gettime"))
+        self.assertGreater(sum(marked), 0.8 * profile.count("clock_gettime"), profile.stdout)
 
     def test_no_follow_leaves_them_alone(self):
         profile = self.profile("--perf", "--no-follow", "--", build("brood.c"), 30, 5000)

@@ -38,12 +38,10 @@ void PerfLineage::note_birth(const PerfRecord& record) {
     process = &roster.add_process(record.pid, Attachment::Never);
     process->followed_by_perf = true;
     Amendment code = images_[*parent].code;
-    bool has_python = images_[*parent].has_python;
     if (auto listed = parent->loaded ? parent->loaded->code().space() : nullptr) {
       code.base = std::move(listed);
-      has_python = plan.scripts && parent->loaded->code().runtimes().python.version != 0;
     }
-    images_[*process] = {.made_at = record.time, .code = std::move(code), .has_python = has_python};
+    images_[*process] = {.made_at = record.time, .code = std::move(code)};
   }
   Thread* const maker = roster.find(parent_tid);
   rename(roster.add(*process, record.tid), maker != nullptr ? name_of(*maker) : "");
@@ -123,8 +121,8 @@ void PerfLineage::describe(Thread& thread, Capture& capture) {
   Image& image = images_[process];
   if (!image.space && image.code.base) image.space = image.code.apply(thread.tid());
   capture.late_space = image.space;
-  // If it is not known to be Python, the evaluator's name on its stack brings the mark.
-  if (plan.scripts) capture.snapshot.script = Script{.unread = image.has_python};
+  // If it is Python, the evaluator's name on its stack then brings the mark.
+  if (plan.scripts) capture.snapshot.script.emplace();
   if (!image.space) capture.snapshot.sight = Sight::Unreadable;
 }
 

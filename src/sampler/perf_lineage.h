@@ -24,8 +24,7 @@ class PerfLineage : Sampling {
     Time made_at;    // by a fork or an exec
     Amendment code;  // what it has mapped since we began, on what it had
     LateSpace space;
-    Time listed_at;           // unless it has changed since
-    bool has_python = false;  // as its parent had
+    Time listed_at;  // unless it has changed since
     bool is_over = false;
   };
 

@@ -153,11 +153,15 @@ class Children(PerfCase):
                     os._exit(0)
                 os.wait()"""
         run = Run(self, "--perf", "--on-cpu", "-F", 500, "--", need("/usr/bin/python3"), "-c", script)
-        wait_for(lambda: run.count("clock_gettime") >= 20, "its children")
+
+        def working():
+            stacks = run.stacks().items()
+            return {s: n for s, n in stacks if {"PyRun_StringFlags", "clock_gettime"} <= set(s)}
+
+        wait_for(lambda: sum(working().values()) >= 20, "its children")
         run.process.terminate()
-        profile = run.wait(128 + signal.SIGTERM)
-        marked = [n for s, n in profile.stacks.items() if {"clock_gettime", "[python unread]"} <= set(s)]
-        self.assertGreater(sum(marked), 0.8 * profile.count("clock_gettime"), profile.stdout)
+        run.wait(128 + signal.SIGTERM)
+        self.assertEqual([stack for stack in working() if "[python unread]" not in stack], [])
 
     def test_no_follow_leaves_them_alone(self):
         profile = self.profile("--perf", "--no-follow", "--", build("brood.c"), 30, 5000)

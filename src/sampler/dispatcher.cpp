@@ -27,10 +27,13 @@ void Dispatcher::serve() {
 void Dispatcher::give_way() {
   serve_if_due();
   if (stops.holding() || stops.events().looked_at() - slept_at_ < 2ms) return;
-  const Duration rest = promptness_.machine_is_full() ? 1ms : 60us;
-  const Time until = Clock::now() + rest;
+  rest(promptness_.machine_is_full() ? 1ms : 60us);
+}
+
+void Dispatcher::rest(Duration length) {
+  const Time until = Clock::now() + length;
   while (Clock::now() < until) wait(until);
-  given_way_ += rest;
+  given_way_ += length;
 }
 
 void Dispatcher::wait(Time deadline) {

@@ -38,7 +38,9 @@ class Dispatcher : Sampling {
   // The same for a long stretch of work, which also leaves our CPU for a moment now and then: a
   // thread that we have resumed may be queued behind us.
   void give_way();
-  // For how long it has since the last call.
+  // Leaves our CPU for so long, except to serve events.
+  void rest(Duration length);
+  // For how long those two have left it since the last call.
   Duration take_given_way() { return std::exchange(given_way_, {}); }
 
   // Sleeps, serving events. Returns at `deadline`, or after serving some.

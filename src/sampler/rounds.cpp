@@ -10,6 +10,10 @@ using namespace std::chrono_literals;
 // With this many, the rest of a round takes longer than a move to another CPU does.
 constexpr size_t kManyThreads = 100;
 
+// So many looks take about 0.1 ms.
+constexpr size_t kLooksInSpurt = 32;
+constexpr Duration kRestAfterSpurt = 150us;
+
 // How long --stop-all keeps the others waiting for a thread that is slow to stop.
 constexpr Duration kLongestHold = 20ms;
 
@@ -86,14 +90,26 @@ void Rounds::observe_in_turn(Thread& thread, const IdleWatch::Pace& pace) {
                              takes_turns && !(plan.perf && activity.state() == State::Running));
 }
 
+// While we hold a CPU, a thread that hands out work may queue for it, and its pool runs dry as we
+// look. So we let go often, if we are sure to get the CPU back at a moment of our own choosing.
+size_t Rounds::threads_in_spurt(const IdleWatch::Pace& pace) const {
+  if (!pace.by_turns || plan.perf || !promptness_.hurries()) return SIZE_MAX;
+  // The rests take at most an eighth of the time.
+  const double rests = 1.0s / plan.frequency / 8 / kRestAfterSpurt;
+  const double threads = static_cast<double>(roster.thread_count()) / rests;
+  return std::max(kLooksInSpurt * pace.stride, static_cast<size_t>(threads));
+}
+
 void Rounds::observe_idle(Process& process) {
   const IdleWatch::Pace pace = idle_watch_.pace(process, round_);
   had_turns_ = had_turns_ || pace.by_turns;
   const uint64_t naming_stride = idle_watch_.rounds_in_a_second();
   const size_t count = process.threads.size();
+  const size_t spurt = threads_in_spurt(pace);
   for (size_t i = 0; i < count; ++i) {
     Thread& thread = *process.threads[i];
     if (i % (pace.stride > 8 ? 256 : 8) == 0) dispatcher_.give_way();
+    if (i % spurt == spurt - 1) dispatcher_.rest(kRestAfterSpurt);
     if (activities.is_seen_to(thread) || thread.ended()) continue;
     // Scattered, since a pool's threads may wake in the order in which they were made.
     const uint64_t turn = round_.number + (thread.serial * 0x9e3779b97f4a7c15 >> 40);

@@ -34,6 +34,7 @@ class Rounds : Sampling {
   void observe_or_put_in_line(Thread& thread);
   void observe_line();
   void observe_in_turn(Thread& thread, const IdleWatch::Pace& pace);
+  size_t threads_in_spurt(const IdleWatch::Pace& pace) const;
   void observe_idle(Process& process);
   void observe_all();
   void stop_all();

@@ -125,7 +125,13 @@ class Java(harness.Case):
     def test_a_dump_opens_with_deadlocks_and_ends_with_the_jvms_own_threads(self):
         target = self.start_java(self.each_jdk()[0], "Parked")
         self.settled(target)
-        dump = self.stacksnap(target.pid).stdout
+
+        # Some of the JVM's own threads wake on a timer, and one that is running is shown in full.
+        def dump_at_rest():
+            dump = self.stacksnap(target.pid).stdout
+            return None if re.search(r"^\S.*: running", dump, re.MULTILINE) else dump
+
+        dump = harness.wait_for(dump_at_rest, "a dump with no running thread")
         self.assertRegex(
             "\n".join(dump.splitlines()[:5]),
             r'Deadlock:\n.*"teller-of-the-first-counter" waits for monitor .*"auditor-ä日😀"',

@@ -99,7 +99,7 @@ class Gvisor(Case):
         code = "import time\ndef tick():\n print(flush=True)\n while True: time.time()\ntick()"
         profile = self.sandboxed("--stop-all", target=[need("/usr/bin/python3"), "-c", code])
         self.assertEqual(profile.count("[incomplete]"), 0, profile.stdout)
-        self.assertEqual(profile.stdout.count(";tick"), len(profile.stacks), profile.stdout)
+        self.assertEqual(profile.stdout.count(";tick"), profile.stdout.count("\n"), profile.stdout)
         self.assertEqual(profile.count(), 5)
 
     def test_an_ignored_signal_cuts_no_write(self):

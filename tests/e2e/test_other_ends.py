@@ -46,12 +46,12 @@ class OtherEnds(triage.Case):
         script = f"_, out = os.pipe()\nif os.fork() == 0: {FILL}\nos.wait()"
         parent, child = self.python(script)
         before = switches(child)
+        links = {parent: f'".*" waits for child {child} ', child: f'".*" writes to {parent} '}
+        # The lowest id comes first, and ids wrap around.
+        cycle = "".join(f"  {pid} {links[pid]}.*\n" for pid in sorted(links))
         for arguments in ["--tree", parent], [parent], [child]:
             with self.subTest(arguments):
-                self.assertRegex(
-                    self.opening(*arguments),
-                    rf'Deadlock:\n  {parent} ".*" waits for child {child} .*\n  {child} ".*" writes to {parent} ',
-                )
+                self.assertRegex(self.opening(*arguments), f"Deadlock:\n{cycle}")
         self.assertEqual(switches(child), before)
         last = self.records("-p", parent, "--tree", "-n", 1)
         self.assertEqual({r["tid"]: (r["wait"]["holder"], r["wait"]["deadlock"]) for r in last}, {parent: (child, True), child: (parent, True)})

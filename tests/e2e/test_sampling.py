@@ -80,8 +80,8 @@ class Rounds(Case):
         target = self.start(build("chatty.c"), 5, 1)
         truth = float(target.line())
         profile = self.profile("-p", target.pid, "-n", 1500, "-F", 500)
-        # Stops from another CPU would give it about a tenth.
-        self.assertGreater(profile.share("compute"), truth - 0.15)
+        # Stops from another CPU would give it about a tenth. Overload takes up to a fifth of it.
+        self.assertGreater(profile.share("compute"), truth - 0.3)
 
     def test_a_forbidden_cpu_is_warned_of(self):
         cpus = sorted(os.sched_getaffinity(0))

@@ -14,6 +14,8 @@ using Kind = PerfRecord::Kind;
 constexpr Duration kLongestOwed = 400ms;
 // For the first round and after the last. Any faster, and a short delay of ours would fill a ring.
 constexpr Duration kQuickStep = 2ms;
+// In rounds on a CPU. With fewer, a thread that often sleeps would cost many more reads.
+constexpr uint64_t kLongWork = 3;
 
 int64_t awake_ns(const Activity& activity) {
   return static_cast<int64_t>(activity.progress().ran_ns + activity.progress().queued_ns);
@@ -46,7 +48,13 @@ void PerfSampler::note_running(Thread& thread) {
 
 void PerfSampler::count(Thread& thread, const PerfRecord& record) {
   Memo& memo = memos_[thread];
+  memo.streak = memo.counted_in + 1 == round_.number ? memo.streak + 1 : 1;
   memo.counted_in = round_.number;
+  // Or a sleep from before long work would be counted in the middle of it, and split a stall.
+  if (memo.streak == kLongWork) {
+    memo.switches = thread.read_switches().value_or(memo.switches);
+    memo.lately = {};
+  }
   note_running(thread);
   if (const auto progress = plan.waits ? thread.read_progress() : std::nullopt) {
     activities[thread].note_progress(*progress, Clock::now());

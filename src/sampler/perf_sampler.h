@@ -40,6 +40,7 @@ class PerfSampler : Sampling {
  private:
   struct Memo {
     uint64_t counted_in = 0;
+    uint64_t streak = 0;  // of rounds on a CPU, up to that one
     bool has_run_stack = false;
     bool has_sleep_stack = false;
     bool owes_sleep = false;  // in all of the rounds that are owed

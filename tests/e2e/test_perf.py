@@ -53,6 +53,25 @@ class Sampling(PerfCase):
         self.assertGreater(profile.stats["samples_borrowed"], spinners * 50)
         self.assertIn("waited for a CPU", profile.stderr)
 
+    def test_a_preemption_is_not_taken_for_the_sleep_before_the_work(self):
+        one_cpu = [need("taskset"), "-c", max(os.sched_getaffinity(0))]
+        jsonl = self.dir / "out.jsonl"
+        for _ in range(3):
+            target = self.start(*one_cpu, build("pool.c"), 1, 0)
+            run = Run(self, "-p", target.pid, "--perf", "-o", "-", "-o", jsonl)
+            run.see("worker")
+            target.send()
+            run.see("work", times=15)
+            rival = self.crowd(0, 1, wrapper=one_cpu)
+            run.see("work", times=15)
+            run.end()
+            rival.kill()
+            target.kill()
+            records = sorted(map(json.loads, jsonl.read_text().splitlines()), key=lambda record: record["round"])
+            first = next(r for r in records if any(frame["name"] == "work" for frame in r["frames"]))
+            later = [r for r in records if r["tid"] == first["tid"] and r["round"] > first["round"] + 5]
+            self.assertEqual({r["state"] for r in later}, {"running"})
+
     def test_on_cpu_puts_the_wait_after_a_wake_in_the_call_that_slept(self):
         one_cpu = [need("taskset"), "-c", max(os.sched_getaffinity(0))]
         self.crowd(0, 4, wrapper=one_cpu)

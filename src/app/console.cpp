@@ -14,6 +14,7 @@
 
 #include "core/text.h"
 #include "formats/folded.h"
+#include "os/front.h"
 
 namespace stacksnap {
 namespace {
@@ -61,7 +62,7 @@ ProgressLine::ProgressLine(bool wanted) : enabled_(wanted && can_redraw()) {}
 
 void ProgressLine::show(std::string_view text) {
   const pid_t foreground = tcgetpgrp(STDERR_FILENO);
-  if (!enabled_ || (foreground > 0 && foreground != getpgrp())) return;
+  if (!enabled_ || (foreground > 0 && foreground != Front::group())) return;
   std::string line = std::string(kMessagePrefix) += text;
   // A line that wrapped could not be drawn over.
   winsize window{};

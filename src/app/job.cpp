@@ -6,6 +6,7 @@
 
 #include <csignal>
 
+#include "core/error.h"
 #include "os/scheduler.h"
 
 namespace stacksnap {
@@ -16,10 +17,8 @@ Job::Job(const char* name, int bell, std::function<void()> work)
         prctl(PR_SET_NAME, name, 0, 0, 0);
         try {
           work();
-        } catch (const std::bad_alloc&) {
-          error_ = "out of memory; sample fewer threads, or write folded text, which streams";
         } catch (const std::exception& error) {
-          error_ = error.what();
+          error_ = message_of(error);
         }
         done_ = true;
         eventfd_write(bell, 1);

@@ -42,7 +42,7 @@ int run_and_report(int argc, char** argv) {
     say(error.what());
     return 2;
   } catch (const std::exception& error) {
-    say(error.what());
+    say(message_of(error));
     return failure;
   }
 }

@@ -15,6 +15,7 @@ struct Typed {
   std::vector<std::string> cgroups;
   std::string frames;
   bool tasks = false;
+  bool stay_attached = false;
   bool no_follow = false;
   bool no_stop = false;
 };
@@ -34,7 +35,6 @@ struct OptionSpec {
   Needs needs;
   const char* help;  // or null, to share the line of the next
   void (*apply)(Typed& typed, const Argument& argument);
-  int release = 0;  // an abbreviation keeps meaning the option of the earliest that had it
 };
 
 std::span<const OptionSpec> option_table();

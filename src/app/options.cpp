@@ -4,7 +4,6 @@
 #include <getopt.h>
 
 #include <algorithm>
-#include <map>
 
 #include "app/option_hints.h"
 #include "app/option_table.h"
@@ -38,22 +37,6 @@ struct Words {
   throw UsageError(fmt::format("unknown option {}; see stacksnap --help", name));
 }
 
-// The abbreviations that a later option has made ambiguous, each with the option that it stood for.
-std::map<std::string, size_t> kept_abbreviations(std::span<const OptionSpec> table) {
-  std::map<std::string, size_t> kept;
-  for (const OptionSpec& later : table) {
-    for (std::string prefix = later.name; later.release > 0 && prefix.size() > 1;) {
-      prefix.pop_back();
-      const auto had_it = [&](const OptionSpec& spec) {
-        return spec.release < later.release && std::string_view(spec.name).starts_with(prefix);
-      };
-      if (std::ranges::count_if(table, had_it) != 1) continue;
-      kept.emplace(prefix, std::ranges::find_if(table, had_it) - table.begin());
-    }
-  }
-  return kept;
-}
-
 Words read_words(int argc, char** argv) {
   const std::span<const OptionSpec> table = option_table();
   std::string letters = "-:";
@@ -65,11 +48,6 @@ Words read_words(int argc, char** argv) {
     names.push_back({spec.name, takes, nullptr, kFirstOption + static_cast<int>(names.size())});
     if (spec.letter != 0) letters += spec.letter;
     if (spec.letter != 0 && takes == required_argument) letters += ':';
-  }
-  const auto abbreviations = kept_abbreviations(table);
-  for (const auto& [prefix, index] : abbreviations) {
-    names.push_back(option(names[index]));
-    names.back().name = prefix.c_str();
   }
   names.push_back({});
 
@@ -166,6 +144,12 @@ void settle_plan(Typed& typed) {
   if (plan.perf && plan.stop_all) {
     throw UsageError("--stop-all and --perf contradict each other; choose one");
   }
+  if (typed.stay_attached && (plan.perf || typed.no_stop || typed.no_follow)) {
+    throw UsageError(fmt::format("--stay-attached and {} contradict each other; choose one",
+                                 plan.perf       ? "--perf"
+                                 : typed.no_stop ? "--no-stop"
+                                                 : "--no-follow"));
+  }
   if (plan.perf && plan.frequency > 5000) {
     throw UsageError(
         "--perf interrupts every process on the machine in each round; use -F 5000 or less");
@@ -184,9 +168,9 @@ void settle_plan(Typed& typed) {
   const bool once = plan.rounds == 1U && options.command.empty();
   const bool only_searches = plan.searches() && plan.pids.empty();
   plan.follows = !typed.no_follow && !once && !only_searches && (plan.perf || !typed.no_stop);
-  plan.attachment = typed.no_stop || plan.perf ? Attachment::Never
-                    : plan.follows             ? Attachment::Stay
-                                               : Attachment::Briefly;
+  plan.attachment = typed.no_stop || plan.perf            ? Attachment::Never
+                    : typed.stay_attached && plan.follows ? Attachment::Stay
+                                                          : Attachment::Briefly;
 
   const auto by = [&](Root root) { return std::ranges::count(options.naming.roots, root) > 0; };
   const bool dump = options.writes(Format::Dump);

@@ -14,7 +14,8 @@
 #include "app/worker.h"
 #include "core/error.h"
 #include "core/text.h"
-#include "os/mounts.h"
+#include "os/front.h"
+#include "os/inspect.h"
 #include "os/scheduler.h"
 #include "os/signals.h"
 #include "os/terminal.h"
@@ -30,18 +31,9 @@ using namespace std::chrono_literals;
 // Once we are told to end, neither a tracer that is stuck in the kernel nor a reader that takes
 // nothing may keep us for longer than this.
 constexpr Duration kPatience = 600ms;
-// But a target's registers are put right first.
-constexpr Duration kPatienceWithRepair = 4s;
 
 // A thread of ours that sleeps uninterruptibly for this long hangs on something of a target's.
 constexpr Duration kLongestHang = 1s;
-
-// For when a thread of ours cannot be joined. Our exit lets go of every target.
-[[noreturn]] void exit_at_once(int status) {
-  const KeyboardPause pause;
-  close_inherited_if_abandoning();
-  _exit(status);
-}
 
 std::string subject_of(const Options& options) {
   std::string subject;
@@ -60,8 +52,12 @@ std::string subject_of(const Options& options) {
 }
 
 // The base is read first, so that a bad one starts nothing, and Ctrl-C ends a slow one.
-std::unique_ptr<Command> prepare(const Options& options, Outputs& outputs) {
+Front make_front(const Options& options, Outputs& outputs) {
   read_base(options, outputs);
+  return Front(!options.command.empty() || options.writes(Format::Top));
+}
+
+std::unique_ptr<Command> make_command(const Options& options) {
   if (options.command.empty()) return nullptr;
   return std::make_unique<Command>(options.command, options.uses_stdout());
 }
@@ -76,12 +72,16 @@ class Session {
   void end_tracer();
   void tend_tracer();
   bool tracer_is_lost() const;
+  bool tracer_rests() const;
   void say_warnings();
-  void obey(int signal);
+  void obey_signals();
+  [[noreturn]] void leave(int status);
   void tend_wait_stage();
   void tend_worker();
   void wait(Duration limit);
   void take_signal(int signal);
+  void take_relayed_signal(int signal);
+  void set_suspended(bool suspended);
   bool report();
   int await_command(bool succeeded);
 
@@ -90,6 +90,7 @@ class Session {
   const Options& options_;
   Outputs outputs_;
   StatsFile stats_;
+  Front front_;
   std::unique_ptr<Command> command_;
   Signals signals_;
   Fd bell_{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
@@ -105,13 +106,15 @@ class Session {
   Watchdog wait_stage_watchdog_;
   Watchdog worker_watchdog_;
   bool tracer_hangs_ = false;
-  bool tracer_over_ = false;  // written by the tracer's job
+  bool sampling_over_ = false;
   std::atomic<bool> failed_ = false;
   std::optional<std::string> error_;
 
   std::optional<Time> ending_since_;
   bool signalled_ = false;
+  bool relayed_end_ = false;
   int suspend_signal_ = 0;
+  std::optional<KeyboardPause> suspension_;
   int fatal_signal_ = 0;
 };
 
@@ -119,60 +122,72 @@ Session::Session(const Options& options)
     : options_(options),
       outputs_(options.output),
       stats_(options.stats, outputs_),
-      command_(prepare(options, outputs_)),
+      front_(make_front(options, outputs_)),
+      command_(make_command(options)),
       tracer_(options.plan, channel_, command_.get()),
       worker_(options, channel_, outputs_, subject_of(options)) {
   raise_descriptor_limit();
 }
 
 void Session::start_tracer() {
-  tracing_.emplace("tracer", bell_.get(), [this] { tracer_over_ = tracer_.run(); });
+  tracing_.emplace("tracer", bell_.get(), [this] { tracer_.run(); });
 }
 
 void Session::end_tracer() {
   if (!ending_since_) ending_since_ = Clock::now();
-  tracer_.interrupt();
+  tracer_.order(Tracer::Order::End);
   if (tracing_) tracing_->signal(SIGCHLD);
 }
 
+// Only the front stops, since a target may still need us. We just fall silent.
+void Session::set_suspended(bool suspended) {
+  channel_.to_worker().hold(suspended);
+  suspended ? void(suspension_.emplace()) : suspension_.reset();
+}
+
+// One that was sent to our group comes twice: to us, and by way of the front.
 void Session::take_signal(int signal) {
-  if (signal == SIGCHLD) return;
-  if (signal == SIGCONT) {
-    suspend_signal_ = 0;
-  } else if (Signals::suspends(signal) && tracing_) {
-    // A target whose tracer is stopped would freeze at its next signal, fork or new thread.
-    suspend_signal_ = signal;
-    tracer_.interrupt();
-    tracing_->signal(SIGCHLD);
-  } else if (Signals::suspends(signal)) {
-    Signals::obey(signal);
-  } else if (!Signals::asks_to_end(signal)) {
-    if (!tracing_) Signals::obey(signal);
+  if (signal == SIGCHLD || signal == SIGCONT || Signals::suspends(signal)) return;
+  end_tracer();
+  if (!Signals::asks_to_end(signal)) {
     fatal_signal_ = signal;
-    end_tracer();
-  } else {
-    if (signalled_ && !command_ && !tracer_.finishing() &&
-        Clock::now() - ending_since_.value_or(Time::max()) > 1s) {
-      say("ended by a second signal, before the profile was written");
-      exit_at_once(1);
-    }
-    signalled_ = true;
-    worker_.hurry();
-    stop_waiting_for_stderr();
-    end_tracer();
-    if (command_) command_->pass_on(signal);
+    return;
+  }
+  signalled_ = true;
+  worker_.hurry();
+  stop_waiting_for_stderr();
+}
+
+void Session::take_relayed_signal(int signal) {
+  if (signal == SIGCONT || Signals::suspends(signal)) {
+    suspend_signal_ = signal == SIGCONT ? 0 : signal;
+    set_suspended(false);
+    if (!ending_since_)
+      tracer_.order(signal == SIGCONT ? Tracer::Order::Sample : Tracer::Order::Pause);
+    if (tracing_) tracing_->signal(SIGCHLD);
+    return;
+  }
+  take_signal(signal);
+  if (!Signals::asks_to_end(signal)) return;
+  if (command_) return command_->pass_on(signal);
+  if (std::exchange(relayed_end_, true) &&
+      Clock::now() - ending_since_.value_or(Time::max()) > 1s) {
+    say("ended by a second signal, before the profile was written");
+    leave(1);
   }
 }
 
 void Session::wait(Duration limit) {
-  std::vector<pollfd> watched{{bell_.get(), POLLIN, 0}};
+  std::vector<pollfd> watched{{bell_.get(), POLLIN, 0}, {front_.descriptor(), POLLIN, 0}};
   for (const int pipe : pipes_) watched.push_back({pipe, 0, 0});
   for (const int signal : signals_.wait(watched, limit)) take_signal(signal);
-
+  if (watched[1].revents != 0) take_relayed_signal(front_.take_signal());
+  // Killed, we are to write no more.
+  if (fatal_signal_ != 0) channel_.to_worker().hold(true);
   eventfd_t rings = 0;
   if (watched[0].revents != 0) eventfd_read(bell_.get(), &rings);
   // The reader of a pipe has left.
-  if (std::any_of(watched.begin() + 1, watched.end(), [](pollfd p) { return p.revents != 0; })) {
+  if (std::any_of(watched.begin() + 2, watched.end(), [](pollfd p) { return p.revents != 0; })) {
     pipes_.clear();
     end_tracer();
   }
@@ -183,19 +198,47 @@ void Session::say_warnings() {
   if (stderr_has_room()) std::ranges::for_each(channel_.to_worker().take_warnings(), say);
 }
 
-void Session::obey(int signal) {
-  say_warnings();
-  Signals::obey(signal);
+// Ends the front, and then us, with no thread joined. Our exit lets go of every target.
+void Session::leave(int status) {
+  constexpr Duration kLongestRound = 10s;
+  const KeyboardPause pause;
+  end_tracer();
+  front_.dismiss(status, outputs_.pipes());
+  const Time since = Clock::now();
+  while (tracing_ && !tracing_->done() && !tracer_hangs_ &&
+         !tracer_watchdog_.is_stuck(tracing_->tid(), kLongestHang) &&
+         (tracer_.lingers() || Clock::now() - since < kLongestRound)) {
+    pollfd bell{bell_.get(), POLLIN, 0};
+    eventfd_t rings = 0;
+    if (poll(&bell, 1, 200) > 0) eventfd_read(bell.fd, &rings);
+  }
+  _exit(0);
 }
 
+// Whoever suspends or kills us may count on our having let go.
+void Session::obey_signals() {
+  if (fatal_signal_ == SIGKILL) leave(-SIGKILL);
+  if (!tracer_rests() && !tracer_is_lost()) return;
+  if (fatal_signal_ == 0 && (suspend_signal_ == 0 || suspension_)) return;
+  say_warnings();
+  if (fatal_signal_ != 0) leave(-fatal_signal_);
+  set_suspended(true);
+  front_.suspend(suspend_signal_);
+}
+
+bool Session::tracer_rests() const { return !tracing_ || tracer_.lingers(); }
+
 bool Session::tracer_is_lost() const {
-  const Duration patience = tracer_.finishing() ? kPatienceWithRepair : kPatience;
-  return tracer_hangs_ || (ending_since_ && Clock::now() - *ending_since_ > patience);
+  return tracer_hangs_ || (ending_since_ && Clock::now() - *ending_since_ > kPatience);
 }
 
 void Session::tend_tracer() {
-  if (!tracing_) return;
-  if (!tracing_->done()) {
+  if (tracing_ && tracing_->done()) {
+    if (!error_) error_ = tracing_->error();
+    tracing_.reset();
+    tracer_.clear_up();
+  }
+  if (!tracer_rests()) {
     if (!tracer_hangs_ && tracer_watchdog_.is_stuck(tracing_->tid(), kLongestHang)) {
       tracer_hangs_ = true;
       channel_.to_worker().warn(
@@ -206,12 +249,13 @@ void Session::tend_tracer() {
     if (tracer_is_lost()) channel_.entrance().close();
     return;
   }
-  if (!error_) error_ = tracing_->error();
-  tracing_.reset();
-  tracer_.clear_up();
-  if (const int signal = std::exchange(suspend_signal_, 0)) obey(signal);
-  if (!error_ && !tracer_over_ && !ending_since_) return start_tracer();
-
+  if (sampling_over_) return;
+  if (!error_ && !tracer_.is_over() && !ending_since_) {
+    if (!tracing_ && suspend_signal_ == 0) start_tracer();
+    return;
+  }
+  sampling_over_ = true;
+  if (!error_ && tracer_.is_over()) error_ = tracer_.error();
   if (const int cause = command_ && command_->released() ? command_->start_error() : 0) {
     error_ = fmt::format("cannot start {}: {}; check its name, its permissions and PATH",
                          options_.command[0], errno_text(cause));
@@ -225,7 +269,7 @@ void Session::tend_wait_stage() {
   if (reading_waits_->done()) {
     if (!error_) error_ = reading_waits_->error();
     reading_waits_.reset();
-  } else if ((tracing_ && !ending_since_) ||
+  } else if ((!sampling_over_ && !ending_since_) ||
              !wait_stage_watchdog_.is_stuck(reading_waits_->tid(), kLongestHang)) {
     return;
   }
@@ -242,10 +286,10 @@ void Session::tend_worker() {
   } else if (signalled_ && outputs_.blocked_for() > kPatience) {
     outputs_.stop_waiting();
     if (!error_) error_ = "the reader of our output takes nothing, so the profile is cut short";
-  } else if (!command_ && (signalled_ || !tracing_) &&
+  } else if (!command_ && (signalled_ || sampling_over_) &&
              worker_watchdog_.is_stuck(working_->tid(), signalled_ ? kLongestHang : 10s)) {
     say("a file or a target's memory is locked in the kernel, so the profile could not be written");
-    exit_at_once(1);
+    leave(1);
   }
 }
 
@@ -267,11 +311,19 @@ bool Session::report() {
 int Session::await_command(bool succeeded) {
   if (!command_->released()) return 125;
   pipes_.clear();
-  signals_.take_children();
-  while (true) {
-    if (const auto status = command_->try_reap()) return *status == 0 && !succeeded ? 125 : *status;
-    wait(1s);
+  std::optional<int> status;
+  while (!(status = command_->try_reap())) {
+    // A tracer that lingers needs SIGCHLD for itself.
+    if (!tracing_) signals_.take_children();
+    wait(tracing_ ? 20ms : 1s);
+    tend_tracer();
+    obey_signals();
   }
+  if (is_crash(command_->killed_by()) && options_.plan.attachment != Attachment::Stay) {
+    say(fmt::format("{} died of SIG{}; to see its stack, run it again with --stay-attached",
+                    options_.command[0], sigabbrev_np(command_->killed_by())));
+  }
+  return *status == 0 && !succeeded ? 125 : *status;
 }
 
 int Session::run() {
@@ -281,18 +333,18 @@ int Session::run() {
                            [this] { run_wait_stage(channel_, options_.plan); });
   }
   start_tracer();
-  while (working_ || (tracing_ && !tracer_is_lost())) {
+  while (working_ || (!sampling_over_ && !tracer_is_lost())) {
     wait(ending_since_ ? 20ms : 100ms);
     tend_tracer();
-    if (fatal_signal_ != 0 && (!tracing_ || tracer_is_lost())) obey(fatal_signal_);
+    obey_signals();
     tend_wait_stage();
     tend_worker();
   }
   const bool succeeded = report();
   // The command would wait for such a tracer at its next signal, and we for the command.
-  if (tracer_hangs_ && tracing_ && command_) exit_at_once(125);
+  if (tracer_hangs_ && tracing_ && command_) leave(125);
   const int status = command_ ? await_command(succeeded) : succeeded ? 0 : 1;
-  if (tracing_ || reading_waits_) exit_at_once(status);
+  if (tracing_ || reading_waits_) leave(status);
   return status;
 }
 

@@ -39,6 +39,10 @@ std::string figures(const Summary& summary) {
   const TraceCounts& counts = summary.counts;
   std::string line = samples_of_threads(summary);
   if (counts.processes > 1) line += fmt::format(" in {} processes", counts.processes);
+  if (counts.births_missed > 0) {
+    line += fmt::format(" ({}{} more lived only between rounds)",
+                        counts.births_guessed ? "probably " : "", counts.births_missed);
+  }
   line += ", " + counted(counts.rounds, "round");
   if (counts.rounds > 1) {
     line += fmt::format(" in {:.{}f} s ({:.5g} Hz)", seconds(counts.elapsed),
@@ -58,7 +62,7 @@ std::string figures(const Summary& summary) {
 
 void add_harm(const TraceCounts& counts, std::vector<std::string>& lines) {
   constexpr std::string_view kCauses[] = {
-      "we were busy with other threads; sample fewer, or use --no-follow",
+      "we were busy with other threads; sample fewer, and leave out --stay-attached",
       "its stack is deep, and takes that long to copy; use a lower -F, or --no-stop",
       "we were waiting for a CPU; run stacksnap as root with no niceness, or use --no-stop",
       "stacksnap was stopped; suspend it with Ctrl-Z, which lets go first",
@@ -198,6 +202,11 @@ std::vector<std::string> summary_lines(const Summary& summary) {
         fmt::format("the kernel lost {} of --perf, since we read them too late, so short-lived "
                     "children may be missing; try a lower -F",
                     counted(counts.records_lost, "record")));
+  }
+  if (counts.throttled) {
+    lines.emplace_back(
+        "the kernel throttled --perf, so some running threads lack a stack; use a lower -F, or "
+        "raise kernel.perf_event_max_sample_rate");
   }
   if (summary.unproven > 0) {
     lines.push_back(counted(summary.unproven, "sample") +

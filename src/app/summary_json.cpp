@@ -32,6 +32,8 @@ std::string summary_json(const Summary& summary) {
   json["cpu_seconds"] = seconds(summary.cpu);
   json["processes"] = counts.processes;
   json["threads"] = counts.threads;
+  json["births_missed"] = counts.births_missed;
+  json["births_guessed"] = counts.births_guessed;
   json["samples"] = summary.samples();
   json["samples_stopped"] = summary.stopped;
   json["samples_peeked"] = summary.peeked;

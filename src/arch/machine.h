@@ -63,6 +63,7 @@ std::optional<FinishedCall> call_at_stop(const RawRegisters& raw, const CodeAtPc
 constexpr int64_t kRestartSys = -512;
 constexpr int64_t kRestartNoIntr = -513;
 constexpr int64_t kRestartNoHand = -514;
+constexpr int64_t kRestartBlock = -516;  // by way of restart_syscall
 
 enum class Restart {
   UnlessHandled,  // a signal handler that runs first still makes the call fail with EINTR

@@ -32,13 +32,16 @@ struct TraceCounts {
   uint64_t lost_never_stopped = 0;
   uint64_t processes = 0;
   uint64_t threads = 0;
-  uint64_t chosen = 0;       // threads that --thread has matched
+  uint64_t births_missed = 0;   // threads and processes that came and went between two rounds
+  bool births_guessed = false;  // since /proc does not show whose those were
+  uint64_t chosen = 0;          // threads that --thread has matched
   uint64_t skidded = 0;      // stops that should have been made from the thread's CPU, and were not
   uint64_t forbidden = 0;    // of those, because we may not run there
   uint64_t wakes_late = 0;   // of idle threads, noticed only by their process's clock
   uint64_t idle_stride = 1;  // the most rounds that one look at such a thread has stood for
   uint64_t borrowed = 0;     // samples of --perf with another of their thread's stacks
   uint64_t records_lost = 0;
+  bool throttled = false;  // the kernel has held back samples of --perf
   uint64_t calls_restarted = 0;
   uint64_t calls_finished = 0;
   uint64_t calls_unrepaired = 0;

@@ -17,6 +17,12 @@ struct UsageError : Error {
   using Error::Error;
 };
 
+inline std::string message_of(const std::exception& error) {
+  if (dynamic_cast<const std::bad_alloc*>(&error) == nullptr) return error.what();
+  return "out of memory; raise the limit (ulimit -v, or the cgroup's), take fewer threads or a "
+         "shorter time, or write folded text, which streams";
+}
+
 inline std::string errno_text(int number) { return std::generic_category().message(number); }
 
 }  // namespace stacksnap

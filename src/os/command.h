@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/ids.h"
-#include "os/fd.h"
+#include "os/line.h"
 
 namespace stacksnap {
 
@@ -32,17 +32,20 @@ class Command {
   void pass_on(int signal);
 
   // Once it has ended: its status as a shell would give it.
-  std::optional<int> try_reap() const;
+  std::optional<int> try_reap();
+  // The signal that it then died of, or 0.
+  int killed_by() const { return killed_by_; }
 
  private:
   Pid pid_ = 0;
-  Fd gate_;
+  Line gate_;
   bool released_ = false;
   int start_error_ = 0;
+  int killed_by_ = 0;
 
   // An idle child in our process group. A signal that it got too was sent to the group.
   Pid witness_ = 0;
-  Fd witness_line_;
+  Line witness_line_;
 };
 
 }  // namespace stacksnap

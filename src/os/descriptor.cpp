@@ -1,10 +1,12 @@
 #include "os/descriptor.h"
 
 #include <sys/socket.h>
+#include <sys/sysmacros.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
 #include "core/text.h"
+#include "os/mounts.h"
 #include "os/procfs.h"
 #include "os/target_file.h"
 
@@ -36,7 +38,12 @@ Medium medium_of(Tid tid, int number) {
   const unsigned mode = file ? file->stx_mode : 0;
   if (S_ISFIFO(mode)) return Medium::Pipe;
   if (S_ISSOCK(mode)) return Medium::Socket;
-  if (!file || !S_ISCHR(mode)) return Medium::File;
+  if (!file) return Medium::File;
+  if (!S_ISCHR(mode)) {
+    const uint64_t device = makedev(file->stx_dev_major, file->stx_dev_minor);
+    const auto mount = remote_mount(tid, device, Unlisted::Local, Pace::Quick);
+    return mount && mount->name.find(" (fuse") != std::string::npos ? Medium::Fuse : Medium::File;
+  }
   // Consoles and serial lines, pseudo-terminals, and lines over USB or to a hypervisor.
   const unsigned driver = file->stx_rdev_major;
   const bool terminal = (driver >= 2 && driver <= 5) || (driver >= 128 && driver <= 143) ||
@@ -56,6 +63,8 @@ std::optional<bool> is_stream_socket(Tid tid, int number) {
       "UNIX";
   const std::string name = socket_protocol_name(tid, number);
   if (name == "UNIX" && !tells_unix_apart) return std::nullopt;
+  // It has one name for all kinds too, but next to nobody uses another.
+  if (name == "AF_VSOCK") return true;
   return name == "UNIX-STREAM" || name.starts_with("TCP") || name.starts_with("MPTCP");
 }
 

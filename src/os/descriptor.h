@@ -15,7 +15,7 @@ std::string descriptor_name(Tid tid, int number);
 // As the kernel spells it: "TCP", "UDPv6", "UNIX-STREAM". Empty if it is no socket.
 std::string socket_protocol_name(Tid tid, int number);
 
-enum class Medium { Pipe, Socket, Terminal, Device, File };
+enum class Medium { Pipe, Socket, Terminal, Device, Fuse, File };
 // File too if it is not open.
 Medium medium_of(Tid tid, int number);
 

@@ -2,12 +2,15 @@
 
 #include <elf.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <sys/xattr.h>
 
 #include <algorithm>
 #include <csignal>
 #include <cstring>
 
 #include "core/text.h"
+#include "os/mounts.h"
 #include "os/procfs.h"
 #include "os/target_file.h"
 
@@ -48,11 +51,29 @@ bool is_checking_for_leaks(Pid pid, Tid tid) {
 }
 
 bool lost_privilege(Pid pid) {
-  const auto file = cached_status(AT_FDCWD, proc_path(pid, "exe"));
-  if (!file || (file->stx_mode & (S_ISUID | S_ISGID)) == 0) return false;
+  const std::string path = proc_path(pid, "exe");
+  const auto file = cached_status(AT_FDCWD, path);
+  if (!file) return false;
+  // A server would have to be asked, and the process waits for us.
+  const bool is_local = !remote_mount(pid, makedev(file->stx_dev_major, file->stx_dev_minor),
+                                      Unlisted::Local, Pace::Quick);
+  const bool has_capabilities =
+      is_local && getxattr(path.c_str(), "security.capability", nullptr, 0) > 0;
+  if (!has_capabilities && (file->stx_mode & (S_ISUID | S_ISGID)) == 0) return false;
   const std::string status = read_status(pid);
   return ((file->stx_mode & S_ISUID) != 0 && effective_id(status, "Uid") != file->stx_uid) ||
-         ((file->stx_mode & S_ISGID) != 0 && effective_id(status, "Gid") != file->stx_gid);
+         ((file->stx_mode & S_ISGID) != 0 && effective_id(status, "Gid") != file->stx_gid) ||
+         (has_capabilities && status_number(status, "CapPrm", 16) == 0U);
+}
+
+bool has_seccomp_filter(Tid tid) {
+  const std::string status = read_status(tid);
+  return status.empty() || status_number(status, "Seccomp").value_or(0) != 0;
+}
+
+bool may_make_large_writes(Pid pid, Tid tid) {
+  const std::string counters = read_file(task_path(pid, tid, "io")).value_or("");
+  return status_number(counters, "wchar") > PIPE_BUF * status_number(counters, "syscw").value_or(0);
 }
 
 SignalState signal_state(Tid tid) {

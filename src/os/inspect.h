@@ -1,6 +1,7 @@
 // Facts about a process that decide how it may be traced.
 #pragma once
 
+#include <csignal>
 #include <string_view>
 
 #include "core/ids.h"
@@ -16,10 +17,22 @@ Address entry_point(std::string_view auxv);
 // one, sends no signal when it exits.
 bool is_checking_for_leaks(Pid pid, Tid tid);
 
-// Whether the executable is set-user-ID or set-group-ID, to ids that the process did not get.
+// Whether the executable is set-user-ID or set-group-ID, or has capabilities, and the process did
+// not get those.
 bool lost_privilege(Pid pid);
 
+// If that cannot be read, it may have one.
+bool has_seccomp_filter(Tid tid);
+
+// Whether the thread's writes have been larger than a pipe takes whole, or it is in its first.
+bool may_make_large_writes(Pid pid, Tid tid);
+
 constexpr uint64_t signal_bit(int signal) { return uint64_t{1} << (signal - 1); }
+
+constexpr bool is_crash(int signal) {
+  return signal == SIGSEGV || signal == SIGABRT || signal == SIGBUS || signal == SIGILL ||
+         signal == SIGFPE;
+}
 
 // Sets of signal_bit().
 struct SignalState {

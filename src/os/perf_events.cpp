@@ -4,8 +4,10 @@
 #include <linux/perf_event.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -16,6 +18,7 @@
 #include "arch/machine.h"
 #include "core/error.h"
 #include "core/text.h"
+#include "os/inspect.h"
 
 namespace stacksnap {
 namespace {
@@ -24,6 +27,8 @@ using Kind = PerfRecord::Kind;
 
 // As much as the kernel lets anyone lock for each CPU, unless that has been changed.
 constexpr uint64_t kRingBytes = 512 << 10;
+// For the births and exits of over 500 processes.
+constexpr uint64_t kSmallRingBytes = 64 << 10;
 // A record's size has 16 bits, and the kernel shortens the stack's copy to fit.
 constexpr uint64_t kLargestRecord = 0xfff8;
 
@@ -32,10 +37,12 @@ size_t page_size() { return sysconf(_SC_PAGESIZE); }
 [[noreturn]] void refuse(int error) {
   const std::string paranoid = read_file("/proc/sys/kernel/perf_event_paranoid").value_or("");
   if (error == EACCES) {
+    // Debian's level 3 and Ubuntu's 4 ask for more than the kernel itself does.
+    const bool is_strict = parse_number<int>(trim(paranoid)) > 2;
     throw Error(fmt::format(
         "--perf may not watch the CPUs, since kernel.perf_event_paranoid is {}; that takes root or "
-        "CAP_PERFMON on the host, outside any user namespace, or else leave out --perf",
-        trim(paranoid)));
+        "{} on the host, outside any user namespace, or else leave out --perf",
+        trim(paranoid), is_strict ? "CAP_SYS_ADMIN" : "CAP_PERFMON"));
   }
   if (error == EPERM || (error == ENOSYS && !paranoid.empty())) {
     throw Error(
@@ -46,10 +53,46 @@ size_t page_size() { return sysconf(_SC_PAGESIZE); }
                           paranoid.empty() ? "this kernel has no perf events" : errno_text(error)));
 }
 
-perf_event_attr clock_event(bool kernel_frames) {
+// In a time namespace our clock is ahead of the kernel's by this, and the records' is not.
+Duration own_clock_offset() {
+  const std::string text = read_file("/proc/self/timens_offsets").value_or("");
+  std::string_view rest = text;
+  take_word(rest);  // "monotonic"
+  const std::chrono::seconds whole(parse_number<int64_t>(take_word(rest)).value_or(0));
+  return whole + Duration(parse_number<int64_t>(take_word(rest)).value_or(0));
+}
+
+perf_event_attr birth_event() {
   perf_event_attr event{};
   event.size = sizeof event;
   event.type = PERF_TYPE_SOFTWARE;
+  event.config = PERF_COUNT_SW_DUMMY;
+  event.sample_type = PERF_SAMPLE_TIME;
+  event.task = event.sample_id_all = event.use_clockid = 1;
+  event.clockid = CLOCK_MONOTONIC;
+  return event;
+}
+
+Fd open_event(perf_event_attr event, long cpu) {
+  return Fd(
+      static_cast<int>(syscall(SYS_perf_event_open, &event, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC)));
+}
+
+// A seccomp filter may kill whoever asks, so a child asks first.
+bool may_ask_for_events() {
+  if (!has_seccomp_filter(gettid())) return true;
+  const Pid child = fork();
+  if (child == 0) {
+    prctl(PR_SET_DUMPABLE, 0, 0, 0, 0);
+    open_event(birth_event(), 0);
+    _exit(0);
+  }
+  int status = 0;
+  return child > 0 && waitpid(child, &status, 0) == child && WIFEXITED(status);
+}
+
+perf_event_attr clock_event(bool kernel_frames) {
+  perf_event_attr event = birth_event();
   event.config = PERF_COUNT_SW_CPU_CLOCK;
   event.sample_period = Duration(std::chrono::hours(1)).count();
   event.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_REGS_USER |
@@ -58,9 +101,7 @@ perf_event_attr clock_event(bool kernel_frames) {
     event.sample_regs_user |= uint64_t{1} << each.bit;
   event.sample_stack_user = kLargestRecord;
   event.exclude_idle = event.exclude_callchain_user = 1;
-  event.task = event.comm = event.comm_exec = event.mmap = event.mmap2 = 1;
-  event.sample_id_all = event.use_clockid = 1;
-  event.clockid = CLOCK_MONOTONIC;
+  event.comm = event.comm_exec = event.mmap = event.mmap2 = 1;
   return event;
 }
 
@@ -88,14 +129,14 @@ std::optional<Kind> kind_of(const perf_event_header& header) {
 // Reads on round the ring's end.
 class PerfEvents::Cursor {
  public:
-  Cursor(const Ring& ring, uint64_t start) : at(start) {
+  Cursor(const Ring& ring, uint64_t start) : at(start), size_(ring.size) {
     const auto* page = static_cast<const perf_event_mmap_page*>(ring.memory.get());
     data_ = static_cast<const char*>(ring.memory.get()) + page->data_offset;
   }
 
   void copy(void* into, size_t size) {
-    const size_t first = std::min(size, kRingBytes - at % kRingBytes);
-    std::memcpy(into, data_ + at % kRingBytes, first);
+    const size_t first = std::min(size, size_ - at % size_);
+    std::memcpy(into, data_ + at % size_, first);
     std::memcpy(static_cast<char*>(into) + first, data_, size - first);
     at += size;
   }
@@ -114,15 +155,18 @@ class PerfEvents::Cursor {
   uint64_t at;
 
  private:
+  uint64_t size_;
   const char* data_;
 };
 
-PerfEvents::PerfEvents(bool kernel_frames) : kernel_frames_(kernel_frames) {
-  perf_event_attr event = clock_event(kernel_frames);
-  const size_t size = page_size() + kRingBytes;
+PerfEvents::PerfEvents(Wanted wanted) : wanted_(wanted), clock_offset_(own_clock_offset()) {
+  if (!may_ask_for_events()) refuse(EPERM);
+  const bool samples = wanted != Wanted::Births;
+  const perf_event_attr event =
+      samples ? clock_event(wanted == Wanted::KernelFrames) : birth_event();
+  const size_t size = page_size() + (samples ? kRingBytes : kSmallRingBytes);
   for (long cpu = 0; cpu < sysconf(_SC_NPROCESSORS_CONF); ++cpu) {
-    Fd fd(
-        static_cast<int>(syscall(SYS_perf_event_open, &event, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC)));
+    Fd fd = open_event(event, cpu);
     if (!fd && errno == ENODEV) continue;  // it is offline
     if (!fd) refuse(errno);
     if (!fd.keep(Fd::Need::Handle))
@@ -132,7 +176,9 @@ PerfEvents::PerfEvents(bool kernel_frames) : kernel_frames_(kernel_frames) {
       throw Error(fmt::format("--perf cannot lock {} KB for each CPU: {}; raise ulimit -l",
                               size >> 10, errno_text(errno)));
     }
-    rings_.push_back({std::move(fd), {memory, [size](void* start) { munmap(start, size); }}});
+    rings_.push_back({std::move(fd),
+                      {memory, [size](void* start) { munmap(start, size); }},
+                      size - page_size()});
   }
   if (rings_.empty()) refuse(ENODEV);
 }
@@ -144,21 +190,22 @@ void PerfEvents::set_period(Duration period) {
 
 const std::vector<PerfRecord>& PerfEvents::take(Time until) {
   records_.clear();
-  missed_samples_ = false;
+  was_full_ = throttled_ = false;
+  const uint64_t largest = wanted_ == Wanted::Births ? 256 : kLargestRecord;
   for (Ring& ring : rings_) {
     auto& page = *static_cast<perf_event_mmap_page*>(ring.memory.get());
     const uint64_t head = std::atomic_ref(page.data_head).load(std::memory_order_acquire);
-    missed_samples_ = missed_samples_ || head - ring.taken + kLargestRecord >= kRingBytes;
+    was_full_ = was_full_ || head - ring.taken + largest >= ring.size;
     while (ring.taken < head) {
       Cursor cursor(ring, ring.taken);
       const auto header = cursor.next<perf_event_header>();
       const auto kind = kind_of(header);
       // A sample has its time after its ids, and any other record at its end.
       Cursor stamp(ring, kind == Kind::Sample ? cursor.at + 8 : ring.taken + header.size - 8);
-      const Time time(Duration(stamp.next<int64_t>()));
+      const Time time(Duration(stamp.next<int64_t>()) + clock_offset_);
       if (time > until) break;
       ring.taken += header.size;
-      missed_samples_ = missed_samples_ || header.type == PERF_RECORD_THROTTLE;
+      throttled_ = throttled_ || header.type == PERF_RECORD_THROTTLE;
       if (!kind) continue;
       const auto pid = cursor.next<Pid>();
       // These two have each id followed by its parent's.
@@ -187,7 +234,7 @@ Snapshot PerfEvents::sample(const PerfRecord& record) const {
   Snapshot snapshot{.sight = Sight::InKernel};
   Cursor cursor = read(record);
   cursor.next();  // the time
-  for (uint64_t left = kernel_frames_ ? cursor.next() : 0; left > 0; --left) {
+  for (uint64_t left = wanted_ == Wanted::KernelFrames ? cursor.next() : 0; left > 0; --left) {
     const Address address = cursor.next();
     if (address < PERF_CONTEXT_MAX) snapshot.kernel_addresses.push_back(address);
   }

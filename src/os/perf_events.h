@@ -25,17 +25,19 @@ struct PerfRecord {
 // Each call that takes a record is for one of that kind, from the last take().
 class PerfEvents {
  public:
+  enum class Wanted { Births, Samples, KernelFrames };  // each with those before it
   // Throws Error, with the cause and the remedy.
-  explicit PerfEvents(bool kernel_frames);
+  explicit PerfEvents(Wanted wanted);
 
   // Every CPU gives a sample this long from now, and so on.
   void set_period(Duration period);
 
   // Oldest first.
   const std::vector<PerfRecord>& take(Time until);
-  // Whether at the last take() a ring had no room for a sample, or the kernel was holding them
+  // Whether at the last take() a ring had no room for a record, or the kernel was holding them
   // back.
-  bool missed_samples() const { return missed_samples_; }
+  bool missed_some() const { return was_full_ || throttled_; }
+  bool throttled() const { return throttled_; }
   // Gives back the room of those records.
   void release();
 
@@ -51,15 +53,18 @@ class PerfEvents {
   struct Ring {
     Fd event;
     std::shared_ptr<void> memory;
+    uint64_t size = 0;
     uint64_t taken = 0;
   };
 
   Cursor read(const PerfRecord& record) const;
 
-  bool kernel_frames_;
+  Wanted wanted_;
   std::vector<Ring> rings_;
   std::vector<PerfRecord> records_;
-  bool missed_samples_ = false;
+  Duration clock_offset_;
+  bool was_full_ = false;
+  bool throttled_ = false;
 };
 
 }  // namespace stacksnap

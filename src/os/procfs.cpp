@@ -37,6 +37,11 @@ std::vector<Pid> list_children(Pid pid, Tid tid) {
   return children;
 }
 
+bool has_children(Pid pid, Tid tid) {
+  uint8_t first = 0;
+  return Fd::open(task_path(pid, tid, "children")).read_at(0, {&first, 1}) == 1;
+}
+
 void visit_ids(const std::string& directory, const std::function<bool(int)>& visit) {
   const Fd entries = Fd::open(directory, O_RDONLY | O_DIRECTORY);
   // readdir would fetch a thousand at a time, which in /proc takes milliseconds.
@@ -88,6 +93,8 @@ std::optional<Stat> parse_stat(std::string_view text) {
   stat.letter = fields[3][0];
   stat.parent = parse_number<Pid>(fields[4]).value_or(0);
   stat.group = parse_number<Pid>(fields[5]).value_or(0);
+  stat.session = parse_number<Pid>(fields[6]).value_or(0);
+  stat.reaped_faults = parse_number<uint64_t>(fields[11]).value_or(0);
   stat.flags = parse_number<uint64_t>(fields[9]).value_or(0);
   stat.threads = parse_number<int>(fields[20]).value_or(0);
   stat.started = parse_number<uint64_t>(fields[22]).value_or(0);

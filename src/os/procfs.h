@@ -23,6 +23,7 @@ std::string descriptor_info_path(Tid tid, int number);
 
 // The children that one thread has made.
 std::vector<Pid> list_children(Pid pid, Tid tid);
+bool has_children(Pid pid, Tid tid);
 
 // The entries of a directory that are numbers. The first reads them as it goes, and ends when
 // `visit` returns false.
@@ -30,15 +31,22 @@ void visit_ids(const std::string& directory, const std::function<bool(int)>& vis
 std::vector<int> list_ids(const std::string& directory);
 
 struct Stat {
+  // Of `flags`: PF_EXITING, PF_FORKNOEXEC and PF_SIGNALED in the kernel's sched.h.
+  static constexpr uint64_t kExiting = 0x4;
+  static constexpr uint64_t kForkedWithoutExec = 0x40;
+  static constexpr uint64_t kKilled = 0x400;  // and it may be dumping core
+
   std::string name;
   char letter = '?';  // R, S, D, T, t, Z...
   Pid parent = 0;
   Pid group = 0;
+  Pid session = 0;
   uint64_t flags = 0;
+  uint64_t reaped_faults = 0;  // of the children that it has waited for
   int threads = 0;
   uint64_t started = 0;   // in clock ticks since boot
   Address stack_top = 0;  // of the main thread
-  int exit_signal = 0;
+  int exit_signal = 0;    // -1 for a thread other than the main one
   int cpu = 0;
 
   bool dead() const { return letter == 'Z' || letter == 'X'; }

@@ -143,13 +143,21 @@ RunQueue::RunQueue() : loadavg_(Fd::open("/proc/loadavg")) {
   if (fstatfs(loadavg_.get(), &system) != 0 || system.f_type != PROC_SUPER_MAGIC) loadavg_ = Fd();
 }
 
-std::optional<int> RunQueue::length() const {
+// 0.52 0.58 0.59 2/467 4120
+std::optional<int> RunQueue::field(int index) const {
   char buffer[128];
   const ssize_t size = pread(loadavg_.get(), buffer, sizeof buffer, 0);
   if (size <= 0) return std::nullopt;
   std::string_view text(buffer, size);
-  for (int average = 0; average < 3; ++average) take_word(text);
+  for (int i = 0; i < index; ++i) take_word(text);
   return parse_number<int>(trim(take_until(text, '/')));
+}
+
+std::optional<int> RunQueue::length() const { return field(3); }
+
+std::optional<Tid> RunQueue::last_id() const {
+  const std::optional<Tid> id = field(4);
+  return id != 0 ? id : std::nullopt;  // as under gVisor
 }
 
 std::optional<uint64_t> process_ran_ns(Pid pid) {

@@ -15,8 +15,12 @@ class RunQueue {
  public:
   RunQueue();
   std::optional<int> length() const;
+  // The id of the newest thread or process, which the same file shows.
+  std::optional<Tid> last_id() const;
 
  private:
+  std::optional<int> field(int index) const;
+
   Fd loadavg_;
 };
 

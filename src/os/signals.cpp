@@ -5,14 +5,14 @@
 
 #include <atomic>
 
-#include "os/terminal.h"
+#include "os/inspect.h"
 
 namespace stacksnap {
 namespace {
 
 std::atomic<uint64_t> received = 0;
 
-void receive(int signal) { received |= uint64_t{1} << signal; }
+void receive(int signal) { received |= signal_bit(signal); }
 
 bool is_ignored(int signal) {
   struct sigaction action {};
@@ -40,6 +40,14 @@ Signals::Signals() {
   }
 }
 
+void Signals::take_all() {
+  for (int signal = 1; signal <= SIGRTMAX; ++signal) {
+    const bool harmless =
+        signal == SIGURG || signal == SIGWINCH || signal == SIGPIPE || signal == SIGXFSZ;
+    if (!harmless && !is_ignored(signal)) take(signal);
+  }
+}
+
 void Signals::take(int signal) {
   change_mask(SIG_BLOCK, signal);
   std::signal(signal, receive);
@@ -51,8 +59,8 @@ std::vector<int> Signals::wait(std::span<pollfd> watched, Duration limit) {
   ppoll(watched.data(), watched.size(), &time, &while_waiting_);
   std::vector<int> signals;
   const uint64_t bits = received.exchange(0);
-  for (int signal = 1; signal < 64; ++signal) {
-    if ((bits >> signal & 1) != 0) signals.push_back(signal);
+  for (int signal = 1; signal <= SIGRTMAX; ++signal) {
+    if ((bits & signal_bit(signal)) != 0) signals.push_back(signal);
   }
   return signals;
 }
@@ -66,7 +74,6 @@ bool Signals::asks_to_end(int signal) {
 }
 
 void Signals::obey(int signal) {
-  const KeyboardPause pause;
   std::signal(signal, SIG_DFL);
   raise(signal);
   change_mask(SIG_UNBLOCK, signal);

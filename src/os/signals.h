@@ -23,6 +23,9 @@ class Signals {
   // From now on SIGCHLD is taken too. Until then it is left for the tracer.
   void take_children() { take(SIGCHLD); }
 
+  // And every other that would kill us.
+  void take_all();
+
   static bool suspends(int signal);
   // As Ctrl-C does. Others that are taken would have killed us, and are to once we have let go.
   static bool asks_to_end(int signal);

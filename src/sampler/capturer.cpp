@@ -21,13 +21,12 @@ Outcome Capturer::copy(const Subject& subject) {
   Process& process = thread.process;
   const auto attempt = [&] {
     const size_t budget = std::max(subject.budget, kLeastBudget);
-    return copier_.copy({thread, extent(thread), tracees_.watched(thread), budget},
-                        subject.registers);
+    return copier_.copy({thread, extent(thread), budget}, subject.registers);
   };
   const Outcome outcome = attempt();
-  if (outcome != Outcome::Unreadable || process.loaded->memory().current()) return outcome;
-
-  // It ran exec while we were not attached.
+  const bool is_suspect = outcome == Outcome::Unreadable || process.loaded->is_unfinished();
+  if (!is_suspect || !process.has_new_program(thread)) return outcome;
+  // It ran exec just before we came.
   process.loaded = std::make_unique<Program>(process.pid, thread.tid());
   process.threads_unsure = true;
   extent(thread) = {};
@@ -43,7 +42,7 @@ void Capturer::warm_up(Thread& thread) {
   ptrace::registers(thread.tid());
   Registers registers;
   registers.set(arch::kSp, stack.sp);
-  copier_.copy({thread, stack.extent, tracees_.watched(thread), kSmallCopy}, registers);
+  copier_.copy({thread, stack.extent, kSmallCopy}, registers);
 }
 
 void Capturer::identify(Thread& thread, Snapshot& snapshot, bool read, bool held) {

@@ -45,9 +45,18 @@ void Queue::close() {
   wake_.notify_one();
 }
 
+void Queue::hold(bool held) {
+  {
+    const std::lock_guard lock(mutex_);
+    held_ = held;
+  }
+  wake_.notify_one();
+}
+
 Delivery Queue::take(Time deadline) {
   std::unique_lock lock(mutex_);
   wake_.wait_until(lock, deadline, [&] { return queued_.urgent || queued_.last; });
+  wake_.wait(lock, [&] { return !held_; });
   return std::exchange(queued_, {.last = queued_.last});
 }
 

@@ -44,6 +44,8 @@ class Queue {
   void put(Batch batch, bool urgent);
   void warn(std::string text);
   void close();
+  // While it is held, take() does not return.
+  void hold(bool held);
   Delivery take(Time deadline);
   std::vector<std::string> take_warnings();
 
@@ -54,6 +56,7 @@ class Queue {
   mutable std::mutex mutex_;
   std::condition_variable wake_;
   Delivery queued_;
+  bool held_ = false;
   Time urgent_since_;
 };
 

@@ -3,6 +3,7 @@
 
 #include <csignal>
 
+#include "os/inspect.h"
 #include "stops/stops.h"
 #include "targets/per_thread.h"
 
@@ -15,10 +16,7 @@ class Crashes {
   int note(const Stop& stop) {
     const Event& event = stop.event;
     const int signal = event.kind == Event::Kind::Exiting ? event.killed_by : event.signal;
-    if (signal != SIGSEGV && signal != SIGABRT && signal != SIGBUS && signal != SIGILL &&
-        signal != SIGFPE) {
-      return 0;
-    }
+    if (!is_crash(signal)) return 0;
     Fault& last = faults_[stop.thread.process];
     if (event.kind == Event::Kind::Exiting) {
       return last.thread == stop.thread.serial && last.signal == signal ? signal : 0;

@@ -1,6 +1,8 @@
 #include "sampler/observer.h"
 
 #include "os/kernel.h"
+#include "stops/restart.h"
+#include "targets/selection.h"
 
 namespace stacksnap {
 
@@ -39,6 +41,24 @@ std::optional<Evidence> Observer::gather(Thread& thread, const std::optional<Sta
   if (!progress) return std::nullopt;
   evidence.progress = *progress;
   return evidence;
+}
+
+// No event tells of an exec unless we stay attached. Returns whether there was one.
+bool Observer::notice_exec(Thread& thread, Round round) {
+  Process& process = thread.process;
+  if (perf_ != nullptr || tracees.watched(thread) ||
+      std::exchange(exec_checked_in_[process], round.number) == round.number ||
+      !process.has_new_program(thread)) {
+    return false;
+  }
+  const bool is_ours = joins_our_pipeline(process.pid);
+  for (const auto& each : process.threads) {
+    if (each->ended() || tracees.attached(*each)) continue;
+    roster.note_exec(*each, each->tid());
+    is_ours ? tracees.remove(*each) : activities.expire(*each);
+  }
+  process.threads_unsure = !is_ours;
+  return true;
 }
 
 void Observer::defer(Thread& thread, Round round) {
@@ -170,14 +190,15 @@ Observer::Peek Observer::peek_asleep(Thread& thread, const Look& look, const Whe
 
 void Observer::count_unseen(Thread& thread, Round round) {
   const auto stat = thread.read_stat();
-  if (stat && !stat->dead()) {
+  // One that is exiting has no stack left.
+  if (stat && !stat->dead() && (stat->flags & Stat::kExiting) == 0) {
     record(thread, {State::Running}, capturer.unseen(thread, Sight::Running), {&round, 1});
   } else if (!tracees.attached(thread)) {
     tracees.vanished(thread);
   }
 }
 
-std::optional<StopRequest> Observer::stop(Thread& thread, StopRequest request, bool knows_cpu) {
+std::optional<StopRequest> Observer::stop(Thread& thread, StopRequest request) {
   activities[thread].saw({request.state});
   if (!recorder.wanted(request.state)) return std::nullopt;
   request.large = turns_.is_large(thread);
@@ -185,7 +206,6 @@ std::optional<StopRequest> Observer::stop(Thread& thread, StopRequest request, b
   request.made_at = Clock::now();
   const int error = tracees.request_stop(thread, request);
   if (error == 0) {
-    if (!knows_cpu) thread.read_stat();
     request.local = thread.cpu() == sched_getcpu();
     if (request.local) tracees.note_local(thread);
     if (request.large) turns_.note_large_stop(thread);
@@ -223,6 +243,8 @@ std::optional<StopRequest> Observer::observe(Thread& thread, Moment moment) {
     Way way = choose_way(activity, *evidence);
     if (way == Way::Peek) {
       if (turns_.await_room(thread)) continue;
+      if (notice_exec(thread, round) && (!thread.alive() || !admit(thread, thread.read_stat())))
+        break;
       const Peek found =
           peeks_left-- > 0 ? peek(thread, evidence->progress, {&round, 1}) : Peek::Running;
       if (found == Peek::Done || found == Peek::Gone) break;
@@ -239,10 +261,14 @@ std::optional<StopRequest> Observer::observe(Thread& thread, Moment moment) {
           evidence->replay == 0 && plan.on_cpu && stops.restraint().may_stop(thread);
       way = choose_way(activity, *evidence);
     }
+    if (way == Way::Stop && stops.repairs().wants_another_peek(thread)) {
+      dispatcher_.rest(100us);
+      ++peeks_left;
+      continue;
+    }
     if (way == Way::Stop) {
       if (turns_.is_large(thread) && turns_.await_large_stop()) continue;
-      return stop(thread, {.round = round, .woke_meanwhile = moment.woke_meanwhile},
-                  moment.stat.has_value());
+      return stop(thread, {.round = round, .woke_meanwhile = moment.woke_meanwhile});
     }
     if (way == Way::Defer) defer(thread, round);
     if (way == Way::Reuse) reuse(thread, round, *evidence);
@@ -263,11 +289,15 @@ std::optional<StopRequest> Observer::observe_by_stop(Thread& thread, Round round
       stat && (can_peek() ? stat->letter == 'S' && where && !where->running
                           : stat->letter != 'D' && !stat->dead() &&
                                 (stat->letter != 't' || tracees.life(thread).group_stopped()));
-  if (!by_stop || !tracees.life(thread).may_interrupt() || !stops.restraint().may_stop(thread)) {
+  const bool is_unsafe =
+      by_stop && where && where->call && is_unsafe_to_wake(thread.tid(), *where->call);
+  if (by_stop && !is_unsafe) notice_exec(thread, round);
+  if (!by_stop || is_unsafe || !thread.alive() || !tracees.life(thread).may_interrupt() ||
+      !stops.restraint().may_stop(thread)) {
     return observe(thread, {round, stat});
   }
   if (!admit(thread, stat)) return std::nullopt;
-  return stop(thread, {round, stat->state(), where ? where->call : std::nullopt}, true);
+  return stop(thread, {round, stat->state(), where ? where->call : std::nullopt});
 }
 
 }  // namespace stacksnap

@@ -43,6 +43,7 @@ class Observer : Sampling {
 
   bool admit(Thread& thread, const std::optional<Stat>& stat);
   std::optional<Evidence> gather(Thread& thread, const std::optional<Stat>& stat);
+  bool notice_exec(Thread& thread, Round round);
   void defer(Thread& thread, Round round);
   void reuse(Thread& thread, Round round, const Evidence& evidence);
   void record(Thread& thread, const Look& look, std::unique_ptr<Capture> capture,
@@ -50,13 +51,14 @@ class Observer : Sampling {
   Peek peek(Thread& thread, const Progress& before, std::span<const Round> rounds);
   Peek peek_asleep(Thread& thread, const Look& look, const Whereabouts& where,
                    std::span<const Round> rounds);
-  std::optional<StopRequest> stop(Thread& thread, StopRequest request, bool knows_cpu);
+  std::optional<StopRequest> stop(Thread& thread, StopRequest request);
   void count_unseen(Thread& thread, Round round);
 
   Dispatcher& dispatcher_;
   Turns& turns_;
   PerfSampler* perf_;  // null without --perf
   PerThread<Memo> memos_;
+  PerProcess<uint64_t> exec_checked_in_;  // the round
 };
 
 }  // namespace stacksnap

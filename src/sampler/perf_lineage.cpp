@@ -34,9 +34,9 @@ void PerfLineage::note_birth(const PerfRecord& record) {
   if (parent == nullptr || roster.find(record.tid) != nullptr) return;
   Process* process = parent;
   if (record.pid != parent_pid) {
-    if (!parent->followed_by_perf) return;
+    if (!parent->followed) return;
     process = &roster.add_process(record.pid, Attachment::Never);
-    process->followed_by_perf = true;
+    process->followed = true;
     Amendment code = images_[*parent].code;
     if (auto listed = parent->loaded ? parent->loaded->code().space() : nullptr) {
       code.base = std::move(listed);
@@ -91,7 +91,9 @@ void PerfLineage::note(const PerfRecord& record) {
   if (record.kind == Exec) note_exec(*process, record);
   if (record.kind == Map) note_code(*process, events_.mapping(record));
   if (record.kind == Name && thread != nullptr) rename(*thread, events_.name(record));
-  if (record.kind == Exit && thread != nullptr) tracees.remove(*thread);
+  // An exec that leaves a process not dumpable, as a set-ID one does, is followed by a false exit.
+  const bool was_loading = std::exchange(images_[*process].is_loading, record.kind == Exec);
+  if (record.kind == Exit && thread != nullptr && !was_loading) tracees.remove(*thread);
 }
 
 void PerfLineage::complete(Thread& thread, Capture& capture, Time time) {

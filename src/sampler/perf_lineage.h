@@ -26,6 +26,7 @@ class PerfLineage : Sampling {
     LateSpace space;
     Time listed_at;  // unless it has changed since
     bool is_over = false;
+    bool is_loading = false;  // its last record was of its exec
   };
 
   Process* find(Pid pid);

@@ -24,7 +24,9 @@ int64_t awake_ns(const Activity& activity) {
 }  // namespace
 
 PerfSampler::PerfSampler(const Sampling& parts)
-    : Sampling(parts), events_(plan.kernel), lineage_(parts, events_) {}
+    : Sampling(parts),
+      events_(plan.kernel ? PerfEvents::Wanted::KernelFrames : PerfEvents::Wanted::Samples),
+      lineage_(parts, events_) {}
 
 void PerfSampler::keep_in_step(Schedule& schedule) {
   if (schedule.in_step() && step_ != 0ns) return;
@@ -103,6 +105,7 @@ void PerfSampler::take(Round round, Time moment, const std::function<bool(Thread
       record_owed(*thread, record);
     }
   }
+  counts.throttled = counts.throttled || events_.throttled();
   events_.release();
   activities.admit_arrivals();
 }
@@ -166,11 +169,11 @@ void PerfSampler::count_off_cpu(Thread& thread, Round round) {
   const State state = was_queued(thread) ? State::Running : State::Sleeping;
   if (!recorder.wanted(state)) return;
   const bool at_sleep = memo.has_sleep_stack && (memo.after_sleep || state != State::Running);
-  if (events_.missed_samples() || life.owed() > 0 || !(at_sleep || memo.has_run_stack)) {
+  if (events_.missed_some() || life.owed() > 0 || !(at_sleep || memo.has_run_stack)) {
     memo.owes_sleep = state != State::Running && (memo.owes_sleep || life.owed() == 0);
     life.owe(round);
     // Its sample may be among those that were lost.
-    if (events_.missed_samples() || Duration(period_ns_ * (life.owed() - 1)) >= kLongestOwed)
+    if (events_.missed_some() || Duration(period_ns_ * (life.owed() - 1)) >= kLongestOwed)
       settle(thread);
     return;
   }

@@ -56,7 +56,7 @@ size_t StackCopier::read(const Source& source, Range range, size_t offset, bool 
   make_room(offset + range.size());
   const auto into = std::span(buffer_).subspan(offset, range.size());
   Range& present = source.extent.present;
-  const bool known = source.watched && present.contains(range.start) && range.end <= present.end;
+  const bool known = present.contains(range.start) && range.end <= present.end;
   if (known && into.size() > kFewBytes &&
       read_present_pages(source.thread.tid(), range.start, into)) {
     return into.size();

@@ -14,8 +14,7 @@ class StackCopier {
   struct Source {
     Thread& thread;
     StackExtent& extent;
-    bool watched = false;  // we would have heard of an exec
-    size_t budget = 0;     // in bytes
+    size_t budget = 0;  // in bytes
   };
   enum class Outcome { Unreadable, Copied, OverBudget };
   Outcome copy(const Source& source, const Registers& registers);

@@ -1,11 +1,13 @@
 #include "sampler/tracer.h"
 
+#include <fmt/core.h>
 #include <unistd.h>
 
 #include <algorithm>
 
 #include "core/error.h"
 #include "os/kernel.h"
+#include "sampler/follower.h"
 #include "sampler/rounds.h"
 #include "stops/attacher.h"
 #include "targets/search.h"
@@ -19,12 +21,11 @@ using namespace std::chrono_literals;
 // Waking from a sleep can take about this long, which would cost rounds at the highest rates.
 constexpr Duration kShortestSleep = 60us;
 
-// At the end, how long a stop that was asked for, or a call that is being finished, may still take.
+// At the end, how long the profile waits for a stop that was asked for.
 constexpr Duration kLastStop = 2s;
 constexpr Duration kLastStopInHaste = 300ms;
-
-// And then, how long a thread may take to come out of such a call.
-constexpr Duration kLastRepair = 3s;
+// And for a call that is being finished, which is mostly over by then.
+constexpr Duration kLastRepair = 50ms;
 
 // Whatever the rate, the target gets at least half of its own time, and others some of our CPU.
 // Only after the briefest rounds is it as little as that, for the sake of the highest rates.
@@ -53,8 +54,7 @@ struct Tracer::Parts {
   Warnings warnings{
       [this](std::string text) { tracer.channel_.to_worker().warn(std::move(text)); }};
   Roster roster{counts};
-  Stops stops{roster, warnings, counts, tracer.command_ != nullptr ? tracer.command_->pid() : 0,
-              tracer.finishing_};
+  Stops stops{roster, warnings, counts, tracer.command_ != nullptr ? tracer.command_->pid() : 0};
   Activities activities{roster, stops.tracees()};
   Scripts scripts{plan, warnings};
   Capturer capturer{plan, activities, stops.tracees(), scripts};
@@ -71,6 +71,8 @@ struct Tracer::Parts {
   std::unique_ptr<PerfSampler> perf = plan.perf ? std::make_unique<PerfSampler>(sampling) : nullptr;
   Rounds rounds{sampling, dispatcher, turns, promptness, perf.get()};
   Search search{plan};
+  std::unique_ptr<Follower> follower =
+      plan.follows && !plan.perf ? std::make_unique<Follower>(sampling) : nullptr;
 };
 
 Tracer::Tracer(const Plan& plan, Channel& channel, Command* command)
@@ -195,7 +197,8 @@ bool Tracer::targets_gone() {
   if (command_ != nullptr) return my.stops.events().command_exited();
   // Its last act may have been a fork.
   if (my.roster.thread_count() == 0 && my.perf) my.perf->catch_up(Clock::now());
-  if (my.roster.thread_count() == 0) my.attacher.refresh(0);
+  if (my.roster.thread_count() == 0 && my.follower) my.follower->catch_up();
+  if (my.roster.thread_count() == 0) my.attacher.refresh(0, true);
   const bool awaits_more = plan_.outlasts_targets || (plan_.searches() && counts_.processes == 0);
   return my.roster.empty() && !awaits_more;
 }
@@ -263,7 +266,10 @@ bool Tracer::sample() {
     my.rounds.begin({++counts_.rounds, std::chrono::system_clock::now().time_since_epoch()},
                     moment);
     if (my.perf && my.perf->take_loss()) recover_from_loss();
-    my.attacher.refresh(counts_.rounds);
+    const bool knows_births = my.perf || (my.follower && my.follower->tells_of_threads());
+    my.attacher.refresh(counts_.rounds, knows_births);
+    // Last, since a short life may end while we do the rest.
+    if (my.follower) my.follower->admit_births();
     counts_.elapsed = began - started_;
     const Duration disturbed = my.rounds.take(std::exchange(late, {}));
     const Duration given_way = my.dispatcher.take_given_way();
@@ -294,64 +300,92 @@ void Tracer::collect_owed() {
     my.recorder.awaits_hints() ? my.recorder.send_for_room() : my.recorder.send();
     asked = std::max(asked, my.stops.tracees().last_request_at());
     if (interrupted_ && Clock::now() - started > kLastStopInHaste) break;
-    const bool done = !(owed || finishing()) || Clock::now() - asked > kLastStop;
+    const bool done =
+        owed ? Clock::now() - asked > kLastStop
+             : !my.stops.repairs().finishing_any() || Clock::now() - started > kLastRepair;
     if (done && !my.recorder.awaits_hints()) break;
   }
 }
 
-// A thread whose call is still being finished must get its own registers back before we go.
-void Tracer::end_repairs() {
-  Parts& my = *parts_;
-  Repairs& repairs = my.stops.repairs();
-  if (!finishing()) return;
-  repairs.give_up();
-  for (const Thread* thread : my.activities.active()) {
-    if (!thread->ended() && repairs.finishing(*thread)) ptrace::interrupt(thread->tid());
+// A thread whose call is being finished must get its own registers back, however long that takes.
+// Returns true if the rounds are to go on first.
+bool Tracer::linger() {
+  Stops& stops = parts_->stops;
+  if (stops.repairs().finishing_any() && (is_over_ || order_ == Order::End)) {
+    parts_->warnings.add_grave(fmt::format(
+        "process {} stays behind to finish a transfer that a stop cut short, and ends when the "
+        "other side has caught up; killing it would lose data",
+        getpid()));
   }
-  const Time deadline = Clock::now() + kLastRepair;
-  while (finishing() && Clock::now() < deadline) my.dispatcher.wait(deadline);
-  for (Thread* thread : my.activities.active()) repairs.abandon(*thread);
+  while (stops.is_needed()) {
+    if (!is_over_ && order_ == Order::Sample) return true;
+    lingers_ = true;
+    stops.serve_unsampled(Clock::now() + 100ms, is_over_ || order_ == Order::End);
+  }
+  return false;
 }
 
-bool Tracer::run() {
+void Tracer::start() {
   parts_.reset(new Parts{*this});
+  if (schedule_) return attach_again();
+  followed_until_ = ticks_since_boot();
+  attach_targets();
+  if (!can_peek() && !plan_.stop_all && plan_.off_cpu) {
+    parts_->warnings.add(
+        "this kernel, like gVisor, does not show where a thread sleeps, so sleepers are "
+        "[unknown]; --stop-all gets their stacks, but wakes and pauses every thread in each "
+        "round, and timed waits such as epoll_wait can then fail with EINTR");
+  }
+}
+
+void Tracer::take_rounds() {
+  Parts& my = *parts_;
   if (schedule_) {
-    attach_again();
     counts_.missed_suspended += schedule_->skip_to(Clock::now());
   } else {
-    followed_until_ = ticks_since_boot();
-    attach_targets();
-    if (!can_peek() && !plan_.stop_all && plan_.off_cpu) {
-      parts_->warnings.add(
-          "this kernel, like gVisor, does not show where a thread sleeps, so sleepers are "
-          "[unknown]; --stop-all gets their stacks, but wakes and pauses every thread in each "
-          "round, and timed waits such as epoll_wait can then fail with EINTR");
-    }
     started_ = Clock::now();
     schedule_.emplace(plan_.frequency, started_, started_.time_since_epoch().count());
     if (command_ == nullptr) schedule_->begin_at_once();
   }
-
-  const bool over = sample();
+  is_over_ = sample();
   counts_.elapsed = Clock::now() - started_;
   followed_until_ = ticks_since_boot();
+  if (my.follower) my.follower->catch_up();
   collect_owed();
-  end_repairs();
-  return over;
+  for (const auto& process : my.roster.processes()) {
+    for (const auto& thread : process->threads) {
+      counts_.lost_never_stopped += my.stops.tracees().life(*thread).settle().size();
+    }
+  }
+  my.recorder.send();
+}
+
+void Tracer::order(Order order) {
+  order_ = order;
+  if (order != Order::Sample) interrupted_ = true;
+}
+
+void Tracer::run() {
+  do {
+    lingers_ = interrupted_ = false;
+    if (order_ != Order::Sample) interrupted_ = true;
+    try {
+      if (!parts_) start();
+      take_rounds();
+    } catch (const std::exception& error) {
+      error_ = message_of(error);
+      is_over_ = true;
+    }
+  } while (parts_ && linger());
 }
 
 void Tracer::clear_up() {
-  finishing_ = 0;
-  interrupted_ = false;
+  lingers_ = false;
   if (!parts_) return;
   for (const auto& process : parts_->roster.processes()) {
     const auto stat = read_stat(process->pid, process->pid);
-    if (stat) left_.push_back({process->pid, stat->started, process->is_followed()});
-    for (const auto& thread : process->threads) {
-      counts_.lost_never_stopped += parts_->stops.tracees().life(*thread).settle().size();
-    }
+    if (stat) left_.push_back({process->pid, stat->started, process->followed});
   }
-  parts_->recorder.send();
   parts_.reset();
 }
 

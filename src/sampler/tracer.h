@@ -17,19 +17,22 @@ class Tracer {
   ~Tracer();
 
   // Call it on a thread of its own, and end that thread afterwards: its exit lets go of every
-  // target, and unlike a detach it wakes no sleeper. Throws Error if nothing can be sampled.
-  //
-  // Returns false if it was only interrupted. It may then be run again, on another thread.
-  bool run();
-
+  // target, and unlike a detach it wakes no sleeper. Unless it is_over(), it was only interrupted,
+  // and may be run again, on another thread.
+  void run();
   // After each run, once its thread has ended. No target waits for this, which can take long.
   void clear_up();
 
-  // Any thread: makes run() return soon. Send its thread a SIGCHLD to wake it.
-  void interrupt() { interrupted_ = true; }
-
-  // Any thread: whether it is finishing a target's call, and so must be given time to end.
-  bool finishing() const { return finishing_ > 0; }
+  // The rest is for any thread.
+  //
+  // Send the tracer's thread a SIGCHLD to wake it.
+  enum class Order { Sample, Pause, End };
+  void order(Order order);
+  // Whether it takes no rounds and has sent all, but stays for a call that it is finishing.
+  bool lingers() const { return lingers_; }
+  bool is_over() const { return is_over_; }
+  // Once it is over: why, if it failed.
+  const std::optional<std::string>& error() const { return error_; }
 
  private:
   struct Parts;
@@ -44,7 +47,9 @@ class Tracer {
   bool wait_until(Time deadline);
   bool targets_gone();
   void collect_owed();
-  void end_repairs();
+  void start();
+  void take_rounds();
+  bool linger();
 
   const Plan& plan_;
   Channel& channel_;
@@ -55,7 +60,10 @@ class Tracer {
   std::optional<Schedule> schedule_;
   Time started_;
   std::atomic<bool> interrupted_ = false;
-  std::atomic<int> finishing_ = 0;
+  std::atomic<Order> order_ = Order::Sample;
+  std::atomic<bool> lingers_ = false;
+  std::atomic<bool> is_over_ = false;
+  std::optional<std::string> error_;
 
   // What an interrupted run leaves for the next: each process with its start.
   struct Left {

@@ -98,8 +98,8 @@ Attachment Attacher::attachment_for(Pid pid, Tid live, Attachment wanted) {
   if (wanted == Attachment::Stay && is_gvisor()) {
     wanted = Attachment::Briefly;
     warnings_.add(
-        "gVisor does not show which signals a process ignores, and following it could lose data, "
-        "so it is sampled as with --no-follow: new children are not sampled");
+        "gVisor does not show which signals a process ignores, and staying attached could lose "
+        "data, so --stay-attached has no effect");
   }
   const Tid tracer = wanted == Attachment::Never ? 0 : tracer_of(live);
   if (tracer == 0) return wanted;
@@ -132,7 +132,7 @@ Process& Attacher::attach(Pid pid, Attachment wanted, bool launching) {
   const Tid live = live_thread(pid);
   Process& process = roster_.add_process(pid, attachment_for(pid, live, wanted));
   process.started = read_stat(pid, pid).value_or(Stat()).started;
-  process.followed_by_perf = plan_.perf && plan_.follows;
+  process.followed = plan_.follows;
   process.launching = launching && process.attachment == Attachment::Stay;
   if (!launching) load_program(process, live);
   stops_.restraint().may_stay(process);
@@ -174,8 +174,8 @@ void Attacher::attach_briefly(Pid pid) {
   if (has(pid)) return;
   try {
     const bool never = plan_.attachment == Attachment::Never;
-    attach(resolve_target(pid), never ? Attachment::Never : Attachment::Briefly, false)
-        .followed_by_perf = false;
+    attach(resolve_target(pid), never ? Attachment::Never : Attachment::Briefly, false).followed =
+        false;
   } catch (const Error&) {
     if (!has_ended(pid)) throw;
   }
@@ -187,7 +187,7 @@ void Attacher::attach_descendants(uint64_t since) {
   for (bool grew = true; std::exchange(grew, false);) {
     std::vector<Pid> roots;
     for (const auto& process : roster_.processes()) {
-      const bool only_found = plan_.searches() && !process->is_followed();
+      const bool only_found = plan_.searches() && !process->followed;
       if (since == 0 || !only_found) roots.push_back(process->pid);
     }
     const auto found = start_errand([roots] { return descendants_of(roots); });
@@ -206,12 +206,12 @@ void Attacher::attach_descendants(uint64_t since) {
   }
 }
 
-void Attacher::refresh(uint64_t round) {
+void Attacher::refresh(uint64_t round, bool knows_births) {
   const bool thorough = std::has_single_bit(round);
   for (size_t i = 0; i < roster_.processes().size(); ++i) {
     Process& process = *roster_.processes()[i];
     // A clone that was under way as we seized its caller is not reported.
-    const bool unreported = (process.attachment != Attachment::Stay && !plan_.perf) ||
+    const bool unreported = (process.attachment != Attachment::Stay && !knows_births) ||
                             (process.started != 0 && thorough);
     if (!process.threads_unsure && !unreported) continue;
     serve_(0ns);

@@ -26,8 +26,8 @@ class Attacher {
   // later. One that cannot be had is a warning.
   void attach_descendants(uint64_t since);
 
-  // Finds the threads that no event has told of.
-  void refresh(uint64_t round);
+  // Finds the threads that nothing has told of. With `knows_births`, nearly all are told of.
+  void refresh(uint64_t round, bool knows_births);
 
   // Removes the processes that have ended while we did not hold them.
   void drop_dead();

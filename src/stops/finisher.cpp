@@ -47,6 +47,7 @@ Cut judge_transfer(Tid tid, const Transfer& transfer, Medium medium, int64_t res
 }  // namespace
 
 std::optional<Medium> blocking_medium(Tid tid, const Transfer& transfer) {
+  if (transfer.shape == Shape::Events) return Medium::File;
   const Medium medium = medium_of(tid, transfer.descriptor());
   // From a file, a pipe takes only what fits. To a file, only such a copy gives way to a signal.
   if (medium == (transfer.shape == Shape::File ? Medium::Pipe : Medium::File)) return std::nullopt;
@@ -56,7 +57,10 @@ std::optional<Medium> blocking_medium(Tid tid, const Transfer& transfer) {
 Finisher::Finding Finisher::examine(Tid tid, const arch::RawRegisters& raw,
                                     const arch::FinishedCall& finished, const ProcessMemory& memory,
                                     bool just_begun) {
-  if (finished.result <= 0) return {};
+  if (finished.result == -EINTR) {
+    const bool connects = finished.call.number == SYS_connect && just_begun;
+    return {true, std::unique_ptr<Finisher>(connects ? new Finisher(raw, finished) : nullptr)};
+  }
   const auto transfer = read_transfer(finished.call, memory);
   const bool is_short = transfer && falls_short(*transfer, finished.result, memory);
   Cut cut = Cut::No;
@@ -85,7 +89,7 @@ bool Finisher::arm(Tid tid) {
     next_ = continuation(*transfer_, done_, scratch_address());
   } else {
     next_ = {call_};
-    next_.call.args[1] = 0;  // nothing more to submit
+    if (call_.number == kIoUringEnter) next_.call.args[1] = 0;  // nothing more to submit
   }
   return ptrace::swap_words(tid, scratch_address(), next_.scratch) &&
          ptrace::set_registers(tid, arch::with_call(raw_, next_.call));
@@ -104,10 +108,13 @@ Finisher::Outcome Finisher::returned(Tid tid, int64_t result,
     done_ += result;
     fruitless_ = 0;
   }
+  // At its timeout, a second connect has another word for it than the first.
+  const bool goes_on = result <= arch::kRestartSys && result >= arch::kRestartNoHand;
+  if (call_.number == SYS_connect && !goes_on) done_ = result == -EALREADY ? -EINPROGRESS : result;
   restore(tid);
-  if (result <= arch::kRestartSys && result >= arch::kRestartNoHand) return Outcome::Unfinished;
+  if (goes_on) return Outcome::Unfinished;
   if (result == -EINTR) {
-    const bool timed = transfer_ || next_.call.args[5] != 0;
+    const bool timed = call_.number != kIoUringEnter || next_.call.args[5] != 0;
     return timed && ++fruitless_ > kMostFruitless ? Outcome::NeverEnding : Outcome::Unfinished;
   }
   // A socket raises it only in a call that has sent nothing.
@@ -117,8 +124,10 @@ Finisher::Outcome Finisher::returned(Tid tid, int64_t result,
   if (!transfer_ || result <= 0 || done_ >= transfer_->size) return Outcome::Over;
   if (static_cast<uint64_t>(result) == next_.size) return Outcome::Unfinished;
   // On a socket with no signal, it was a timeout or an error. Elsewhere the next call will tell.
-  const uint64_t due = signal_state(tid).due;
-  const bool failed = (due & (signal_bit(SIGPIPE) | signal_bit(SIGXFSZ))) != 0;
+  const SignalState signals = signal_state(tid);
+  const uint64_t due = signals.due;
+  // An ignored one may have come from kill.
+  const bool failed = (due & ~signals.ignored & (signal_bit(SIGPIPE) | signal_bit(SIGXFSZ))) != 0;
   return failed || (on_socket_ && due == 0 && !was_woken()) ? Outcome::Over : Outcome::Unfinished;
 }
 

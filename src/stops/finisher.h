@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 
+#include <sys/syscall.h>
 #include "arch/machine.h"
 #include "os/descriptor.h"
 #include "stops/transfer.h"
@@ -43,6 +44,7 @@ class Finisher {
   Outcome returned(Tid tid, int64_t result, const std::function<bool()>& was_woken);
 
   const Call& call() const { return call_; }
+  bool is_transfer() const { return call_.number != SYS_connect; }
 
  private:
   Finisher(const arch::RawRegisters& raw, const arch::FinishedCall& finished)
@@ -53,7 +55,7 @@ class Finisher {
   arch::RawRegisters raw_;
   Call call_;
   uint64_t done_;
-  std::optional<Transfer> transfer_;  // none for the wait of an io_uring
+  std::optional<Transfer> transfer_;  // none for a connect, or the wait of an io_uring
   bool on_socket_ = false;
   Continuation next_;  // while it is armed, its scratch has the words that it displaced
   int fruitless_ = 0;

@@ -8,6 +8,7 @@
 #include <csignal>
 
 #include "arch/call_names.h"
+#include "os/front.h"
 #include "os/inspect.h"
 #include "os/stopped_call.h"
 #include "targets/refusal.h"
@@ -22,9 +23,7 @@ constexpr Duration kLeftAlone = std::chrono::seconds(1);
 // Whether the thread would have been left in its call if we were not there.
 bool is_our_doing(const Event& event, const Reaction& reaction) {
   if (event.kind == Kind::Trap) return reaction.repair != Repair::None;
-  // These two come of the call itself.
-  if (event.kind != Kind::Signal || event.signal == SIGPIPE || event.signal == SIGXFSZ)
-    return false;
+  if (event.kind != Kind::Signal) return false;
   return (signal_state(event.tid).ignored & signal_bit(event.signal)) != 0;
 }
 
@@ -48,24 +47,25 @@ bool looks_cut(Tid tid, const arch::FinishedCall& finished, const ProcessMemory&
 
 }  // namespace
 
-Repairs::Repairs(Warnings& warnings, TraceCounts& counts, std::atomic<int>& finishing)
+Repairs::Repairs(Warnings& warnings, TraceCounts& counts)
     : warnings_(warnings),
       counts_(counts),
       stolen_(
           warnings, [this](const Thread& t) { return is_left_alone(t); },
-          [this](const Thread& t) { return this->finishing(t); }),
-      finishing_(finishing) {}
+          [this](const Thread& t) { return this->finishing(t); }) {}
 
 void Repairs::report(Thread& thread, const Call& call, Harm harm, Culprit culprit) {
   constexpr const char* kHarms[] = {"failed with EINTR", "returned early",
-                                    "may have returned early",
-                                    "returned early, as we had to let go before it was finished"};
+                                    "may have returned early"};
   constexpr const char* kCulprits[] = {"our stop", "our stop",
                                        "an ignored signal, which wakes a traced thread"};
-  constexpr const char* kRemedies[] = {"--no-stop", "leaving out --stop-all", "--no-follow"};
+  constexpr const char* kRemedies[] = {"that thread is not stopped again",
+                                       "that thread is not stopped again",
+                                       "leaving out --stay-attached avoids this"};
+  states_[thread].was_harmed = states_[thread].was_harmed || culprit != Culprit::IgnoredSignal;
   ++counts_.calls_unrepaired;
   warnings_.add_grave(
-      fmt::format("{} in thread {} of process {} {}, because of {}; {}; {} avoids this",
+      fmt::format("{} in thread {} of process {} {}, because of {}; {}; {}",
                   arch::call_name(call.number), thread.tid(), describe_process(thread.process.pid),
                   kHarms[static_cast<int>(harm)], kCulprits[static_cast<int>(culprit)],
                   harm == Harm::Interrupted ? "the program must try again"
@@ -94,7 +94,7 @@ void Repairs::note_asleep(Thread& thread, const std::optional<Call>& call) {
 
 bool Repairs::is_left_alone(const Thread& thread) {
   const ThreadState& state = states_[thread];
-  return state.in_transfer ||
+  return state.was_harmed || state.in_transfer ||
          (state.left_alone_until != Time() && Clock::now() < state.left_alone_until);
 }
 
@@ -103,7 +103,7 @@ bool Repairs::is_unsafe_to_stop(Thread& thread) {
   if (std::exchange(state.in_transfer, false)) state.left_alone_until = Clock::now() + kLeftAlone;
   const bool itself = is_left_alone(thread);
   if (!itself && !stolen_.could_steal(thread)) return false;
-  if (std::exchange(state.warned, true)) return true;
+  if (state.was_harmed || std::exchange(state.warned, true)) return true;
   const std::string program =
       read_stat(thread.process.pid, thread.process.pid).value_or(Stat()).name;
   warnings_.add(fmt::format(
@@ -117,23 +117,19 @@ bool Repairs::is_unsafe_to_stop(Thread& thread) {
   return true;
 }
 
+bool Repairs::wants_another_peek(const Thread& thread) {
+  // A pipe or a socket holds far less than such a thread writes, so it is soon asleep.
+  constexpr int kPeeks = 10;
+  std::optional<int>& wanted = states_[thread].peeks_wanted;
+  if (!wanted) wanted = may_make_large_writes(thread.process.pid, thread.tid()) ? kPeeks : 0;
+  return *wanted > 0 && (*wanted)-- > 0;
+}
+
 void Repairs::end_finishing(ThreadState& state) {
-  if (std::exchange(state.finisher, nullptr)) --finishing_;
+  if (std::exchange(state.finisher, nullptr) && --finishing_ == 0) Front::shelter(false);
 }
 
 void Repairs::forget(const Thread& thread) { end_finishing(states_[thread]); }
-
-void Repairs::abandon(Thread& thread) {
-  const ThreadState& state = states_[thread];
-  if (!state.finisher) return;
-  ++counts_.calls_unrepaired;
-  warnings_.add_grave(fmt::format(
-      "thread {} of process {} is stuck in a {} that we were finishing for it, which will return "
-      "too small a count, so data may be lost or sent twice; --no-stop avoids this",
-      thread.tid(), describe_process(thread.process.pid),
-      arch::call_name(state.finisher->call().number)));
-  forget(thread);
-}
 
 bool Repairs::carry_on(Thread& thread, const Event& event, Life& life, Reaction& reaction) {
   const Tid tid = thread.tid();
@@ -150,9 +146,7 @@ bool Repairs::carry_on(Thread& thread, const Event& event, Life& life, Reaction&
   Outcome outcome = Outcome::Over;
   if (reaction.call_returned) {
     const auto raw = ptrace::registers(tid);
-    const auto was_woken = [&] {
-      return giving_up_ || stolen_.taken_since(thread, state.armed_at);
-    };
+    const auto was_woken = [&] { return stolen_.taken_since(thread, state.armed_at); };
     if (raw) outcome = finisher.returned(tid, arch::result_in(*raw), was_woken);
   } else if (event.kind == Kind::Call) {
     return true;  // it enters the call
@@ -160,9 +154,9 @@ bool Repairs::carry_on(Thread& thread, const Event& event, Life& life, Reaction&
     finisher.restore(tid);
     if (is_our_doing(event, {.repair = Repair::Untimed})) outcome = Outcome::Unfinished;
   }
-  note_transfer(thread, finisher.call());
+  if (finisher.is_transfer()) note_transfer(thread, finisher.call());
   state.armed_at = Clock::now();
-  if (outcome == Outcome::Unfinished && !giving_up_ && finisher.arm(tid)) {
+  if (outcome == Outcome::Unfinished && finisher.arm(tid)) {
     life.replay(reaction);
     return true;
   }
@@ -170,12 +164,30 @@ bool Repairs::carry_on(Thread& thread, const Event& event, Life& life, Reaction&
     state.sigpipe_is_ours = true;
     life.replay(reaction);  // so that we stay for the signal's stop
   } else if (outcome != Outcome::Over) {
-    report(thread, finisher.call(), giving_up_ ? Harm::LeftAtEnd : Harm::CutShort,
+    report(thread, finisher.call(), Harm::CutShort,
            outcome == Outcome::NeverEnding ? Culprit::IgnoredSignal : state.culprit);
   }
   end_finishing(state);
   if (event.kind == Kind::Signal) state.rewinder.before_signal(tid, event.signal);
   return true;
+}
+
+// The kernel would go on with a timed sleep by way of restart_syscall, which the program never
+// makes alone, and so may have forbidden itself. The call itself is made again, with its whole
+// timeout.
+void Repairs::avoid_restart_syscall(Thread& thread, const arch::RawRegisters& raw, const Call& call,
+                                    Reaction& reaction) {
+  if (!has_seccomp_filter(thread.tid())) return;
+  states_[thread].rewinder.rewind(thread.tid(), raw, call, Remedy::Restart);
+  if (reaction.answers_interrupt || thread.process.attachment != Attachment::Stay) return;
+  // Signals that keep coming would keep that timeout from ever expiring.
+  thread.process.attachment = Attachment::Briefly;
+  reaction.resume = ptrace::Resume::Detach;
+  warnings_.add(
+      fmt::format("process {} has a seccomp filter, so a sleep that an ignored signal woke had to "
+                  "start afresh; "
+                  "we no longer stay attached to it",
+                  describe_process(thread.process.pid)));
 }
 
 // Returns whether the call is made again.
@@ -214,12 +226,15 @@ void Repairs::mend(Thread& thread, const Event& event, const arch::RawRegisters&
   if (event.kind == Kind::Trap && reaction.repair == Repair::None) return;
   const bool known =
       state.rewinder.reveal(tid, raw, finished, thread.process.attachment == Attachment::Stay);
+  if (finished.result == arch::kRestartBlock && is_our_doing(event, reaction)) {
+    return avoid_restart_syscall(thread, raw, finished.call, reaction);
+  }
   // A signal such as that of raise() comes after a call that has simply succeeded.
-  if (finished.result <= 0 && finished.result != -EINTR) return;
+  if (!may_be_cut(finished)) return;
   if (known && restart(thread, raw, finished, life, reaction)) return;
 
   Finisher::Finding found{finished.result == -EINTR};
-  if (!found.cut && known) {
+  if (known) {
     found = Finisher::examine(tid, raw, finished, memory(), reaction.repair == Repair::Any);
     found.cut = found.cut || is_short_endless_read(tid, finished, memory());
   } else if (!found.cut) {
@@ -230,17 +245,16 @@ void Repairs::mend(Thread& thread, const Event& event, const arch::RawRegisters&
   state.culprit = !reaction.answers_interrupt      ? Culprit::IgnoredSignal
                   : reaction.repair == Repair::Any ? Culprit::Stop
                                                    : Culprit::StopAll;
-  if (finished.result > 0) note_transfer(thread, finished.call);
-  if (found.finisher && !giving_up_ && found.finisher->arm(tid)) {
+  if (finished.result >= 0) note_transfer(thread, finished.call);
+  if (found.finisher && found.finisher->arm(tid)) {
     state.finisher = std::move(found.finisher);
     state.armed_at = Clock::now();
-    ++finishing_;
+    if (++finishing_ == 1) Front::shelter(true);
     ++counts_.calls_finished;
     life.replay(reaction);
   } else if (!another_signal_answers(event)) {
     const Harm harm = finished.result < 0 ? Harm::Interrupted
                       : !found.finisher   ? Harm::PerhapsCutShort
-                      : giving_up_        ? Harm::LeftAtEnd
                                           : Harm::CutShort;
     report(thread, finished.call, harm, state.culprit);
   }

@@ -2,8 +2,6 @@
 // What cannot be undone is said and counted.
 #pragma once
 
-#include <atomic>
-
 #include "core/counts.h"
 #include "stops/finisher.h"
 #include "stops/life.h"
@@ -16,8 +14,7 @@ namespace stacksnap {
 
 class Repairs {
  public:
-  // `finishing` is kept as the count of threads whose registers are not their own.
-  Repairs(Warnings& warnings, TraceCounts& counts, std::atomic<int>& finishing);
+  Repairs(Warnings& warnings, TraceCounts& counts);
 
   // For every stop, first of all. It sees to a call that is being finished, and may amend the
   // reaction. Returns false if there is none, and so mend() has its turn.
@@ -27,22 +24,23 @@ class Repairs {
   void mend(Thread& thread, const Event& event, const arch::RawRegisters& raw,
             arch::FinishedCall finished, Life& life, Reaction& reaction);
 
-  // If we are killed while we finish a call, its count is wrong. So a thread that makes blocking
-  // transfers is not stopped until a second after its last. note_asleep() is for each new sleep,
-  // and is_unsafe_to_stop(), which warns, for a thread that is running.
+  // A transfer is better not cut at all. So a thread that makes blocking ones is not stopped until
+  // a second after its last. note_asleep() is for each new sleep, and is_unsafe_to_stop(), which
+  // warns, for a thread that is running.
   void note_asleep(Thread& thread, const std::optional<Call>& call);
   bool is_unsafe_to_stop(Thread& thread);
   bool is_left_alone(const Thread& thread);
+  // Whether a thread that has never been stopped writes so much at a time that it should first be
+  // peeked once more. True only a few times.
+  bool wants_another_peek(const Thread& thread);
 
   bool finishing(const Thread& thread) { return states_[thread].finisher != nullptr; }
-  // From now on, calls are left as far as they have come.
-  void give_up() { giving_up_ = true; }
-  // For one that has ended or run exec, or which we leave though it is finishing().
+  bool finishing_any() const { return finishing_ > 0; }
+  // For one that has ended or run exec.
   void forget(const Thread& thread);
-  void abandon(Thread& thread);
 
  private:
-  enum class Harm { Interrupted, CutShort, PerhapsCutShort, LeftAtEnd };
+  enum class Harm { Interrupted, CutShort, PerhapsCutShort };
   enum class Culprit { Stop, StopAll, IgnoredSignal };
 
   struct ThreadState {
@@ -53,6 +51,8 @@ class Repairs {
     bool in_transfer = false;  // when it was last seen
     bool receives = false;
     bool warned = false;
+    bool was_harmed = false;  // by a stop, beyond repair
+    std::optional<int> peeks_wanted;
     Time left_alone_until;
     Time armed_at;
   };
@@ -60,6 +60,8 @@ class Repairs {
   void report(Thread& thread, const Call& call, Harm harm, Culprit culprit);
   void note_transfer(Thread& thread, const Call& call);
   void end_finishing(ThreadState& state);
+  void avoid_restart_syscall(Thread& thread, const arch::RawRegisters& raw, const Call& call,
+                             Reaction& reaction);
   bool restart(Thread& thread, const arch::RawRegisters& raw, const arch::FinishedCall& finished,
                Life& life, Reaction& reaction);
 
@@ -67,8 +69,7 @@ class Repairs {
   TraceCounts& counts_;
   PerThreadUntilExec<ThreadState> states_;
   StolenSignals stolen_;
-  std::atomic<int>& finishing_;
-  bool giving_up_ = false;
+  int finishing_ = 0;
 };
 
 }  // namespace stacksnap

@@ -6,6 +6,7 @@
 #include <cerrno>
 
 #include "os/descriptor.h"
+#include "os/inspect.h"
 #include "stops/transfer.h"
 
 namespace stacksnap {
@@ -23,7 +24,7 @@ bool drains_terminal(const Call& call) {
 }
 
 // The calls that fail with EINTR at a stop, have then done nothing, and can be made again. Not
-// connect, which would end in EALREADY, nor close.
+// close, nor connect, which is left to the Finisher.
 std::optional<Timeout> restartable(const Call& call) {
   const auto timed_if = [](bool timed) { return timed ? Timeout::Possible : Timeout::None; };
   switch (call.number) {
@@ -72,6 +73,39 @@ std::optional<Timeout> restartable(const Call& call) {
 
 }  // namespace
 
+bool may_be_cut(const arch::FinishedCall& finished) {
+  return finished.result > 0 || finished.result == -EINTR ||
+         (finished.result == 0 && finished.call.number == kIoUringEnter);
+}
+
+bool is_unsafe_to_wake(Tid tid, const Call& call) {
+  const auto medium = [&] { return medium_of(tid, static_cast<int>(call.args[0])); };
+  switch (call.number) {
+#ifdef SYS_poll
+    case SYS_poll:
+#endif
+    case SYS_nanosleep:
+    case SYS_clock_nanosleep:
+    case SYS_futex:
+      return has_seccomp_filter(tid);
+    // The timeout of a socket or a terminal does not show.
+    case SYS_read:
+    case SYS_readv:
+    case SYS_write:
+    case SYS_writev:
+      return medium() != Medium::Pipe;
+    case SYS_ioctl:
+      return !drains_terminal(call);
+    case SYS_connect:
+    case SYS_io_getevents:
+    case SYS_io_pgetevents:
+    case kIoUringEnter:
+      return true;
+    default:
+      return restartable(call) == Timeout::Possible;
+  }
+}
+
 bool is_short_endless_read(Tid tid, const arch::FinishedCall& finished,
                            const ProcessMemory& memory) {
   if (finished.result <= 0) return false;
@@ -101,6 +135,8 @@ Remedy remedy_for(Tid tid, const arch::FinishedCall& finished, Repair repair,
                   const ProcessMemory& memory) {
   if (repair == Repair::None) return Remedy::None;
   if (finished.result == -EINTR) {
+    // Before Linux 6.11, tmpfs undoes all that it had done.
+    if (finished.call.number == SYS_fallocate) return Remedy::Replay;
     const auto timeout = restartable(finished.call);
     const bool safe = timeout && (repair == Repair::Any || timeout == Timeout::None);
     return safe ? Remedy::Restart : Remedy::None;

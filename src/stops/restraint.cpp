@@ -17,28 +17,33 @@ bool Restraint::may_stay(Process& process) {
   if (process.loaded && process.loaded->checks_for_leaks()) {
     process.attachment = Attachment::Briefly;
     warnings_.add(
-        "a process with a sanitizer's leak check is sampled as with --no-follow, since the check "
-        "needs ptrace itself: its children are not sampled");
+        "we do not stay attached to a process with a sanitizer's leak check, which needs ptrace "
+        "itself");
   }
   // We could not repair what an ignored signal does to its calls.
   if (process.loaded && process.loaded->is_32_bit()) {
     process.attachment = Attachment::Briefly;
-    warnings_.add("a 32-bit program is not followed, so its children are not sampled");
-  }
-  if (process.forked_by == 0 || std::exchange(states_[process].parent_checked, true)) {
-    return process.attachment == Attachment::Stay;
+    warnings_.add("we do not stay attached to a 32-bit program");
   }
   // A child's first stop is the last moment at which it can be left to its parent.
-  const Process* parent = roster_.find_process(process.forked_by);
-  if (parent != nullptr && parent->loaded && parent->loaded->uses_ptrace()) {
+  if (is_left_to_parent(process)) {
     process.attachment = Attachment::Briefly;
-    states_[process].untouchable_until = Clock::now() + std::chrono::milliseconds(100);
     warnings_.add(fmt::format(
-        "process {} uses ptrace, and may trace its children, so they are sampled as with "
-        "--no-follow: their own children are not sampled",
-        describe_process(parent->pid)));
+        "process {} uses ptrace, and may trace its children, so we do not stay attached to them",
+        describe_process(process.forked_by)));
   }
   return process.attachment == Attachment::Stay;
+}
+
+bool Restraint::is_left_to_parent(const Process& process) {
+  if (process.forked_by == 0) return false;
+  std::optional<Time>& until = states_[process].untouchable_until;
+  if (!until) {
+    const Process* parent = roster_.find_process(process.forked_by);
+    const bool traces = parent != nullptr && parent->loaded && parent->loaded->uses_ptrace();
+    until = traces ? Clock::now() + std::chrono::milliseconds(100) : Time();
+  }
+  return *until != Time() && Clock::now() < *until;
 }
 
 bool Restraint::may_stay_after(Process& process, const Event& event) {
@@ -56,7 +61,7 @@ bool Restraint::may_stay_after(Process& process, const Event& event) {
 bool Restraint::may_stop(Thread& thread) {
   Process& process = thread.process;
   if (process.attachment == Attachment::Never || thread.in_kernel()) return false;
-  if (process.forked_by != 0 && Clock::now() < states_[process].untouchable_until) return false;
+  if (thread.is_dying() || is_left_to_parent(process)) return false;
   const Program& program = process.program(thread.tid());
   if (program.is_32_bit() || program.memory_is_locked() || repairs_.is_unsafe_to_stop(thread)) {
     return false;
@@ -69,10 +74,12 @@ bool Restraint::may_stop(Thread& thread) {
 void Restraint::note_signal(const Process& process, int signal, const Call& call) {
   const bool sends =
       call.number == SYS_kill || call.number == SYS_tkill || call.number == SYS_tgkill;
-  if (signal != SIGSTOP || !sends || process.forked_by == 0) return;
+  if (signal != SIGSTOP || !sends || process.forked_by == 0 ||
+      process.attachment != Attachment::Stay)
+    return;
   warnings_.add(fmt::format(
       "a child of process {} has stopped itself; if it is to be traced by its parent, that fails "
-      "while we follow it, and they may hang; --no-follow avoids this",
+      "while we stay attached, and they may hang; leave out --stay-attached",
       describe_process(process.forked_by)));
 }
 

@@ -26,10 +26,11 @@ class Restraint {
  private:
   struct ProcessState {
     std::optional<bool> is_init;
-    bool parent_checked = false;
     bool refusal_said = false;
-    Time untouchable_until;
+    std::optional<Time> untouchable_until;
   };
+
+  bool is_left_to_parent(const Process& process);
 
   const Roster& roster_;
   Repairs& repairs_;

@@ -61,7 +61,7 @@ bool Rewinder::reveal(Tid tid, const arch::RawRegisters& raw, arch::FinishedCall
                       bool watched) {
   if constexpr (!arch::kStopHidesCall) return true;
   const bool doubtful = handler_may_be_back(tid, sp_of(raw), finished.result, watched);
-  if (finished.result <= 0 && finished.result != -EINTR) return false;
+  if (!may_be_cut(finished)) return false;
   // A short read is made again only on an endless device, which vouches for the first argument.
   const long number = finished.call.number;
   const bool vouched = finished.result > 0 && (number == SYS_read || number == SYS_pread64 ||

@@ -27,8 +27,8 @@ void StolenSignals::note_signal(Thread& taker, int signal) {
     process.attachment = Attachment::Briefly;
     warnings_.add_grave(fmt::format(
         "a transfer in thread {} of process {} may have returned early, woken by an ignored signal "
-        "that another thread took; if the program does not try again, data is lost; --no-follow "
-        "avoids this, so from now on the process is sampled that way, without its new children",
+        "that another thread took; if the program does not try again, data is lost; we no "
+        "longer stay attached to it",
         sibling->tid(), describe_process(process.pid)));
   }
 }
@@ -36,12 +36,17 @@ void StolenSignals::note_signal(Thread& taker, int signal) {
 bool StolenSignals::could_steal(const Thread& thread) {
   constexpr Duration kRemembered = std::chrono::seconds(10);
   const ProcessState& state = states_[thread.process];
-  if (state.ignored_signal_at == Time() || Clock::now() - state.ignored_signal_at > kRemembered) {
-    return false;
-  }
-  return std::ranges::any_of(thread.process.threads, [&](const auto& sibling) {
+  const auto is_exposed = [&](const auto& sibling) {
     return sibling.get() != &thread && sibling->alive() && is_exposed_(*sibling);
-  });
+  };
+  if (!state.has_transfers || std::ranges::none_of(thread.process.threads, is_exposed))
+    return false;
+  if (state.ignored_signal_at != Time() && Clock::now() - state.ignored_signal_at < kRemembered) {
+    return true;
+  }
+  // A child's end is told to the thread that made it. While we hold that, it wakes another.
+  return has_children(thread.process.pid, thread.tid()) &&
+         (signal_state(thread.tid()).ignored & signal_bit(SIGCHLD)) != 0;
 }
 
 bool StolenSignals::taken_since(const Thread& thread, Time time) {

@@ -27,12 +27,11 @@ std::string_view occasion_of(const Stop& stop) {
 
 }  // namespace
 
-Stops::Stops(Roster& roster, Warnings& warnings, TraceCounts& counts, Pid command,
-             std::atomic<int>& finishing)
+Stops::Stops(Roster& roster, Warnings& warnings, TraceCounts& counts, Pid command)
     : roster_(roster),
       counts_(counts),
       command_(command),
-      repairs_(warnings, counts, finishing),
+      repairs_(warnings, counts),
       tracees_(roster, repairs_, warnings, counts),
       restraint_(roster, repairs_, warnings),
       events_(roster, command) {}
@@ -117,6 +116,28 @@ void Stops::release() {
   for (const Paused& paused : held_) let_go_on(paused, holding_for_.value_or(LongestWait::Cause{}));
   held_.clear();
   holding_for_.reset();
+}
+
+// A stop that is under way may yet cut a call. But a thread in D state may not come to it for
+// hours, and no debugger could attach meanwhile.
+bool Stops::is_needed() {
+  return repairs_.finishing_any() || std::ranges::any_of(roster_.tids(), [&](Tid tid) {
+           Thread& thread = *roster_.find(tid);
+           if (!tracees_.life(thread).awaited() && !tracees_.life(thread).replay_due())
+             return false;
+           const char letter = thread.read_stat().value_or(Stat()).letter;
+           return letter == 'R' || letter == 't';
+         });
+}
+
+void Stops::serve_unsampled(Time deadline, bool leaving) {
+  release();
+  for (const auto& process : roster_.processes()) {
+    if (leaving && process->attachment == Attachment::Stay)
+      process->attachment = Attachment::Briefly;
+  }
+  const auto event = events_.next(deadline);
+  if (const auto stop = event ? accept(*event) : std::nullopt) resume(*stop);
 }
 
 }  // namespace stacksnap

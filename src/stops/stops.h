@@ -20,8 +20,7 @@ struct Stop {
 
 class Stops {
  public:
-  Stops(Roster& roster, Warnings& warnings, TraceCounts& counts, Pid command,
-        std::atomic<int>& finishing);
+  Stops(Roster& roster, Warnings& warnings, TraceCounts& counts, Pid command);
 
   Tracees& tracees() { return tracees_; }
   Repairs& repairs() { return repairs_; }
@@ -38,6 +37,12 @@ class Stops {
   void hold(LongestWait::Cause cause) { holding_for_ = cause; }
   bool holding() const { return holding_for_.has_value(); }
   void release();
+
+  // Whether a target would be harmed if we let go now.
+  bool is_needed();
+  // Serves an event, if one comes by `deadline`, and takes no sample. If we are `leaving`, a thread
+  // that does not need us is let go at its stop.
+  void serve_unsampled(Time deadline, bool leaving);
 
  private:
   struct Paused {

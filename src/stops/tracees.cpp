@@ -17,8 +17,7 @@ namespace {
 // tracer may be waiting for that exec, the only such stop is of a thread that is about to crash.
 bool may_stop_at_exit(Tid tid, int signal) {
   if (!exec_blocks_proc()) return true;
-  constexpr int kCrashes[] = {SIGSEGV, SIGABRT, SIGBUS, SIGILL, SIGFPE};
-  if (std::ranges::count(kCrashes, signal) == 0) return false;
+  if (!is_crash(signal)) return false;
   const SignalState state = signal_state(tid);
   return ((state.caught | state.ignored) & signal_bit(signal)) == 0;
 }
@@ -39,6 +38,11 @@ int Tracees::request_stop(Thread& thread, StopRequest request) {
     error = seize(thread.tid(), ptrace::Reports::Exec);
   }
   if (error != 0) return error;
+  // An interrupt would end a core dump. Now that we hold the thread, it cannot begin one unseen.
+  if (!thread.read_stat() || thread.is_dying()) {
+    tracee.attached = true;
+    return ESRCH;
+  }
   request.made_at = last_request_at_ = Clock::now();
   tracee.attached = ptrace::interrupt(thread.tid());
   if (!tracee.attached) return ESRCH;
@@ -77,6 +81,7 @@ Thread* Tracees::adopt(Tid tid) {
   Process* process = pid == tid ? nullptr : roster_.find_process(pid);
   if (process == nullptr) {
     process = &roster_.add_process(pid, Attachment::Stay);
+    process->followed = true;
     process->forked_by = static_cast<Pid>(status_number(status, "PPid").value_or(0));
   }
   Thread& thread = roster_.add(*process, tid);
@@ -102,10 +107,11 @@ Thread* Tracees::after_exec(const Event& event) {
   roster_.note_exec(*thread, event.tid);
   process.program(event.tid);
   if (geteuid() != 0 && lost_privilege(process.pid)) {
-    warnings_.add(fmt::format(
-        "{} is set-user-ID or set-group-ID, and under a tracer it runs without that privilege; "
-        "use --no-follow, or run stacksnap as root",
-        read_link(proc_path(process.pid, "exe")).value_or("a program")));
+    warnings_.add_grave(fmt::format(
+        "{} is set-user-ID or set-group-ID or has capabilities, and runs without that privilege, "
+        "since it was traced as it started; {}, or run stacksnap as root",
+        read_link(proc_path(process.pid, "exe")).value_or("a program"),
+        process.attachment == Attachment::Stay ? "leave out --stay-attached" : "use --no-stop"));
   }
   return thread;
 }

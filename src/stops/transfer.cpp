@@ -1,5 +1,6 @@
 #include "stops/transfer.h"
 
+#include <linux/aio_abi.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
@@ -34,8 +35,19 @@ std::optional<Transfer> by_number(const Call& call, uint64_t flags) {
       return Transfer{call, Shape::Buffer};
     case SYS_writev:
       return Transfer{call, Shape::Vector};
+    case SYS_pwrite64:
+      return Transfer{.call = call, .has_offset = true};
+    case SYS_pwritev:
+      return Transfer{.call = call, .shape = Shape::Vector, .has_offset = true};
     case SYS_pwritev2:
-      return unless((call.args[5] & RWF_NOWAIT) != 0, {call, Shape::Vector});
+      return unless(
+          (call.args[5] & RWF_NOWAIT) != 0,
+          {.call = call, .shape = Shape::Vector, .has_offset = call.args[3] != UINT64_MAX});
+    case SYS_io_getevents:
+    case SYS_io_pgetevents:
+      // With a timeout, it may return fewer anyway.
+      return unless(call.args[4] != 0,
+                    {.call = call, .shape = Shape::Events, .size_at = 1, .receives = true});
     case SYS_sendmsg:
       return Transfer{call, Shape::Message};
     case SYS_sendmmsg:
@@ -116,6 +128,11 @@ Continuation continuation(const Transfer& transfer, uint64_t done, Address scrat
   if (const size_t at = flags_at(next.call.number)) args[at] &= ~uint64_t{MSG_FASTOPEN};
   if (next.call.number == SYS_sendto || next.call.number == SYS_recvfrom) args[4] = args[5] = 0;
 
+  if (transfer.has_offset) args[3] += done;
+  if (transfer.shape == Shape::Events) {
+    args[2] -= done;
+    args[3] += done * sizeof(io_event);
+  }
   if (transfer.shape != Shape::Vector && transfer.shape != Shape::Message) {
     if (transfer.shape == Shape::Buffer) args[1] += done;
     if (transfer.shape == Shape::Messages) args[1] += done * sizeof(mmsghdr);

@@ -23,6 +23,7 @@ struct Transfer {
     Vector,    // of pieces
     Message,   // a header, with a vector
     Messages,  // many headers; its size and result count those
+    Events,    // of asynchronous I/O; its size is the least that it waits for
     File,      // another descriptor, whose offset the kernel moves on
   };
 
@@ -30,6 +31,7 @@ struct Transfer {
   Shape shape = Shape::Buffer;
   size_t descriptor_at = 0;  // which of the arguments it is
   size_t size_at = 2;
+  bool has_offset = false;  // in a file, as the fourth argument
   bool receives = false;
   bool finishable = true;  // a second call could do the rest just as the first would have
   uint64_t size = 0;

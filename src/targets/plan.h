@@ -12,7 +12,7 @@
 namespace stacksnap {
 
 enum class Attachment {
-  Stay,     // for the whole run, following forks and execs
+  Stay,     // for the whole run, to hear of forks, execs and crashes
   Briefly,  // for the moment of a stop
   Never,
 };
@@ -29,10 +29,10 @@ struct Plan {
   std::optional<uint64_t> rounds;
   std::optional<Duration> duration;
 
-  Attachment attachment = Attachment::Stay;
+  Attachment attachment = Attachment::Briefly;
   bool stop_all = false;
   bool perf = false;    // with Attachment::Never
-  bool follows = true;  // children, by either way
+  bool follows = true;  // children
   bool on_cpu = true;
   bool off_cpu = true;
 

@@ -21,6 +21,8 @@ class Program {
   Address main_stack_top() const { return main_stack_top_; }
 
   bool is_32_bit() const { return is_32_bit_; }
+  // It was met in the middle of its exec, before the kernel had loaded it.
+  bool is_unfinished() const { return is_unfinished_; }
   bool is_go() const { return build_->is_go; }
   bool uses_ptrace() const { return build_->uses_ptrace; }
   // LeakSanitizer stops its own threads with ptrace, and fails if we hold them.
@@ -32,7 +34,12 @@ class Program {
   bool memory_is_locked() const;
 
  private:
-  Program(Pid pid, Tid tid, const std::string& auxv);
+  // In this order: after an exec in between, the memory is not current().
+  struct Opened {
+    std::shared_ptr<ProcessMemory> memory;
+    std::string auxv;
+  };
+  Program(Pid pid, Tid tid, Opened opened);
 
   static inline std::atomic<uint64_t> serials = 0;
   uint64_t serial_ = ++serials;
@@ -41,6 +48,7 @@ class Program {
   std::shared_ptr<const Build> build_;
   Address main_stack_top_;
   bool is_32_bit_;
+  bool is_unfinished_;
   std::shared_future<bool> trial_;
 };
 

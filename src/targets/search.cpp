@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "os/errand.h"
+#include "os/front.h"
 #include "os/procfs.h"
 #include "targets/selection.h"
 
@@ -13,8 +14,6 @@ namespace stacksnap {
 namespace {
 
 using namespace std::chrono_literals;
-
-constexpr uint64_t kForkedWithoutExec = 0x40;
 
 bool has_name(const Plan& plan, Pid pid, const Stat& stat) {
   const auto matches = [&](const std::string& text) {
@@ -28,7 +27,7 @@ bool has_name(const Plan& plan, Pid pid, const Stat& stat) {
 // Until its exec, a command that our shell starts has the shell's command line, with our pattern
 // in it, and may not have its pipes yet.
 bool is_copy_of_ancestor(Pid pid, const Stat& stat, const std::set<Pid>& ancestors) {
-  return (stat.flags & kForkedWithoutExec) != 0 && ancestors.contains(stat.parent) &&
+  return (stat.flags & Stat::kForkedWithoutExec) != 0 && ancestors.contains(stat.parent) &&
          read_command(pid) == read_command(stat.parent);
 }
 
@@ -38,7 +37,7 @@ Search::Look Search::look(const Plan& plan, const std::set<Pid>& settled) {
   const Time began = Clock::now();
   std::set<Pid> members;
   for (const Cgroup& cgroup : plan.cgroups) members.merge(processes_in(cgroup));
-  const std::string our_name = read_stat(getpid(), getpid()).value_or(Stat()).name;
+  const std::string our_name = read_stat(Front::pid(), Front::pid()).value_or(Stat()).name;
   const std::set<Pid> ancestors = our_ancestors();
   const std::vector<Pid> all = list_ids("/proc");
 
@@ -54,7 +53,7 @@ Search::Look Search::look(const Plan& plan, const std::set<Pid>& settled) {
     if (!stat) continue;
     if (is_kernel_thread(*stat) || ancestors.contains(pid)) {
       look.settled.insert(pid);
-    } else if (stat->name != our_name &&
+    } else if (stat->name != our_name && stat->name != kSamplerName &&
                (is_member ||
                 (has_name(plan, pid, *stat) && !is_copy_of_ancestor(pid, *stat, ancestors)))) {
       look.settled.insert(pid);

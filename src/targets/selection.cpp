@@ -9,6 +9,7 @@
 
 #include "core/error.h"
 #include "os/fd.h"
+#include "os/front.h"
 #include "os/inspect.h"
 #include "os/procfs.h"
 #include "targets/refusal.h"
@@ -30,14 +31,14 @@ std::set<std::string> stream_pipes(Pid pid, std::initializer_list<int> streams) 
 
 // Those of our group alone, which saves a look at every process.
 std::set<Pid> our_pipeline(std::vector<Pid> candidates) {
-  std::erase_if(candidates, [](Pid pid) { return getpgid(pid) != getpgrp(); });
+  std::erase_if(candidates, [](Pid pid) { return getpgid(pid) != Front::group(); });
   return joined_to_us(candidates);
 }
 
 }  // namespace
 
 std::set<Pid> joined_to_us(const std::vector<Pid>& candidates) {
-  std::set<Pid> members{getpid()};
+  std::set<Pid> members{Front::pid(), getpid()};
   const auto follow = [&](int our_end, int their_end) {
     std::set<std::string> pipes = stream_pipes(getpid(), {our_end});
     for (bool grew = !pipes.empty(); std::exchange(grew, false);) {
@@ -89,7 +90,7 @@ Pid resolve_target(Tid id) {
   if (!stat) throw Error(fmt::format("no such process: {}; find its id with pgrep or ps", id));
 
   const std::string who = describe_process(pid);
-  if (pid == getpid()) {
+  if (pid == getpid() || pid == Front::pid()) {
     throw Error(fmt::format("process {} is stacksnap itself; name another process", pid));
   }
   if (is_kernel_thread(*stat)) {
@@ -111,8 +112,8 @@ Pid resolve_target(Tid id) {
 
 bool joins_our_pipeline(Pid pid) {
   // The cheap tests come first: the process waits for us.
-  const Pid shell = getppid();
-  if (getpgid(pid) != getpgrp() || read_stat(pid, pid).value_or(Stat()).parent != shell ||
+  static const Pid shell = read_stat(Front::pid(), Front::pid()).value_or(Stat()).parent;
+  if (getpgid(pid) != Front::group() || read_stat(pid, pid).value_or(Stat()).parent != shell ||
       stream_pipes(pid, {STDIN_FILENO}).empty()) {
     return false;
   }
@@ -121,10 +122,7 @@ bool joins_our_pipeline(Pid pid) {
   return our_pipeline(siblings).contains(pid);
 }
 
-bool has_descendants(Pid pid) {
-  const bool has_children = !list_children(pid, pid).empty();
-  return has_children && !descendants_of({pid}).empty();
-}
+bool has_descendants(Pid pid) { return has_children(pid, pid) && !descendants_of({pid}).empty(); }
 
 std::vector<Pid> descendants_of(const std::vector<Pid>& roots) {
   const std::vector<Pid> all = list_ids("/proc");

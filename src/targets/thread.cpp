@@ -57,6 +57,7 @@ std::optional<Stat> Thread::read_stat() {
   const auto text = stat_file_.read(process.pid, tid_);
   auto stat = text ? parse_stat(*text) : std::nullopt;
   if (stat) cpu_ = stat->cpu;
+  if (stat) flags_ = stat->flags;
   if (stat) in_kernel_ = is_kernel_worker(stat->flags, kernel_release());
   return stat;
 }
@@ -64,6 +65,14 @@ std::optional<Stat> Thread::read_stat() {
 std::optional<Switches> Thread::read_switches() {
   const auto text = status_file_.read(process.pid, tid_);
   return text ? std::optional(parse_switches(*text)) : std::nullopt;
+}
+
+bool Process::has_new_program(Thread& thread) const {
+  if (!loaded || loaded->memory_is_locked()) return false;
+  if (loaded->is_unfinished() || !loaded->memory().current()) return true;
+  // After a vfork, the memory that we have open is the parent's, and lives on.
+  const auto stat = forked_by != 0 && thread.tid() == pid ? thread.read_stat() : std::nullopt;
+  return stat && (stat->flags & Stat::kForkedWithoutExec) == 0;
 }
 
 Program& Process::program(Tid live_tid) {

@@ -51,6 +51,7 @@ class Thread {
   // As of the last read that showed them.
   int cpu() const { return cpu_; }
   uint64_t ran_ns() const { return ran_ns_; }
+  bool is_dying() const { return (flags_ & (Stat::kExiting | Stat::kKilled)) != 0; }
   bool in_kernel() const { return in_kernel_; }  // a worker of io_uring or vhost
 
  private:
@@ -64,6 +65,7 @@ class Thread {
   bool ever_selected_ = false;
   bool name_is_judged_ = false;
   bool in_kernel_ = false;
+  uint32_t flags_ = 0;
   int cpu_ = -1;
   uint64_t ran_ns_ = 0;
   std::string name_;
@@ -82,18 +84,18 @@ struct Process {
   Attachment attachment;
 
   uint64_t started = 0;         // tells it from a later process with its id; 0 if not read
-  Pid forked_by = 0;            // if we saw its birth, and it has not run exec since
+  Pid forked_by = 0;            // if it was born in this run, and has not run exec since
   bool launching = false;       // our own child, which is not sampled before its exec
   bool threads_unsure = false;  // its threads may not be those that we know
-  bool followed_by_perf = false;
+  bool followed = false;        // its new children are sampled too
   std::vector<std::unique_ptr<Thread>> threads;
   TaskFile comm_file{"comm"};
 
   // Made when first needed, which for most short-lived processes is never.
   std::unique_ptr<Program> loaded;
   Program& program(Tid live_tid);
-
-  bool is_followed() const { return attachment == Attachment::Stay || followed_by_perf; }
+  // Whether `loaded` is no longer what the process runs, as one of its threads shows.
+  bool has_new_program(Thread& thread) const;
 };
 
 }  // namespace stacksnap

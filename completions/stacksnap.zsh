@@ -39,7 +39,8 @@ _arguments -s \
   '--between=[only the samples between two times]:FROM,TO: ' \
   '(--stop-all)--perf[as root: no stop and no attach, by perf events]' \
   '(--no-stop --perf)--stop-all[stop sleepers too, for one instant]' \
-  '--no-follow[attach only for each stop]' \
+  '(--no-follow --no-stop --perf)--stay-attached[see every birth, and the stack of a crash]' \
+  '--no-follow[leave out new children]' \
   '(--stop-all)--no-stop[never attach]' \
   '--by=[roots of each stack]:root:_sequence compadd - process command pid thread pool tid state none' \
   '--active[drop idle samples]' \

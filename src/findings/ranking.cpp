@@ -14,6 +14,7 @@ namespace {
 
 constexpr size_t kMostVotes = 32;
 constexpr size_t kMostThreads = 20'000;
+constexpr size_t kMostFunctions = 10'000;
 
 // The program's function that a stack's time is put down to, and the library's that it is in.
 struct Charge {
@@ -81,6 +82,7 @@ void Ranking::add(const Sample& sample) {
 }
 
 void Ranking::settle() {
+  if (functions_.size() > kMostFunctions) forget_small_functions();
   tally_.find_states(stacks_);
   count_functions();
   count_threads();
@@ -147,6 +149,23 @@ void Ranking::count_threads() {
     time.active.add(where, counts.active());
     time.idle.add(where, counts.idle);
   }
+}
+
+void Ranking::forget_small_functions() {
+  std::vector<std::pair<uint64_t, const std::string*>> sizes;
+  FunctionTime& others = functions_["[others]"];
+  for (const auto& [name, time] : functions_) {
+    if (&time != &others) sizes.emplace_back(time.total.all, &name);
+  }
+  std::ranges::sort(sizes, {}, [](auto& size) { return std::tie(size.first, *size.second); });
+  sizes.resize(sizes.size() - kMostFunctions / 2);
+  for (const auto& [all, name] : sizes) {
+    const FunctionTime time = std::move(functions_.extract(*name).mapped());
+    others.self += time.self;
+    others.own += time.own;
+  }
+  others.total = others.own;
+  others.is_own = true;
 }
 
 void Ranking::forget_small_threads() {

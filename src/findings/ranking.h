@@ -1,5 +1,5 @@
 // Functions, threads and processes by the time that they are active. It keeps no StackId across
-// settle(), and only so many threads.
+// settle(), and only so many threads and functions.
 #pragma once
 
 #include <map>
@@ -73,6 +73,7 @@ class Ranking {
 
   void count_functions();
   void count_threads();
+  void forget_small_functions();
   void forget_small_threads();
 
   const Stacks& stacks_;

@@ -42,19 +42,12 @@ TopScreen::TopScreen(Sink& sink, char first_view, bool reads_keys)
   keyboard_.emplace();
   news_ = Fd(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
   stop_ = Fd(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
-  // Signals are for the main thread, which has yet to say so.
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_BLOCK, &all, &before);
-  reader_ = std::thread([this] { read_keys(); });
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
 }
 
 void TopScreen::stop_reading_keys() {
   if (!reads_keys()) return;
   eventfd_write(stop_.get(), 1);
-  reader_.join();
+  if (reader_.joinable()) reader_.join();
   keyboard_.reset();
 }
 
@@ -69,6 +62,7 @@ void TopScreen::show(std::vector<TopView> views) {
     views_ = std::move(views);
   }
   if (reads_keys()) {
+    if (!reader_.joinable()) reader_ = std::thread([this] { read_keys(); });
     eventfd_write(news_.get(), 1);
   } else {
     sink_.write(redraw(false));

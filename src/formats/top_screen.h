@@ -22,11 +22,12 @@ class TopScreen {
  public:
   static bool suits(const Sink& sink);
 
-  // With `reads_keys` it has a thread of its own, so that a key need not wait for a flush.
+  // With `reads_keys` it has a thread of its own from the first show(), so that a key need not wait
+  // for a flush.
   TopScreen(Sink& sink, char first_view, bool reads_keys);
   ~TopScreen() { stop_reading_keys(); }
 
-  bool reads_keys() const { return reader_.joinable(); }
+  bool reads_keys() const { return keyboard_.has_value(); }
   char chosen();
   void show(std::vector<TopView> views);
   // Gives the terminal its mode back.

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <bit>
 #include <climits>
+#include <memory>
+#include <utility>
 
 #include "os/procfs.h"
 
@@ -53,17 +55,45 @@ size_t ProcessMemory::read(Address address, std::span<uint8_t> into) const {
   return file_ ? file_.read_at(address, into) : reopen().read_at(address, into);
 }
 
+// The kernel takes longer to find a page than to copy it, so ranges that lie close are read as one.
 bool ProcessMemory::read_again(std::span<const Range> ranges, std::span<uint8_t> into) const {
-  if (!has_remote_ && ranges.size() <= IOV_MAX) {
-    std::vector<iovec> there;
-    there.reserve(ranges.size());
-    for (const Range& range : ranges)
-      there.push_back({std::bit_cast<void*>(range.start), range.size()});
-    const iovec here{into.data(), into.size()};
-    const ssize_t got = process_vm_readv(tid_, &here, 1, there.data(), there.size(), 0);
-    if (got == static_cast<ssize_t>(into.size())) return true;
+  constexpr uint64_t kWidestGap = 2048;  // less than a page, so no other page lies between
+  if (has_remote_) return Memory::read_again(ranges, into);
+  std::vector<std::pair<Range, size_t>> sorted;  // each with its place in `into`
+  sorted.reserve(ranges.size());
+  for (size_t at = 0; const Range& range : ranges) {
+    sorted.emplace_back(range, std::exchange(at, at + range.size()));
   }
-  return Memory::read_again(ranges, into);
+  std::ranges::sort(sorted, {}, [](const auto& entry) { return entry.first.start; });
+
+  std::vector<iovec> there;
+  std::vector<size_t> offsets;  // of each of `sorted` in what is read
+  size_t size = 0;
+  Address end = 0;
+  for (const auto& [range, at] : sorted) {
+    if (there.empty() || range.start > end + kWidestGap) {
+      there.push_back({std::bit_cast<void*>(end = range.start), 0});
+    }
+    const size_t more = std::max(end, range.end) - end;
+    there.back().iov_len += more;
+    end += more;
+    size += more;
+    offsets.push_back(size - (end - range.start));
+  }
+  const std::unique_ptr<uint8_t[]> bytes(new uint8_t[size]);
+  for (size_t first = 0, done = 0; first < there.size(); first += IOV_MAX) {
+    const auto part =
+        std::span(there).subspan(first, std::min<size_t>(IOV_MAX, there.size() - first));
+    iovec here{&bytes[done], 0};
+    for (const iovec& piece : part) here.iov_len += piece.iov_len;
+    const ssize_t got = process_vm_readv(tid_, &here, 1, part.data(), part.size(), 0);
+    if (got != static_cast<ssize_t>(here.iov_len)) return Memory::read_again(ranges, into);
+    done += got;
+  }
+  for (size_t i = 0; const auto& [range, at] : sorted) {
+    std::copy_n(bytes.get() + offsets[i++], range.size(), into.begin() + at);
+  }
+  return true;
 }
 
 bool ProcessMemory::current() const {

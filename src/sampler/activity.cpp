@@ -19,6 +19,13 @@ void Activity::note_progress(const Progress& now, Time time) {
   looked_at_ = time;
 }
 
+Time Activity::note_pause(Duration pause, double share, Time now) {
+  // So that the odd long pause costs no round.
+  constexpr Duration kRecent = std::chrono::milliseconds(100);
+  return rested_at_ = std::max(rested_at_, now - kRecent) +
+                      std::chrono::duration_cast<Duration>(pause / share);
+}
+
 Way choose_way(const Activity& activity, const Evidence& now) {
   if (now.stop_awaited || now.progress == activity.preempted_by_us()) return Way::Defer;
   const Look& last = activity.last_look();

@@ -38,6 +38,9 @@ class Activity {
   // It has run, or what we would say of it has changed.
   void expire() { look_.holds_while.reset(); }
 
+  // Returns when its pauses will again have taken no more than `share` of its recent time.
+  Time note_pause(Duration pause, double share, Time now);
+
   // Our arrival on its CPU took it off, at no fair moment, and it has not run since.
   void note_preempted_by_us(std::optional<Progress> progress) { preempted_by_us_ = progress; }
   const std::optional<Progress>& preempted_by_us() const { return preempted_by_us_; }
@@ -47,6 +50,7 @@ class Activity {
   Progress progress_;
   Time looked_at_;
   Time ran_at_;
+  Time rested_at_;
   double busy_ = 1;
   double queueing_ns_ = 0;
   std::optional<Progress> preempted_by_us_;

@@ -109,6 +109,12 @@ Dispatcher::Resumption Dispatcher::resume_sampled(const Stop& stop) {
                        done.progress->ran_ns - activity.progress().ran_ns);
   }
   done.pause = Clock::now() - std::min(asked_at + excused, stop.noticed);
+  // A tenth at the default rate, with room for what we cannot measure. Who asks for more allows
+  // more.
+  const double share = std::clamp(plan.frequency / 1250, 0.08, 1.0);
+  const Time now = Clock::now();
+  rested_at_ = std::max(rested_at_,
+                        std::min(activities[thread].note_pause(done.pause, share, now), now + 1s));
   if (stop.request && stop.request->local && step_aside_ && !stops.holding()) {
     if (thread.read_stat() && thread.cpu() == sched_getcpu()) pin_.move_away();
   }

@@ -52,6 +52,9 @@ class Dispatcher : Sampling {
   // Sleeps until each of `threads` has stopped, but not past `deadline`.
   void wait_for(std::span<Thread* const> threads, Time deadline);
 
+  // The next round should not begin before this, or some thread would be held too much.
+  Time rested_at() const { return rested_at_; }
+
   Skid& skid(const Thread& thread) { return skids_[thread]; }
 
   // Whether we leave a thread's CPU as we resume it. Unless the scheduler moves the thread,
@@ -78,6 +81,7 @@ class Dispatcher : Sampling {
   bool step_aside_ = false;
   Time slept_at_ = Clock::now();
   Duration given_way_{};
+  Time rested_at_;
 };
 
 }  // namespace stacksnap

@@ -236,7 +236,8 @@ bool Tracer::sample() {
   Duration late{};
   while (counts_.rounds != plan_.rounds) {
     if (my.perf && Clock::now() < ends_at()) my.perf->keep_in_step(schedule);
-    const Time meant = std::min(std::max(schedule.due(), rested), ends_at());
+    const Time meant =
+        std::min(std::max({schedule.due(), rested, my.dispatcher.rested_at()}), ends_at());
     if (meant - Clock::now() < kShortestSleep && my.rounds.may_spin()) {
       while (Clock::now() < meant) my.dispatcher.serve();
     }

@@ -218,9 +218,12 @@ void Repairs::mend(Thread& thread, const Event& event, const arch::RawRegisters&
   const auto memory = [&]() -> const ProcessMemory& {
     return thread.process.program(tid).memory();
   };
-  if (reaction.call_returned && !arch::kStopHidesCall &&
-      !is_short_endless_read(tid, finished, memory())) {
-    life.replay_was_whole();
+  if (reaction.call_returned && !arch::kStopHidesCall) {
+    if (!is_short_endless_read(tid, finished, memory())) {
+      life.replay_was_whole();
+    } else if (reaction.resume == ptrace::Resume::Detach && signal_state(tid).due != 0) {
+      life.replay(reaction);  // so that we stay for the stop of the signal that cut it
+    }
   }
   if (event.kind != Kind::Trap && event.kind != Kind::Signal) return;
   if (event.kind == Kind::Trap && reaction.repair == Repair::None) return;

@@ -151,7 +151,8 @@ SocketTable make_unix_table(std::span<const UnixSocket> sockets) {
   std::unordered_map<uint64_t, uint64_t> queued_at;
   std::set<std::string_view> listeners;
   for (const UnixSocket& socket : sockets) {
-    names[socket.inode] = socket.name;
+    // A connection that is yet to be accepted has no inode, as an unknown peer has none.
+    if (socket.inode != 0) names[socket.inode] = socket.name;
     if (socket.listening) listeners.insert(socket.name);
     for (const uint64_t client : socket.unaccepted) queued_at[client] = socket.inode;
   }

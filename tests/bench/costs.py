@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from harness import ROOT, STACKSNAP, Case, Process, build, need, state, status, wait_for
-from live import ask, is_traced
+from live import ask, sampler_of
 from measure import REPEATS, cost, number, perf_record, perf_works, program, repeated, row, sample
 from measure import HERE, neighbour, row_of_ways, spread, stack_dumpers, ways
 from servers import Postgres, Redis
@@ -194,13 +194,13 @@ def start(case: Case) -> None:
 
 def memory(case: Case) -> None:
     def watch(pid: int, moments: list[float], *options: object) -> list[float]:
-        """The peak resident size in MB, at so many seconds after the attach."""
+        """The peak resident size in MB, at so many seconds after the start."""
         run = case.spawn(STACKSNAP, "-q", "-p", pid, "-o", os.devnull, *options)
-        wait_for(lambda: is_traced(pid), "the attach")
+        sampler = sampler_of(run.pid)
         started, peaks = time.monotonic(), []
         for moment in moments:
             time.sleep(max(0, started + moment - time.monotonic()))
-            peaks.append(int(status(run.pid)["VmHWM"].split()[0]) / 1024)
+            peaks.append(int(status(sampler)["VmHWM"].split()[0]) / 1024)
         run.end()
         return peaks
 

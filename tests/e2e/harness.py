@@ -43,17 +43,25 @@ def need_root():
         raise unittest.SkipTest("needs root")
 
 
+def has_perf():
+    probe = subprocess.run([STACKSNAP, "--perf", "--", "true"], capture_output=True, text=True)
+    return "CAP_PERFMON" not in probe.stderr and "no perf events" not in probe.stderr
+
+
 def need_perf():
     need_root()
-    probe = subprocess.run([STACKSNAP, "--perf", "--", "true"], capture_output=True, text=True)
-    if "CAP_PERFMON" in probe.stderr or "no perf events" in probe.stderr:
-        raise unittest.SkipTest(probe.stderr)
+    if not has_perf():
+        raise unittest.SkipTest("perf events are not permitted")
+
+
+def yama_restricts():
+    scope = Path("/proc/sys/kernel/yama/ptrace_scope")
+    return scope.exists() and scope.read_text().strip() != "0"
 
 
 def need_attach():
     """For a target that does not call allow_tracing(), such as a real server."""
-    scope = Path("/proc/sys/kernel/yama/ptrace_scope")
-    if os.geteuid() != 0 and scope.exists() and scope.read_text().strip() != "0":
+    if os.geteuid() != 0 and yama_restricts():
         raise unittest.SkipTest("Yama lets only root attach to this program")
 
 

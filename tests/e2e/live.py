@@ -3,22 +3,28 @@
 import json
 import signal
 import subprocess
+from pathlib import Path
 
 from harness import PATIENCE, STACKSNAP, Profile, has_chain, parse_folded, status, wait_for
 
+STAY = "--stay-attached"
 FEW_FILES = ("sh", "-c", 'ulimit -n 64 && exec "$@"', "sh")
 
 
 class Run:
     """Writes each round to a file, so that a test can wait for what it has seen."""
 
-    def __init__(self, case, *args, wrapper=(), **options):
+    def __init__(self, case, *args, wrapper=(), program=STACKSNAP, **options):
         self.case = case
         self.out, self.err, self.stats = (case.dir / f"{id(self)}.{end}" for end in "oes")
         with self.out.open("w") as out, self.err.open("w") as err:
             options = {"stdout": out, "stderr": err, **options}
-            command = [*wrapper, STACKSNAP, "--flush", 0, "--stats", self.stats, *args]
+            command = [*wrapper, program, "--flush", 0, "--stats", self.stats, *args]
             self.process = case.spawn(*command, **options)
+
+    @property
+    def sampler(self):
+        return sampler_of(self.process.pid)
 
     def stacks(self):
         text = self.out.read_text()
@@ -48,6 +54,22 @@ class Run:
     def end(self, how=signal.SIGINT):
         self.process.send_signal(how)
         return self.wait()
+
+
+def children(pid):
+    return [int(word) for word in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
+
+def sampler_of(pid):
+    """The child that does the work of this stacksnap."""
+    return wait_for(lambda: children(pid), "the sampler")[0]
+
+
+def has_ended(pid):
+    try:
+        return status(pid)["State"][0] == "Z"
+    except OSError:
+        return True
 
 
 def is_traced(pid):

@@ -103,7 +103,7 @@ class Files(NamingCase):
 
 class Limits(Case):
     def tracer_of(self, sampling):
-        tasks = Path(f"/proc/{sampling.process.pid}/task").iterdir()
+        tasks = Path(f"/proc/{sampling.sampler}/task").iterdir()
         return next(int(task.name) for task in tasks if (task / "comm").read_text() == "tracer\n")
 
     def test_a_limit_on_real_time_does_not_kill_us(self):

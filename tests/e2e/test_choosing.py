@@ -21,7 +21,7 @@ from harness import (
     state,
     wait_for,
 )
-from live import Run, is_traced, switches
+from live import STAY, Run, is_traced, switches
 
 EPOCH = 1_700_000_000
 
@@ -178,7 +178,7 @@ class ByName(Searching):
     def test_newcomers_beside_a_pid(self):
         first, given = self.named("a"), self.named("", "given")
         self.named("", "bystander")
-        run = Run(self, "--name", f"^{self.name}", "-p", given.pid)
+        run = Run(self, "--name", f"^{self.name}", "-p", given.pid, STAY)
         run.see(self.name + "a")
         self.assertEqual((is_traced(first.pid), is_traced(given.pid)), (False, True))
         first.end()
@@ -212,7 +212,7 @@ class ByName(Searching):
 
     def test_stays_brief_after_a_suspension(self):
         target, given = self.named(""), self.named("", "given")
-        run = Run(self, "--name", self.name, "-p", given.pid, preexec_fn=os.setpgrp)
+        run = Run(self, "--name", self.name, "-p", given.pid, STAY, preexec_fn=os.setpgrp)
         run.see(self.name)
         run.process.send_signal(signal.SIGTSTP)
         wait_for(lambda: state(run.process.pid) == "T", "the suspension")

@@ -5,6 +5,7 @@ import signal
 
 import harness
 from harness import build, need, parse_folded
+from live import STAY
 from naming import line_of
 
 
@@ -14,7 +15,7 @@ def without_cores():
 
 class Crashes(harness.Case):
     def run_command(self, *command, status):
-        return self.stacksnap("-q", "--", *command, status=status, preexec_fn=without_cores, cwd=self.dir)
+        return self.stacksnap("-q", STAY, "--", *command, status=status, preexec_fn=without_cores, cwd=self.dir)
 
     def test_each_fault_is_told_with_its_thread_and_its_stack(self):
         for how, number in [
@@ -35,6 +36,11 @@ class Crashes(harness.Case):
                 parse_folded(result.stdout)
                 if how == "null":
                     self.assertRegex(result.stderr, rf"#0  go_wrong +crashes.c:{line_of('crashes.c', 'go_wrong')}\n")
+
+    def test_the_default_says_how_to_get_the_stack(self):
+        command = ["--", build("crashes.c", "-g"), "null"]
+        result = self.stacksnap(*command, status=139, preexec_fn=without_cores, cwd=self.dir)
+        self.assertRegex(result.stderr, f"died of SIGSEGV; .*{STAY}")
 
     def test_a_handled_fault_or_another_signal_is_no_crash(self):
         self.assertEqual(self.run_command(build("crashes.c", "-g"), "handled", status=0).stderr, "")

@@ -8,7 +8,7 @@ import subprocess
 import time
 
 from harness import PATIENCE, STACKSNAP, Case, build, state, threads, wait_for
-from live import Run, ask, is_traced
+from live import STAY, Run, ask, has_ended, is_traced, sampler_of
 
 
 class Ending(Case):
@@ -34,7 +34,7 @@ class Ending(Case):
 
     def test_closed_pipe(self):
         target = self.start(build("crowd.c"), 1, 1)
-        run = Run(self, "-p", target.pid, "--flush", "end", stdout=subprocess.PIPE)
+        run = Run(self, "-p", target.pid, "--flush", "end", STAY, stdout=subprocess.PIPE)
         wait_for(lambda: is_traced(target.pid), "the attach")
         run.process.stdout.close()
         run.wait()
@@ -71,16 +71,19 @@ class Ending(Case):
     def test_killed_at_100_random_moments(self):
         target = self.start(build("restless.c"))
         moments = random.Random(1)
-        for _ in range(100):
-            run = self.spawn(STACKSNAP, "-p", target.pid, "-F", 2000, "-o", os.devnull)
+        for turn in range(100):
+            run = self.spawn(STACKSNAP, "-p", target.pid, "-F", 2000, "-o", os.devnull, STAY)
             wait_for(lambda: is_traced(target.pid), "the attach")
+            sampler = sampler_of(run.pid)
             time.sleep(moments.uniform(0, 0.01))
+            os.kill(sampler if turn % 2 else run.pid, signal.SIGKILL)
+            wait_for(lambda: has_ended(sampler) and not is_traced(target.pid), "its end")
             run.end()
             self.assertEqual(len(ask(target)), 1)
 
     def test_ctrl_z_lets_go_and_fg_goes_on(self):
         target = self.start(build("restless.c"))
-        run = Run(self, "-p", target.pid, preexec_fn=os.setpgrp)
+        run = Run(self, "-p", target.pid, STAY, preexec_fn=os.setpgrp)
         for number in signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU:
             run.see("restless", times=5)
             run.process.send_signal(number)
@@ -92,10 +95,22 @@ class Ending(Case):
         run.see("restless", times=5)
         run.end()
 
+    def test_sigstop_of_stacksnap_holds_up_no_target(self):
+        target = self.start(build("restless.c"))
+        for mode in [], [STAY]:
+            run = Run(self, "-p", target.pid, *mode)
+            run.see("restless")
+            run.process.send_signal(signal.SIGSTOP)
+            wait_for(lambda: state(run.process.pid) == "T", "the stop")
+            goal = ask(target)[0] + 50
+            wait_for(lambda: ask(target)[0] >= goal, "progress")
+            run.process.send_signal(signal.SIGCONT)
+            run.end()
+
     def test_a_reader_that_takes_nothing_costs_the_target_nothing(self):
         target = self.start(build("restless.c"))
         deep = self.start(build("crowd.c"), 0, 1, 5000)
-        run = Run(self, "-p", f"{target.pid},{deep.pid}", "-F", 1000, stdout=subprocess.PIPE)
+        run = Run(self, "-p", f"{target.pid},{deep.pid}", "-F", 1000, STAY, stdout=subprocess.PIPE)
         wait_for(lambda: is_traced(target.pid), "the attach")
 
         # The queue is full when the spinner is no longer stopped.

@@ -3,26 +3,67 @@
 import os
 import signal
 import subprocess
-from pathlib import Path
 
 from harness import PATIENCE, STACKSNAP, Case, build, need_attach, parse_folded, state, status
-from harness import threads, wait_for
-from live import FEW_FILES, Run, is_traced, switches
+from harness import has_perf, threads, wait_for, yama_restricts
+from live import FEW_FILES, STAY, Run, children, is_traced, switches
+
+
+class Births(Case):
+    """By each way in which they can be learned of."""
+
+    def ways(self):
+        """The arguments and options of a run, and whether it sees every birth."""
+        user, program, self.brood, self.crowd = self.as_nobody(
+            STACKSNAP, build("brood.c"), build("crowd.c")
+        )
+        denied = [build("denied.c"), "perf_event_open"]
+        yield [STAY], {}, True
+        yield [], {"wrapper": denied}, False
+        yield [], {"wrapper": [build("denied.c", "-DKILLS"), "perf_event_open"]}, False
+        yield [], {}, has_perf()
+        if user:
+            yield [], {"program": program, **user}, False
+
+    def test_short_lived_children_get_the_time_that_they_worked(self):
+        for mode, options, sees_all in self.ways():
+            with self.subTest(mode=mode, options=options):
+                profile = self.profile("-F", 500, *mode, "--", self.brood, 200, 5000, **options)
+                stats = profile.stats
+                worked = float(profile.stderr.splitlines()[0])
+                rate = stats["rounds"] / stats["elapsed_seconds"]
+                share = profile.count("main", "child_work") / rate / worked
+                self.assertAlmostEqual(share, 1, delta=0.2)
+                births = stats["processes"] + stats["births_missed"]
+                self.assertTrue(births == 201 if sees_all else births >= 195, stats)
+                faults = [*stats["incomplete"].values(), *stats["lost"].values()]
+                self.assertLess(profile.count("[unknown]") + sum(faults), 0.02 * stats["samples"])
+
+    def test_those_that_live_between_rounds_are_counted(self):
+        for mode, options, sees_all in self.ways():
+            with self.subTest(mode=mode, options=options):
+                profile = self.profile("-F", 20, *mode, "--", self.brood, 300, 500, **options)
+                stats = profile.stats
+                births = stats["processes"] + stats["births_missed"]
+                self.assertTrue(births == 301 if sees_all else births >= 250, stats)
+                self.assertEqual("lived only between rounds" in profile.stderr, not mode)
+
+    def test_children_to_any_depth_and_orphans(self):
+        script = """(sh -c '("$0" 1 0 <&3 &) ' "$0") 3<&0; exec sleep 1000"""
+        for mode, options, _ in self.ways():
+            if mode or not yama_restricts() or (os.geteuid() == 0 and "user" not in options):
+                run = Run(self, *mode, "--", "sh", "-c", script, self.crowd, **options)
+                run.see("sleeper", "doze", times=3)
+                run.process.end()
+
+    def test_a_strangers_children_are_not_taken(self):
+        self.spawn("sh", "-c", "while :; do sleep 0.05; done")
+        for mode, options, _ in self.ways():
+            profile = self.profile(*mode, "--", self.brood, 20, 10000, **options)
+            self.assertNotIn("sleep", {stack[0] for stack in profile.stacks})
 
 
 class Following(Case):
-    def test_short_lived_children_get_the_time_that_they_worked(self):
-        profile = self.profile("-F", 500, "--", build("brood.c"), 200, 5000)
-        stats = profile.stats
-        worked = float(profile.stderr.splitlines()[0])
-        rate = stats["rounds"] / stats["elapsed_seconds"]
-        self.assertAlmostEqual(profile.count("main", "child_work") / rate / worked, 1, delta=0.2)
-        self.assertEqual(stats["processes"], 201)
-        faults = profile.count("[unknown]") + sum(
-            [*stats["incomplete"].values(), *stats["lost"].values()]
-        )
-        self.assertLess(faults, 0.02 * stats["samples"])
-
     def test_the_cost_of_a_child_is_given_back(self):
         script = 'while read -r line; do "$0" 500 0; done'
         env = {
@@ -38,9 +79,10 @@ class Following(Case):
             self.assertLess(len(sizes), 20, f"it keeps growing: {sizes} KB")
             run.process.send()
             run.process.line()
-            sizes.append(int(status(run.process.pid)["RssAnon"].split()[0]))
+            sizes.append(int(status(run.sampler)["RssAnon"].split()[0]))
         run.process.stdin.close()
-        self.assertEqual(run.wait().stats["processes"], 1 + 501 * len(sizes))
+        stats = run.wait().stats
+        self.assertGreater(stats["processes"] + stats["births_missed"], 450 * len(sizes))
 
     def test_samples_before_an_exec_keep_the_old_name(self):
         run = Run(self, "--", "sh", "-c", 'read -r line; exec "$0" 1 0', build("crowd.c"))
@@ -55,16 +97,11 @@ class Following(Case):
     def test_a_thread_is_chosen_again_after_an_exec(self):
         script = 'read -r line; exec "$0" 0 0'
         run = Run(self, "-t", "^crowd$", "--", "sh", "-c", script, build("crowd.c"))
-        wait_for(lambda: switches(threads(run.process.pid)[-1])[0] > 20, "some rounds")
+        wait_for(lambda: switches(threads(run.sampler)[-1])[0] > 20, "some rounds")
         run.process.send()
         run.see("main", times=3)
         run.process.send()
         self.assertEqual({stack[0] for stack in run.wait().stacks}, {"crowd"})
-
-    def test_children_to_any_depth_and_orphans(self):
-        script = """(sh -c '("$0" 1 0 <&3 &) ' "$0") 3<&0; exec sleep 1000"""
-        run = Run(self, "--", "sh", "-c", script, build("crowd.c"))
-        run.see("sleeper", "doze", times=3)
 
     def test_no_follow_leaves_children_alone(self):
         profile = self.profile("--no-follow", "-F", 500, "--", build("brood.c"), 20, 5000)
@@ -112,7 +149,7 @@ class Commands(Case):
             (127, "no-such-program"),
             (126, self.dir / "plain"),
         ]:
-            for mode in [], ["--no-follow"], ["--no-stop"]:
+            for mode in [], [STAY], ["--no-stop"]:
                 result = self.stacksnap(*mode, "--", *command, status=expected)
                 self.assertEqual("cannot start" in result.stderr, expected in (126, 127))
 
@@ -176,16 +213,15 @@ class Commands(Case):
     def test_a_daemon_is_left_behind(self):
         note = self.dir / "pid"
         script = 'sleep 1000 >/dev/null 2>&1 & echo $! >"$0"'
-        Run(self, "--", "sh", "-c", script, note).wait()
+        Run(self, STAY, "--", "sh", "-c", script, note).wait()
         daemon = int(note.read_text())
         self.assertFalse(is_traced(daemon))
         wait_for(lambda: state(daemon) == "S", "the daemon to run on")
 
     def test_it_is_waited_for_after_the_last_round(self):
-        run = Run(self, "-n", 3, "--", "sh", "-c", "read -r line; exit 4")
+        run = Run(self, "-n", 3, STAY, "--", "sh", "-c", "read -r line; exit 4")
         wait_for(lambda: run.stats.exists() and run.stats.read_text(), "the profile")
-        pid = run.process.pid
-        for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
+        for child in children(run.sampler):
             self.assertFalse(is_traced(child))
         run.process.send()
         self.assertEqual(run.wait(4).count(), 3)

@@ -6,12 +6,12 @@ import signal
 from pathlib import Path
 
 from harness import PATIENCE, STACKSNAP, Case, build, need, need_root, state, threads, wait_for
-from live import Run, ask, is_traced
+from live import STAY, Run, ask, is_traced
 
 
 class Harmless(Case):
     def test_sleepers_are_not_disturbed(self):
-        for mode in [], ["--no-follow"]:
+        for mode in [], [STAY]:
             target = self.start(build("undisturbed.c"))
             target.wait_asleep()
             run = Run(self, "-p", target.pid, "-F", 1000, *mode)
@@ -32,7 +32,7 @@ class Harmless(Case):
         return target, run
 
     def test_a_busy_epoll_loop_sees_no_eintr(self):
-        for mode in [], ["--no-follow"]:
+        for mode in [], [STAY]:
             target, run = self.busy("epoll", *mode)
             self.assertGreater(run.end().stats["samples_stopped"], 10)
             self.assertEqual(ask(target)[1], 0)
@@ -43,7 +43,7 @@ class Harmless(Case):
         self.assertEqual(ask(target)[1], 0)
 
     def test_getrandom_is_never_short(self):
-        for mode in [], ["--no-follow"]:
+        for mode in [], [STAY]:
             target, run = self.busy("getrandom", *mode, rounds=200)
             self.assertGreater(run.end().count("getrandom"), 100)
             self.assertEqual(ask(target)[1], 0)
@@ -63,7 +63,7 @@ class Harmless(Case):
 
     def test_an_ignored_signal_does_not_end_a_wait(self):
         target = self.start(build("busy_calls.c"), "ignored")
-        run = Run(self, "-p", target.pid)
+        run = Run(self, "-p", target.pid, STAY)
         for _ in range(5):
             run.see("wait_for_ever", times=2)
             self.assertEqual(ask(target), [0, 0])
@@ -76,7 +76,11 @@ class Harmless(Case):
             self.assertGreater(profile.count("read"), 0)
 
     def test_an_ignored_signal_does_not_cut_a_read_short(self):
-        target, run = self.busy("getrandom", "-F", 20, rounds=1)
+        for mode in [], [STAY]:
+            self.check_reads_under_signals(*mode)
+
+    def check_reads_under_signals(self, *mode):
+        target, run = self.busy("getrandom", "-F", 20, *mode, rounds=1)
         reader = threads(target.pid)[-1]
         # More of them than one read may be made again.
         for _ in range(40):
@@ -85,6 +89,7 @@ class Harmless(Case):
             wait_for(lambda: ask(target)[0] > calls + 1, "progress")
         run.end()
         self.assertEqual(ask(target)[1], 0)
+        target.end()
 
     def test_programs_with_a_leak_check_pass(self):
         for flags in ["address"], ["address", "-static-libasan"], ["leak"]:
@@ -97,13 +102,17 @@ class Harmless(Case):
 
     def test_signals_and_exit_statuses_arrive(self):
         target = self.start(build("restless.c"))
-        run = Run(self, "-p", target.pid, "-F", 1000)
+        run = Run(self, "-p", target.pid, "-F", 1000, STAY)
         run.see("restless")
         goal = ask(target)[0] + 300
         wait_for(lambda: ask(target)[0] >= goal, "progress")
         self.assertGreaterEqual(run.end().stats["processes"], 300)
 
     def test_a_stopped_target_stays_stopped_and_job_control_works(self):
+        for mode in [], [STAY]:
+            self.check_job_control(*mode)
+
+    def check_job_control(self, *mode):
         target = self.start(build("crowd.c"), 1, 1)
 
         def send(number, report):
@@ -114,7 +123,7 @@ class Harmless(Case):
             return all(state(tid) in letters for tid in threads(target.pid))
 
         send(signal.SIGSTOP, os.WSTOPPED)
-        run = Run(self, "-p", target.pid, "--by", "state")
+        run = Run(self, "-p", target.pid, "--by", "state", *mode)
         for _ in range(2):
             run.see("stopped", times=30)
             self.assertTrue(all_in("tT"))
@@ -126,20 +135,13 @@ class Harmless(Case):
         wait_for(lambda: all_in("T"), "the stop to hold")
         self.assertEqual(profile.count("spinner", "spin"), profile.stats["rounds"])
 
-    def test_a_lost_setuid_is_warned_of(self):
-        need_root()
-        user, program, setuid = self.as_nobody(STACKSNAP, "/usr/bin/id")
-        setuid.chmod(0o4755)
-        result = self.stacksnap("--", setuid, program=program, **user)
-        self.assertRegex(result.stderr, "set-user-ID.*--no-follow")
-
 
 class OddStates(Case):
     def odd(self, *args):
         return self.start(build("odd_state.c"), *args)
 
     def test_a_vfork_parent(self):
-        for mode in [], ["--stop-all"], ["--no-follow"]:
+        for mode in [], ["--stop-all"], [STAY]:
             target = self.odd("vfork")
             wait_for(lambda: state(target.pid) == "D", "D state")
             profile = self.profile("-p", target.pid, "-n", 20, *mode)
@@ -183,13 +185,13 @@ class OddStates(Case):
     def test_a_main_thread_that_has_exited(self):
         target = self.odd("main-exits")
         wait_for(lambda: state(target.pid) == "Z", "the main thread's exit")
-        for mode in [], ["--no-follow"]:
+        for mode in [], [STAY]:
             profile = self.profile("-p", target.pid, "-n", 10, *mode)
             self.assertEqual((profile.count("spinner"), profile.count()), (10, 10))
             self.assertEqual(profile.stats["incomplete"], {})
 
     def test_exec_from_another_thread(self):
-        for mode in [], ["--no-follow"], ["--no-stop"]:
+        for mode in [], [STAY], ["--no-stop"]:
             target = self.odd("thread-exec", build("crowd.c"), 2, 0)
             run = Run(self, "-p", target.pid, *mode)
             run.see("exec_at_word", times=3)
@@ -200,7 +202,7 @@ class OddStates(Case):
 
     def test_exec_during_the_attach(self):
         target = self.odd("exec-loop")
-        for mode in [[]] * 15 + [["--no-follow"]] * 5:
+        for mode in [[STAY]] * 15 + [[]] * 5:
             run = Run(self, "-p", target.pid, "-F", 500, "--by", "tid", *mode)
             run.see()
             # One life has 22 threads.
@@ -211,13 +213,13 @@ class OddStates(Case):
     def test_a_namespaces_init_dies_of_its_crash(self):
         need_root()
         command = [need("unshare"), "-pf", build("odd_state.c"), "crash"]
-        self.stacksnap("--", *command, status=128 + signal.SIGSEGV, cwd=self.dir)
+        self.stacksnap(STAY, "--", *command, status=128 + signal.SIGSEGV, cwd=self.dir)
 
     def test_a_worker_of_io_uring(self):
         target = self.spawn(build("odd_state.c"), "uring")
         if target.line() != "ready" or len(threads(target.pid)) != 3:
             self.skipTest("this kernel gives io_uring no thread in the process")
-        for mode in [], ["--no-follow"]:
+        for mode in [], [STAY]:
             profile = self.profile("-p", target.pid, "-n", 10, *mode)
             self.assertEqual((profile.count("[kernel]"), profile.stats["threads"]), (10, 3))
 
@@ -231,7 +233,7 @@ class OddStates(Case):
 
     def test_no_thread_slips_through_the_attach(self):
         target = self.odd("relay")
-        for _ in range(10):
-            run = Run(self, "-p", target.pid, "-F", 1000)
+        for mode in [[], [STAY]] * 5:
+            run = Run(self, "-p", target.pid, "-F", 1000, *mode)
             run.see("relay", times=10)
             run.end()

@@ -26,7 +26,7 @@ class Crowds(Case):
 
             def progress():
                 run.see("spinner", times=50)
-                io = Path(f"/proc/{run.process.pid}/io").read_text()
+                io = Path(f"/proc/{run.sampler}/io").read_text()
                 return int(re.search(r"syscr: (\d+)", io)[1]), run.count("spinner")
 
             (reads, rounds), (later_reads, later_rounds) = progress(), progress()

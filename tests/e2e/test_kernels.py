@@ -8,7 +8,7 @@ import signal
 from pathlib import Path
 
 from harness import STACKSNAP, Case, Profile, build, need, need_root, state, threads, wait_for
-from live import Run
+from live import STAY, Run
 
 PTRACE_DETACH, PTRACE_SEIZE, PTRACE_INTERRUPT = 17, 0x4206, 0x4207
 WALL = 0x40000000
@@ -27,10 +27,10 @@ class OldKernels(Case):
 
     def test_an_exec_does_not_need_the_tracer(self):
         target = self.start(build("exec_among_spinners.c"), build("crowd.c"), 2, 0)
-        run = Run(self, "-p", target.pid, wrapper=self.old)
+        run = Run(self, "-p", target.pid, STAY, wrapper=self.old)
         run.see("spinner", times=6)
         # There a read of /proc would hold the tracer until the exec is over. Here we do.
-        tasks = Path(f"/proc/{run.process.pid}/task").iterdir()
+        tasks = Path(f"/proc/{run.sampler}/task").iterdir()
         tracer = next(int(t.name) for t in tasks if (t / "comm").read_text() == "tracer\n")
 
         def hold_while_the_target_runs():
@@ -54,7 +54,7 @@ class OldKernels(Case):
 
     def test_a_crash_is_still_told(self):
         result = self.stacksnap(
-            "-q", "--", build("crashes.c", "-g"), "null", wrapper=self.old, cwd=self.dir,
+            "-q", STAY, "--", build("crashes.c", "-g"), "null", wrapper=self.old, cwd=self.dir,
             status=128 + signal.SIGSEGV,
             preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CORE, (0, 0)),
         )  # fmt: skip

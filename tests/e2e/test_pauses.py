@@ -9,12 +9,12 @@ from pathlib import Path
 
 from awkward import Mount, plugins
 from harness import STACKSNAP, Case, build, has_chain, parse_folded, state, threads, wait_for
-from live import Run, ask, is_traced
+from live import STAY, Run, ask, is_traced, sampler_of
 
 
 def bytes_read(run):
     """By its tracer, which here is nearly all stacks."""
-    for task in Path(f"/proc/{run.pid}/task").iterdir():
+    for task in Path(f"/proc/{sampler_of(run.pid)}/task").iterdir():
         if (task / "comm").read_text() == "tracer\n":
             return int((task / "io").read_text().split()[1])
     return 0
@@ -71,7 +71,7 @@ class Stacks(Case):
             return most > 0 and now == 0
 
         wait_for(tracer_has_ended, "the end of sampling")
-        peak = Path(f"/proc/{run.pid}/status").read_text().split("VmHWM:")[1].split()[0]
+        peak = Path(f"/proc/{sampler_of(run.pid)}/status").read_text().split("VmHWM:")[1].split()[0]
         sanitized = "asan" in str(STACKSNAP) or "tsan" in str(STACKSNAP)
         self.assertLess(int(peak), 400_000 if sanitized else 100_000)
         records = [json.loads(line) for line in run.stdout.read().splitlines()]
@@ -113,7 +113,7 @@ class SilentMount(Case):
         mount.hang()
 
         pids = f"{remote.pid},{healthy.pid}"
-        run = self.spawn(stacksnap, "-p", pids, "--by", "pid", stderr=subprocess.PIPE, **user)
+        run = self.spawn(stacksnap, "-p", pids, "--by", "pid", STAY, stderr=subprocess.PIPE, **user)
         wait_for(lambda: is_traced(healthy.pid), "the attach")
         keeps_singing(healthy)
         keeps_singing(remote)
@@ -158,7 +158,7 @@ class SilentMount(Case):
 
     def test_a_map_that_is_locked_under_us_holds_nobody_for_good(self):
         pids, healthy, lock = self.beside_a_locked_map()
-        run = Run(self, "-p", pids)
+        run = Run(self, "-p", pids, STAY)
         run.see("sing")
         lock()
         keeps_singing(healthy)
@@ -169,14 +169,14 @@ class SilentMount(Case):
 class LongestWait(Case):
     def test_a_wait_at_a_signal_is_reported_with_its_cause(self):
         target = self.start(build("canary.c", "-ldl"), "none", 0)
-        run = Run(self, "-p", target.pid, "-F", 1)
+        run = Run(self, "-p", target.pid, "-F", 1, STAY)
         wait_for(lambda: is_traced(target.pid), "the attach")
         run.see("main")
-        os.kill(run.process.pid, signal.SIGSTOP)
-        wait_for(lambda: state(run.process.pid) == "T" and state(target.pid) == "t", "the wait")
+        os.kill(run.sampler, signal.SIGSTOP)
+        wait_for(lambda: state(run.sampler) == "T" and state(target.pid) == "t", "the wait")
         since = time.monotonic()
         wait_for(lambda: time.monotonic() - since > 0.05, "it to grow long")
-        os.kill(run.process.pid, signal.SIGCONT)
+        os.kill(run.sampler, signal.SIGCONT)
         keeps_singing(target)
         profile = run.end()
         self.assertGreater(profile.stats["longest_wait_us"], 50_000)

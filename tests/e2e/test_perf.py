@@ -207,8 +207,8 @@ class Children(PerfCase):
         shell = self.shell()
         run = Run(self, "-p", shell.pid, "--perf", "-F", 1000)
         run.see("read")
-        run.process.send_signal(signal.SIGSTOP)
-        wait_for(lambda: state(run.process.pid) == "T", "the stop")
+        os.kill(run.sampler, signal.SIGSTOP)
+        wait_for(lambda: state(run.sampler) == "T", "the stop")
         schedstat = Path(f"/proc/{threads(spinner.pid)[-1]}/schedstat")
         goal = int(schedstat.read_text().split()[0]) + 100_000_000
         wait_for(lambda: int(schedstat.read_text().split()[0]) > goal, "the rings to fill")
@@ -221,7 +221,7 @@ class Children(PerfCase):
                 name.write_text(name.read_text().strip())
         shell.send()
         shell.expect("ready")
-        run.process.send_signal(signal.SIGCONT)
+        os.kill(run.sampler, signal.SIGCONT)
         run.see("spinner", "spin")
         profile = run.end()
         self.assertGreater(profile.stats["perf_records_lost"], 0)
@@ -238,6 +238,22 @@ class Children(PerfCase):
         run.process.send_signal(signal.SIGCONT)
         run.see("spinner", "spin", times=5)
         run.end()
+
+
+class Surroundings(PerfCase):
+    def test_a_process_is_kept_across_a_set_id_exec(self):
+        user, program = self.as_nobody(build("crowd.c"))
+        program.chmod(0o4755)
+        shell = self.start("sh", "-c", 'echo ready; read -r line; exec "$0" 0 1', program, **user)
+        run = Run(self, "-p", shell.pid, "--perf")
+        run.see("read")
+        shell.send()
+        run.see("spinner", "spin", times=10)
+
+    def test_in_a_time_namespace(self):
+        shifted = [need("unshare"), "--time", "--monotonic", 1000]
+        profile = self.profile("-p", self.crowd(0, 1).pid, "--perf", "-n", 20, wrapper=shifted)
+        self.assertGreater(profile.count("spinner", "spin"), 15)
 
 
 class Refusals(PerfCase):
@@ -262,7 +278,3 @@ class Usage(Case):
         perf = ["-p", self.start(build("crowd.c"), 0, 0).pid, "--perf"]
         self.assertIn("contradict", self.stacksnap(*perf, "--stop-all", status=2).stderr)
         self.assertIn("5000", self.stacksnap(*perf, "-F", 6000, status=2).stderr)
-
-    def test_the_shortest_form_of_pid_is_not_taken_for_it(self):
-        target = self.start(build("crowd.c"), 0, 0)
-        self.assertEqual(self.profile("--p", target.pid, "-n", 2).count(), 2)

@@ -169,10 +169,6 @@ class Frames(PythonCase):
         self.look(pid, "-o", self.dir / "out.pb.gz")
         self.assertIn(b"prices (scripted.py)", subprocess.check_output(["zcat", self.dir / "out.pb.gz"]))
 
-    def test_old_abbreviations_keep_their_meaning(self):
-        stats = self.profile("-p", self.still().pid, "--fr", 1000, "--ro", 30).stats
-        self.assertEqual(stats["rounds"], 30)
-
 
 class Places(PythonCase):
     @on_each_python

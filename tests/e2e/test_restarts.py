@@ -1,12 +1,12 @@
 """A call that we make again never swallows a real signal, nor runs with other arguments."""
 
 from harness import Case, build, wait_for
-from live import Run, ask
+from live import STAY, Run, ask
 
 
 class Restarts(Case):
     def test_a_handled_signal_still_ends_a_wait(self):
-        for mode in [], ["--no-follow"], ["--stop-all"]:
+        for mode in [], [STAY], ["--stop-all"]:
             with self.subTest(mode=mode):
                 target = self.start(build("woken_by_signal.c"))
                 run = Run(self, "-p", target.pid, "-F", 1000, *mode)

@@ -1,4 +1,4 @@
-"""A blocking transfer that we cut short is finished, or its count is true and that is said."""
+"""A blocking transfer that we cut short is finished, however the run ends."""
 
 import contextlib
 import os
@@ -7,14 +7,15 @@ import select
 import signal
 import socket
 import struct
+import subprocess
 import sys
 import tty
 import unittest
 import zlib
 from pathlib import Path
 
-from harness import PATIENCE, Case, build, state, wait_for
-from live import Run, ask, is_traced
+from harness import PATIENCE, STACKSNAP, Case, build, state, wait_for
+from live import STAY, Run, ask, has_ended, is_traced
 
 SIZE = 3_000_000
 DATA = bytes(65 + (i + i // 251) % 53 for i in range(251 * 53)) * 226
@@ -45,9 +46,9 @@ MEDIA = {
 
 
 class Link:
-    """A target that is followed, and our end of what it transfers over."""
+    """A target, and our end of what it transfers over. We stay attached, so a test can cut it."""
 
-    def __init__(self, case, call, medium, *options, timeout=0, **popen):
+    def __init__(self, case, call, medium, *options, timeout=0, restore_target_signals=True, **popen):
         self.case = case
         self.ours, theirs = MEDIA[medium]()
         case.addCleanup(self.close)
@@ -57,9 +58,10 @@ class Link:
         (case.dir / "data").write_bytes(DATA)
         with (case.dir / "data").open() as source:
             files = theirs, source.fileno()
-            self.target = case.start(build("transfers.c"), call, *files, pass_fds=files)
+            inherits = {"pass_fds": files, "restore_signals": restore_target_signals}
+            self.target = case.start(build("transfers.c"), call, *files, **inherits)
         os.close(theirs)
-        self.run = Run(case, "-p", self.target.pid, *options, **popen)
+        self.run = Run(case, "-p", self.target.pid, STAY, *options, **popen)
         wait_for(lambda: is_traced(self.target.pid), "the attach")
         self.received = b""
 
@@ -77,9 +79,9 @@ class Link:
         self.target.send()
         wait_for(lambda: self.asleep_in() not in (None, idle), "the call to block")
 
-    def cut(self):
+    def cut(self, number=signal.SIGWINCH):
         """With an ignored signal, which wakes only a traced thread."""
-        self.target.send_signal(signal.SIGWINCH)
+        self.target.send_signal(number)
         status = Path(f"/proc/{self.target.pid}/status")
         wait_for(lambda: "ShdPnd:\t0000000000000000" in status.read_text(), "the signal")
         wait_for(self.asleep_in, "the call to block again")
@@ -97,6 +99,11 @@ class Link:
         result, intact, checksum = map(int, self.target.line().split())
         self.case.assertTrue(intact, "its registers or its vector have changed")
         return result, checksum
+
+    def check_whole(self):
+        self.read(SIZE)
+        self.case.assertEqual(self.answer()[0], SIZE)
+        self.case.assertEqual(zlib.adler32(self.received), zlib.adler32(DATA))
 
     def check_true_count(self):
         count, _ = self.answer()
@@ -165,6 +172,21 @@ class Finishing(Case):
         self.assertEqual(link.answer()[0], 1)
         self.assertEqual(link.run.end().stats["calls_finished"], 1)
 
+    def test_io_getevents_gets_as_many_as_it_waits_for(self):
+        link = Link(self, "io_getevents", "unix")
+        link.begin()
+        link.cut()
+        link.cut()
+        link.write(b"x")
+        self.assertEqual(link.answer()[0], 2)
+
+    def test_an_ignored_sigpipe_from_kill_ends_no_write(self):
+        link = Link(self, "write", "pipe", restore_target_signals=False)
+        link.begin()
+        for _ in range(3):
+            link.cut(signal.SIGPIPE)
+        link.check_whole()
+
     def test_what_cannot_be_finished_is_said_at_once(self):
         # A stop of ours could otherwise cut it before the signal does.
         link = Link(self, "recvmsg+control", "unix", "--off-cpu")
@@ -172,7 +194,7 @@ class Finishing(Case):
         link.write(DATA[:1_000_000])
         link.cut()
         self.assertLess(link.answer()[0], SIZE)
-        said = rf"recvmsg in thread {link.target.pid} .* data is lost; --no-follow avoids this"
+        said = rf"recvmsg in thread {link.target.pid} .* data is lost; leaving out {STAY}"
         wait_for(lambda: "recvmsg" in link.run.err.read_text(), "the warning")
         self.assertRegex(link.run.err.read_text(), said)
         self.assertEqual(link.run.end().stats["calls_unrepaired"], 1)
@@ -187,7 +209,7 @@ class Finishing(Case):
             "while True: os.write(1, bytes(999999))",
         ])  # fmt: skip
         target = self.start(sys.executable, "-c", script)
-        run = Run(self, "-p", target.pid, "--frames", "native")
+        run = Run(self, "-p", target.pid, "--frames", "native", STAY)
         run.see("write", times=3)
         target.send_signal(signal.SIGWINCH)
 
@@ -202,7 +224,7 @@ class Finishing(Case):
         script = "for _ in range(10): print('a' * 3999999)"
         finished = 0
         for turn in range(200):
-            options = ["-F", 1000, "-o", os.devnull, *(["--no-follow"] if turn % 2 else [])]
+            options = ["-F", 1000, "-o", os.devnull, *([STAY] if turn % 2 else [])]
             profile = self.profile(*options, "--", sys.executable, "-u", "-c", script)
             self.assertEqual(len(profile.stdout), 40_000_000)
             self.assertLessEqual(profile.stats["calls_finished"], 2 + profile.stats["elapsed_seconds"])
@@ -210,6 +232,20 @@ class Finishing(Case):
             if turn >= 3 and finished > 0:
                 return
         self.fail("no stop ever cut a write")
+
+    def test_a_look_loses_nothing_of_a_write_whose_reader_then_pauses(self):
+        size = 200_000_000
+        script = f"import sys; sys.stdout.buffer.write(bytes({size}))"
+        for _ in range(3):
+            target = self.spawn(sys.executable, "-u", "-c", script)
+            received = len(target.stdout.read(65536))
+            look = self.spawn(STACKSNAP, "-q", target.pid, stdout=subprocess.DEVNULL)
+            while look.poll() is None and received < size // 2:
+                received += len(target.stdout.read(65536))
+            self.assertEqual(look.wait(PATIENCE), 0)
+            while block := target.stdout.read(1 << 20):
+                received += len(block)
+            self.assertEqual(received, size)
 
     def test_a_writer_is_left_alone_and_then_sampled_again(self):
         script = "import os\nprint('ready', flush=True); input(); os.write(1, b'a' * 999999 + b'\\n')\nwhile True: pass"
@@ -237,39 +273,43 @@ class Endings(Case):
         wait_for(link.asleep_in, "the call to block again")
         return link
 
+    def check_finished_behind_us(self, link, end, status=0):
+        """The user has their prompt before the reader goes on, and nothing of ours stays after."""
+        sampler = link.run.sampler
+        end()
+        self.assertEqual(link.run.process.wait(PATIENCE), status)
+        self.assertFalse(has_ended(sampler))
+        link.check_whole()
+        wait_for(lambda: has_ended(sampler), "the sampler's end")
+        wait_for(lambda: not is_traced(link.target.pid), "the detach")
+
     def test_ctrl_c(self):
         for call, medium in ("write", "pipe"), ("sendmsg", "unix"):
             link = self.in_repair(call, medium)
-            profile = link.run.end()
-            link.check_true_count()
-            self.assertRegex(profile.stderr, f"{call} in thread .* as we had to let go")
-            self.assertEqual(profile.stats["calls_unrepaired"], 1)
+            self.check_finished_behind_us(link, lambda: os.killpg(link.run.process.pid, signal.SIGINT))
+            profile = link.run.wait()
+            self.assertIn("stays behind to finish", profile.stderr)
+            self.assertEqual(profile.stats["calls_unrepaired"], 0)
 
     def test_a_signal_that_kills_us(self):
-        link = self.in_repair()
-        link.run.process.send_signal(signal.SIGUSR1)
-        self.assertEqual(link.run.process.wait(PATIENCE), -signal.SIGUSR1)
-        self.assertIn("data is lost", link.run.err.read_text())
-        link.check_true_count()
+        for number in signal.SIGUSR1, signal.SIGKILL:
+            link = self.in_repair(stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+            run = link.run.process
+            self.check_finished_behind_us(link, lambda: (os.killpg(run.pid, number), run.stdout.read()), -number)
 
     def test_ctrl_z(self):
         link = self.in_repair(preexec_fn=os.setpgrp)
         link.run.process.send_signal(signal.SIGTSTP)
         wait_for(lambda: state(link.run.process.pid) == "T", "the suspension")
-        link.check_true_count()
+        link.check_whole()
 
     def test_the_end_of_a_duration(self):
-        link = self.in_repair("writev", "pipe", "-d", 3)
-        link.run.wait()
-        link.check_true_count()
+        link = self.in_repair("writev", "pipe", "-d", 3, stdout=subprocess.PIPE)
+        self.check_finished_behind_us(link, link.run.process.stdout.read)
 
     def test_our_reader_leaves(self):
-        reader, writer = os.pipe()
-        link = self.in_repair(stdout=writer)
-        os.close(writer)
-        os.close(reader)
-        link.run.process.wait(PATIENCE)
-        link.check_true_count()
+        link = self.in_repair(stdout=subprocess.PIPE)
+        self.check_finished_behind_us(link, link.run.process.stdout.close)
 
     def test_a_real_signal(self):
         link = self.in_repair()
@@ -298,16 +338,17 @@ class Endings(Case):
 
 
 class Ptrace(Case):
-    def traced_its_child(self, *flags):
+    def traced_its_child(self, flags, *mode):
         target = self.start(build("traces_child.c", *flags))
-        run = Run(self, "-p", target.pid)
+        run = Run(self, "-p", target.pid, *mode)
         run.see("main")
         return [ask(target) for _ in range(5)], run.end().stderr
 
     def test_a_program_that_imports_it_keeps_its_children(self):
-        answers, stderr = self.traced_its_child()
-        self.assertEqual(answers, [[1]] * 5)
-        self.assertIn("uses ptrace", stderr)
+        for mode in [], [STAY]:
+            answers, stderr = self.traced_its_child([], *mode)
+            self.assertEqual(answers, [[1]] * 5)
+            self.assertEqual("uses ptrace" in stderr, bool(mode))
 
     def test_another_is_warned_of(self):
-        self.assertRegex(self.traced_its_child("-DRAW")[1], "traced by its parent.* --no-follow")
+        self.assertRegex(self.traced_its_child(["-DRAW"], STAY)[1], f"traced by its parent.* {STAY}")

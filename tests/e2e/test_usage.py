@@ -7,7 +7,7 @@ import unittest
 from pathlib import Path
 
 from harness import STACKSNAP, Case, build, need, need_root, state, wait_for
-from live import Run, is_traced
+from live import STAY, Run, is_traced
 
 
 class Usage(Case):
@@ -175,11 +175,23 @@ class Usage(Case):
         self.refused(1, "no such process", "-p", 2**31 - 1, "-o", earlier)
         self.assertEqual(earlier.read_text(), "main 1\n")
 
+    def test_staying_attached_contradicts_those_that_do_not(self):
+        for option in "--perf", "--no-stop", "--no-follow":
+            self.refused(2, f"{STAY} and {option} contradict", "-p", 1, STAY, option)
+
+    def test_running_out_of_memory_is_explained(self):
+        if "asan" in str(STACKSNAP) or "tsan" in str(STACKSNAP):
+            return  # a sanitizer needs far more address space than this, and has its own message
+        (self.dir / "in").write_text("".join(f"{'x' * 200}{i} 1\n" for i in range(300_000)))
+        limited = [need("prlimit"), "--data=30000000"]
+        result = self.stacksnap("--read", self.dir / "in", wrapper=limited, status=1)
+        self.assertRegex(result.stderr, "out of memory; .")
+
     def test_another_tracer(self):
         target = self.start(build("crowd.c"), 1, 0)
-        other = Run(self, "-p", target.pid)
+        other = Run(self, "-p", target.pid, STAY)
         other.see("doze")
-        pattern = rf"already traced by {other.process.pid} \({STACKSNAP.name[:15]}\).*--no-stop"
+        pattern = rf"already traced by {other.sampler} \(snap-sampler\).*--no-stop"
         self.refused(1, pattern, "-p", target.pid, "-n", 5)
         self.assertEqual(self.profile("-p", target.pid, "-n", 5, "--no-stop").count("doze"), 5)
 

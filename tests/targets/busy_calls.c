@@ -1,5 +1,6 @@
-// busy_calls epoll|tcdrain|getrandom|waitall|ignored: makes one call over and over. At each word
-// from the test it says how many calls were made, and how many of them failed or came up short.
+// busy_calls epoll|tcdrain|getrandom|waitall|control|ignored: makes one call over and over. At each
+// word from the test it says how many calls were made, and how many of them failed or came up
+// short.
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
@@ -38,6 +39,16 @@ static int random_once(void) { return getrandom(large, kLarge, 0) == kLarge; }
 
 static int receive_once(void) { return recv(pair[0], large, kLarge, MSG_WAITALL) == kLarge; }
 
+// With room for control data, a receive that is cut cannot be finished.
+static int receive_with_control(void) {
+  char control[64];
+  struct msghdr header = {.msg_iov = &(struct iovec){large, kLarge},
+                          .msg_iovlen = 1,
+                          .msg_control = control,
+                          .msg_controllen = sizeof control};
+  return recvmsg(pair[0], &header, MSG_WAITALL) == kLarge;
+}
+
 static void* stream(void* unused) {
   static const char block[1 << 16];
   while (write(pair[1], block, sizeof block) > 0) continue;
@@ -70,9 +81,10 @@ int main(int argc, char** argv) {
   } else if (strcmp(argv[1], "tcdrain") == 0) {
     terminal = posix_openpt(O_RDWR | O_NOCTTY);
     pthread_create(&caller, NULL, repeat, (void*)drain_once);
-  } else if (strcmp(argv[1], "waitall") == 0) {
+  } else if (strcmp(argv[1], "waitall") == 0 || strcmp(argv[1], "control") == 0) {
     pthread_create(&partner, NULL, stream, NULL);
-    pthread_create(&caller, NULL, repeat, (void*)receive_once);
+    pthread_create(&caller, NULL, repeat,
+                   (void*)(*argv[1] == 'w' ? receive_once : receive_with_control));
   } else {
     pthread_create(&caller, NULL, repeat, (void*)(ignored ? wait_for_ever : random_once));
   }

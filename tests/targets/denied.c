@@ -9,6 +9,12 @@
 
 #include "target.h"
 
+#ifdef KILLS
+#define REFUSAL SECCOMP_RET_KILL_PROCESS
+#else
+#define REFUSAL SECCOMP_RET_ERRNO
+#endif
+
 int main(int argc, char** argv) {
   if (argc == 2) {
     prctl(PR_SET_DUMPABLE, 0, 0, 0, 0);
@@ -26,7 +32,7 @@ int main(int argc, char** argv) {
   struct sock_filter rules[] = {
       BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
       BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1),
-      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error),
+      BPF_STMT(BPF_RET | BPF_K, REFUSAL | error),
       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
   };
   prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);

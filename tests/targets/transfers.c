@@ -2,7 +2,9 @@
 // It answers with the result, whether its registers and stack came back whole, and a checksum of
 // what it received. SIGUSR1 has a handler.
 #include <errno.h>
+#include <linux/aio_abi.h>
 #include <linux/io_uring.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -54,6 +56,20 @@ static long submit_and_wait(int fd) {
   return *(volatile unsigned*)(queues + params.cq_off.tail);
 }
 
+// Waits for two events: that FD can be written to, which it can, and that it can be read.
+static long await_two_events(int fd) {
+  aio_context_t context = 0;
+  struct iocb polls[] = {{.aio_lio_opcode = IOCB_CMD_POLL, .aio_fildes = fd, .aio_buf = POLLOUT},
+                         {.aio_lio_opcode = IOCB_CMD_POLL, .aio_fildes = fd, .aio_buf = POLLIN}};
+  struct iocb* both[] = {polls, polls + 1};
+  struct io_event events[2];
+  if (syscall(SYS_io_setup, 2, &context) != 0 || syscall(SYS_io_submit, context, 2, both) != 2) {
+    return -errno;
+  }
+  const long result = call(SYS_io_getevents, (long)context, 2, 2, (long)events);
+  return result == 2 && events[1].obj != (uintptr_t)both[1] ? -EIO : result;
+}
+
 FRAME static long transfer(const char* name, int fd, int source) {
   const struct iovec pieces[] = {
       {data, 1000}, {data, 0}, {data + 1000, 1999000}, {data + 2000000, SIZE - 2000000}};
@@ -86,6 +102,7 @@ FRAME static long transfer(const char* name, int fd, int source) {
     result = call(SYS_recvmsg, fd, (long)&header, MSG_WAITALL, 0);
   }
   if (IS("recvmmsg")) result = call(SYS_recvmmsg, fd, (long)many, MESSAGES, 0);
+  if (IS("io_getevents")) result = await_two_events(fd);
   if (IS("io_uring_enter")) result = submit_and_wait(fd);
   intact = intact && memcmp(vector, pieces, sizeof pieces) == 0 && header.msg_iov == vector;
   return result;

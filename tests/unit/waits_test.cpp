@@ -149,6 +149,7 @@ TEST_CASE("without sock_diag, Unix sockets are known by their own names") {
       parse_unix_sockets("Num       RefCount Protocol Flags    Type St Inode Path\n"
                          "00000000: 00000002 00000000 00010000 0001 01    21 /run/my app.sock\n"
                          "00000000: 00000003 00000000 00000000 0001 03    22 /run/my app.sock\n"
+                         "00000000: 00000003 00000000 00000000 0001 02     0 /run/my app.sock\n"
                          "00000000: 00000003 00000000 00000000 0001 03    23\n"));
   CHECK(table.at(21).on == "unix /run/my app.sock (listening)");
   CHECK(table.at(22).on == "unix /run/my app.sock (accepted)");

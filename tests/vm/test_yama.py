@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from harness import Case, build
-from live import is_traced
+from live import STAY, is_traced
 
 # Neither sleep nor brood lets just anyone attach. The pipe is open until the orphan has ended.
 FAMILY = """
@@ -33,7 +33,7 @@ class Yama(Case):
         self.assertFalse(is_traced(target.pid))
 
     def test_a_command_its_grandchildren_and_its_orphans_are_sampled(self):
-        profile = self.family()
+        profile = self.family(STAY)
         working = {
             stack[0] for stack in profile.stacks if "child_work" in stack and "main" in stack
         }

@@ -94,7 +94,7 @@ constexpr OptionSpec kOptions[] = {
    [](Typed& t, A) { t.options.plan.perf = true; }},
   {0, "stop-all", nullptr, kLive, "stop sleepers too, where that is safe, for one instant",
    [](Typed& t, A) { t.options.plan.stop_all = true; }},
-  {0, "stay-attached", nullptr, kLive, "see every birth, and a crash's stack; the target feels it",
+  {0, "stay-attached", nullptr, kLive, "see every birth and crash; the target can feel this",
    [](Typed& t, A) { t.stay_attached = true; }},
   {0, "no-follow", nullptr, kLive, nullptr,
    [](Typed& t, A) { t.no_follow = true; }},

@@ -86,7 +86,9 @@ PlaceId Places::locate(const Sample& sample) {
     return std::tuple_cat(std::tie(of.call, of.on, of.kernel_function, of.held, of.deadlock),
                           std::tuple(of.holder == 0));
   };
-  auto [known, end] = by_stack_.equal_range(sample.stack);
+  const size_t key =
+      uint64_t{sample.stack} << 32 | static_cast<uint32_t>(std::hash<std::string>()(wait.on));
+  auto [known, end] = by_stack_.equal_range(key);
   for (; known != end; ++known) {
     const Known& was = known->second;
     if (was.state == origin.state && gist(was.wait) == gist(wait) &&
@@ -107,7 +109,7 @@ PlaceId Places::locate(const Sample& sample) {
   const auto own = static_cast<uint32_t>(std::min(path.own, paths_.depth(id)));
   const PlaceId place = intern({id, own, judgement, wait_text(origin, judgement)});
   if (by_stack_.size() == kMostKnown) by_stack_.clear();
-  by_stack_.emplace(sample.stack, Known{origin.state, wait, watches(wait), place});
+  by_stack_.emplace(key, Known{origin.state, wait, watches(wait), place});
   return place;
 }
 

@@ -77,7 +77,7 @@ class Places {
     Watches watched;
     PlaceId place;
   };
-  std::unordered_multimap<StackId, Known> by_stack_;
+  std::unordered_multimap<size_t, Known> by_stack_;  // and by what is awaited
 };
 
 }  // namespace stacksnap

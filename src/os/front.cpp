@@ -30,19 +30,22 @@ bool stays_in_group = false;
   signals.take_all();
   line.put(0);
   pollfd orders{line.descriptor(), POLLIN, 0};
-  for (bool may_stop = false;;) {
-    for (const int signal : signals.wait({&orders, 1}, std::chrono::hours(1))) {
+  int status = 0;
+  for (bool may_stop = false, ended = false;;) {
+    for (const int signal : signals.wait({&orders, 1}, std::chrono::hours(ended ? 0 : 1))) {
       if (signal == SIGCHLD) continue;
       may_stop = signal != SIGCONT && (may_stop || Signals::suspends(signal));
       line.put(signal);
       // This also reaches a child that is waiting to write.
-      if (Signals::asks_to_end(signal)) kill(child, signal);
+      if (Signals::asks_to_end(signal) && !ended) kill(child, signal);
     }
-    if (int status = 0; waitpid(child, &status, WNOHANG) == child) {
+    // Its last order comes before its own end.
+    if (!ended && waitpid(child, &status, WNOHANG) == child) ended = true;
+    if (poll(&orders, 1, 0) <= 0) {
+      if (!ended) continue;
       if (WIFSIGNALED(status)) die_of(WTERMSIG(status));
       _exit(WEXITSTATUS(status));
     }
-    if (std::exchange(orders.revents, 0) == 0) continue;
     const std::optional<int> order = line.get();
     if (!order) {
       orders.fd = -1;

@@ -84,6 +84,7 @@ void Tracer::attach_targets() {
   Parts& my = *parts_;
   if (command_ != nullptr) {
     const Process& process = my.attacher.attach(command_->pid(), true);
+    if (my.follower) my.follower->admit_births();  // to know it as it was before it ran
     command_->release();
     if (!process.launching) command_->start_error();
     while (process.launching && !my.stops.events().command_exited() && !interrupted_) {

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import triage
 from harness import STACKSNAP, build, need, need_attach, need_root, parse_folded, wait_for
+from live import sampler_of
 from servers import Postgres
 
 
@@ -92,10 +93,10 @@ class Findings(triage.Case):
         target = self.start(build("stalls.c"), "lock")
         run = Recording(self, "-p", target.pid, "--no-stop")
         run.take(40)
-        os.kill(run.sampler, signal.SIGSTOP)
+        os.kill(sampler_of(run.process.pid), signal.SIGSTOP)
         target.send()
         target.expect("done")
-        os.kill(run.sampler, signal.SIGCONT)
+        os.kill(sampler_of(run.process.pid), signal.SIGCONT)
         run.take(20)
         report = run.end()
         self.assertIn("No stalls", report)

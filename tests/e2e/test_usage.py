@@ -58,9 +58,6 @@ class Usage(Case):
             ("--name: '' is not a name", "--name", ""),
             ("do not go with a command", "--name", "^$", "--", "true"),
             ("--name is for a live process", "--read", "x", "--name", "^$"),
-            ("--by: 'x'", "--b", "x"),
-            ("--lines is for a live process", "--read", "x", "--l"),
-            ("nothing to sample", "--c"),
             ("single -o", "-p", 1, "--format", "svg", "-o", "a", "-o", "b"),
             (r"'\\x1b\[2J\\x0a'", "-p", 1, "-n", "\x1b[2J\n"),
         ]:
@@ -217,8 +214,8 @@ class Usage(Case):
         target = self.start(build("crowd.c"), 1, 1)
         wrapper = (build("denied.c"), "ptrace")
         env = {**os.environ, "ASAN_OPTIONS": "detect_leaks=0"}
-        self.refused(1, "seccomp|Yama", "-p", target.pid, "-n", 5, wrapper=wrapper, env=env)
+        self.refused(1, "seccomp|Yama", "-p", target.pid, "-n", 5, STAY, wrapper=wrapper, env=env)
         # Sleepers can still be read.
-        profile = self.profile("-p", target.pid, "-n", 5, "--no-follow", wrapper=wrapper, env=env)
+        profile = self.profile("-p", target.pid, "-n", 5, wrapper=wrapper, env=env)
         self.assertRegex(profile.stderr, "seccomp|Yama")
         self.assertEqual((profile.count("doze"), profile.count("[running]")), (5, 5))

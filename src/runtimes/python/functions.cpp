@@ -5,6 +5,7 @@
 
 #include "core/text.h"
 #include "runtimes/python/lines.h"
+#include "runtimes/read_ahead.h"
 #include "symbols/bytes.h"
 
 namespace stacksnap::python {
@@ -12,7 +13,7 @@ namespace {
 
 constexpr size_t kLargestTable = 256 << 10;
 constexpr size_t kMostKnown = 8192;
-// Each takes about 15 µs of a stop. The next sample goes on from there.
+// Each takes about 5 µs of a stop. The next sample goes on from there.
 constexpr int kMostLearnedAtOnce = 300;
 
 std::span<uint8_t> span_of(std::string& bytes) {
@@ -119,19 +120,19 @@ void Functions::forget_changed(const std::vector<RawFrame>& frames) {
   }
 }
 
-const Functions::Known* Functions::learn(const RawFrame& frame) {
-  const Layout& layout = objects_.layout;
+const Functions::Known* Functions::learn(Objects& objects, const RawFrame& frame) {
+  const Layout& layout = objects.layout;
   const size_t size = std::max({layout.file, layout.name, layout.line_table}) + 8;
-  const std::string code = objects_.bytes(frame.code, size);
+  const std::string code = objects.bytes(frame.code, size);
   if (code.size() != size || size < layout.header + 8 || layout.first_line < layout.header + 8 ||
       layout.file < layout.first_line + 4 ||
-      objects_.name_of_type(value_at<Address>(code, layout.header - 8)) != "code") {
+      objects.name_of_type(value_at<Address>(code, layout.header - 8)) != "code") {
     return nullptr;
   }
-  auto name = objects_.string(value_at<Address>(code, layout.name));
-  auto file = objects_.string(value_at<Address>(code, layout.file));
-  auto table = objects_.byte_string(value_at<Address>(code, layout.line_table),
-                                    wants_lines_ ? kLargestTable : 0);
+  auto name = objects.string(value_at<Address>(code, layout.name));
+  auto file = objects.string(value_at<Address>(code, layout.file));
+  auto table = objects.byte_string(value_at<Address>(code, layout.line_table),
+                                   wants_lines_ ? kLargestTable : 0);
   if (!name || !table) return nullptr;
   // It may be of a subclass of str.
   if (!file) file = {"[unknown]", name->source};
@@ -140,11 +141,11 @@ const Functions::Known* Functions::learn(const RawFrame& frame) {
               .places = {Range{frame.code + layout.header - 8, frame.code + size}, name->source,
                          file->source, table->source}};
   for (const Range& place : known.places) known.bytes.append(place.size(), '\0');
-  if (!objects_.memory.read_again(known.places, span_of(known.bytes))) return nullptr;
+  if (!objects.memory.read_again(known.places, span_of(known.bytes))) return nullptr;
   blank_changing(known, known.bytes.data());
   known.function = std::make_shared<const ScriptFunction>(
       ScriptFunction{new_function_serial(), std::move(name->text),
-                     imported_path(file->text, module_of(objects_, frame.globals, file->text)),
+                     imported_path(file->text, module_of(objects, frame.globals, file->text)),
                      value_at<int>(code, layout.first_line), std::move(table->text),
                      layout.minor < 10    ? line_until_3_9
                      : layout.minor == 10 ? line_in_3_10
@@ -178,10 +179,13 @@ Script Functions::name(const std::vector<RawFrame>& frames) {
   Script script;
   script.frames.reserve(frames.size());
   int learned = 0;
+  // The functions of a module lie close together, and share most of what is read for them.
+  const ReadAhead ahead(objects_.memory);
+  Objects objects(ahead, objects_.layout);
   for (const RawFrame& frame : frames) {
     const auto entry = known_.find(frame.code);
     const Known* known = entry != known_.end()             ? &entry->second
-                         : ++learned <= kMostLearnedAtOnce ? learn(frame)
+                         : ++learned <= kMostLearnedAtOnce ? learn(objects, frame)
                                                            : nullptr;
     if (known == nullptr) return {.unread = true};
     // The interpreter's own frame around a constructor, which tracebacks leave out too.

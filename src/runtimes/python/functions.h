@@ -45,7 +45,7 @@ class Functions {
 
   void blank_changing(const Known& known, char* bytes) const;
   void forget_changed(const std::vector<RawFrame>& frames);
-  const Known* learn(const RawFrame& frame);
+  const Known* learn(Objects& objects, const RawFrame& frame);
   std::optional<int> offset_in(const RawFrame& frame, const Known& known) const;
 
   Objects& objects_;

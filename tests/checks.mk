@@ -42,7 +42,7 @@ tsan:
 test-asan test-tsan: test-%: %
 	$(RUN_TESTS) --build $(BUILD)/$* $(TESTS)
 
-# ---- Fuzzing: tests/fuzz/NAME.cpp names the sources that it needs in its first line.
+# ---- Fuzzing: each of tests/fuzz/NAME.cpp is a target.
 
 FUZZ ?= $(basename $(notdir $(wildcard tests/fuzz/*.cpp)))
 FUZZ_FLAGS ?= -max_total_time=60
@@ -60,8 +60,8 @@ run-fuzzer-%: fuzzers
 	  { tail -n 60 $(BUILD)/fuzz/$*.log; false; }
 	@echo "fuzz $*: $$(tail -n 1 $(BUILD)/fuzz/$*.log)"
 
-linked_by = $(patsubst %.cpp,$(BUILD)/%.o,$1 $(shell sed -n '1s|^// Links:||p' $1))
-.SECONDEXPANSION:
-$(FUZZ:%=$(BUILD)/fuzz-%): $(BUILD)/fuzz-%: $$(call linked_by,tests/fuzz/$$*.cpp)
+$(BUILD)/all.a: $(filter-out $(BUILD)/src/app/% $(BUILD)/src/sampler/% $(BUILD)/src/stops/%,$(OBJECTS))
+	@rm -f $@ && $(AR) rcs $@ $^
+$(FUZZ:%=$(BUILD)/fuzz-%): $(BUILD)/fuzz-%: $(BUILD)/tests/fuzz/%.o $(BUILD)/all.a
 	$(LINK) -fsanitize=fuzzer -o $@ $^ $(LIBS)
 -include $(FUZZ:%=$(BUILD)/tests/fuzz/%.d)

@@ -37,9 +37,10 @@ Fd open_input(const std::string& path) {
 
 void require_counts_suffice(const Options& options, const std::string& name, bool compares) {
   std::string asked = options.thread_option;
-  for (const Format format : {Format::Dump, Format::Jsonl, Format::Report}) {
-    if (options.writes(format) && !(compares && format == Format::Report))
-      asked = format_name(format);
+  for (const OutputSpec& spec : options.output.specs) {
+    if (spec.format->has(FormatSpec::kPerThread) &&
+        !(compares && spec.format->has(FormatSpec::kCompares)))
+      asked = spec.format->name;
   }
   if (asked.empty()) return;
   throw UsageError(fmt::format(
@@ -50,8 +51,8 @@ void require_counts_suffice(const Options& options, const std::string& name, boo
 
 // The name of a format that is asked for and has no room for a base, or nothing.
 std::string_view format_without_base(const Options& options) {
-  for (const Format format : {Format::Dump, Format::Jsonl, Format::Pprof, Format::Speedscope}) {
-    if (options.writes(format)) return format_name(format);
+  for (const OutputSpec& spec : options.output.specs) {
+    if (!spec.format->has(FormatSpec::kCompares)) return spec.format->name;
   }
   return {};
 }
@@ -102,8 +103,7 @@ class Inputs {
     run.unit = is_live || jsonl_.samples() + base_jsonl_.samples() > 0 ? 1 : folded_.unit();
     if (!folded_.is_exact(run.unit)) {
       warnings_.emplace_back("counts with fractions were rounded, in a way that keeps their total");
-    } else if (run.unit > 1 &&
-               (options_.writes(Format::Pprof) || options_.writes(Format::Speedscope))) {
+    } else if (run.unit > 1 && (options_.writes(&kPprof) || options_.writes(&kSpeedscope))) {
       warnings_.push_back(fmt::format(
           "pprof and speedscope get whole numbers, so their counts are {} times those read",
           run.unit));

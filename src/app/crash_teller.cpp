@@ -49,8 +49,8 @@ void CrashTeller::tell(Crash& crash) {
               named);
   const std::string stack = stack_text(thread_frames(stacks_, {named.stack, 1, &named.origin}),
                                        named.origin.complete, Palette(false));
-  const bool is_known = told_.contains(stack);
-  const bool is_shown = !is_known && told_.size() < kMostStacks;
+  const bool is_known = shown_.contains(stack);
+  const bool is_shown = !is_known && shown_.size() < kMostStacks;
   const Identity& who = named.origin.identity;
   say(fmt::format("process {} \"{}\" died of {}, in thread {} \"{}\"{}", who.pid, who.process,
                   signal_name(crash.signal), who.tid, who.best_name(),
@@ -58,7 +58,7 @@ void CrashTeller::tell(Crash& crash) {
                   : is_known ? ", at the same place as an earlier one"
                              : ""));
   if (!is_shown) return;
-  told_.insert(stack);
+  shown_.insert(stack);
   std::string_view rest = stack;
   for (size_t i = 0; i < kMostLines && !rest.empty(); ++i) say(take_until(rest, '\n'));
   if (!rest.empty()) say("      ... and its callers");

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "app/options.h"
-#include "core/sighting.h"
+#include "core/raw_sample.h"
 
 namespace stacksnap {
 
@@ -20,7 +20,7 @@ class CrashTeller {
   Unwinder unwinder_;
   Namer namer_;
   Stacks stacks_;
-  std::set<std::string> told_;
+  std::set<std::string> shown_;
   size_t crashes_ = 0;
 };
 

@@ -35,7 +35,7 @@ std::vector<std::string> hints_on(const Typed& typed) {
     hints.push_back(fmt::format(
         "{} gets {} text, whatever its ending; for a flame graph, which any browser opens, use -o "
         "{}.svg",
-        spec.path, format_name(spec.format), spec.path.substr(0, spec.path.rfind('.'))));
+        spec.path, spec.format->name, spec.path.substr(0, spec.path.rfind('.'))));
   }
   const auto check = [&](std::string_view option, const std::vector<Pattern>& patterns) {
     for (const Pattern& pattern : patterns) {

@@ -54,7 +54,7 @@ void set_frames(Typed& t, A a) {
 
 void set_format(Typed& t, A a) {
   t.format = format_named(a.value);
-  if (!t.format) {
+  if (t.format == nullptr) {
     refuse_value(a.option, a.value, "a format",
                  "choose folded, dump, report, top, jsonl, svg, pprof or speedscope");
   }
@@ -116,8 +116,8 @@ constexpr OptionSpec kOptions[] = {
    [](Typed& t, A) { t.options.symbols.inlines = true; }},
   {0, "lines", nullptr, kLive, "inlined functions as frames; frames with (file:line)",
    [](Typed& t, A) { t.options.symbols.lines = t.options.output.lines = true; }},
-  {0, "frames", "WHICH", kLive, "Python, Java and native frames: all, app or native", set_frames},
-  {0, "tasks", nullptr, kLive, "also count parked goroutines and asyncio tasks",
+  {0, "frames", "WHICH", kLive, "scripts' frames and native ones: all, app or native", set_frames},
+  {0, "tasks", nullptr, kLive, "also count parked tasks, such as goroutines",
    [](Typed& t, A) { t.tasks = true; }},
   {0, "unwinder", "NAME", kLive, "dwfl (default) or libunwind", set_engine},
   {0, "debug-dir", "DIR", kLive, nullptr,

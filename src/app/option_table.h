@@ -10,7 +10,7 @@ namespace stacksnap {
 // The options as they were typed, before defaults that depend on one another are settled.
 struct Typed {
   Options options;
-  std::optional<Format> format;
+  Format format = nullptr;
   std::vector<std::string> outputs;
   std::vector<std::string> cgroups;
   std::string frames;

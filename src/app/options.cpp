@@ -93,13 +93,12 @@ void settle_outputs(Typed& typed, Format plain) {
   }
   for (const std::string& path : typed.outputs) {
     Format format = format_of_path(path);
-    if (format == Format::Folded) format = plain;
-    if (typed.format && (!several || path == "-")) format = *typed.format;
-    const bool for_people = format == Format::Dump || format == Format::Top ||
-                            format == Format::Svg || format == Format::Report;
+    if (format == &kFolded) format = plain;
+    if (typed.format != nullptr && (!several || path == "-")) format = typed.format;
+    const bool for_people = format->has(FormatSpec::kForPeople);
     typed.options.output.specs.push_back({path, format,
                                           typed.frames.empty() ? for_people : typed.frames == "app",
-                                          typed.tasks || format == Format::Dump});
+                                          typed.tasks || format == &kDump});
   }
   OutputOptions& output = typed.options.output;
   if (output.on_cpu && output.off_cpu) {
@@ -107,7 +106,7 @@ void settle_outputs(Typed& typed, Format plain) {
   }
   // A report keeps its idle samples.
   output.active = output.active && std::ranges::any_of(output.specs, [](const OutputSpec& spec) {
-                    return spec.format != Format::Report;
+                    return spec.format != &kReport;
                   });
   typed.options.naming.pool_name = pool_name;
   typed.options.hints = hints_on(typed);
@@ -173,30 +172,28 @@ void settle_plan(Typed& typed) {
                                                           : Attachment::Briefly;
 
   const auto by = [&](Root root) { return std::ranges::count(options.naming.roots, root) > 0; };
-  const bool dump = options.writes(Format::Dump);
-  const bool jsonl = options.writes(Format::Jsonl);
-  const bool report = options.writes(Format::Report);
-  const bool by_thread = dump || jsonl || report;
-  const bool pprof = options.writes(Format::Pprof);
+  const bool dump = options.writes(&kDump);
+  const bool report = options.writes(&kReport);
+  const bool by_thread = options.needs(FormatSpec::kPerThread);
   plan.deadlocks = by_thread;
   plan.waits =
       by_thread || options.naming.why || (plan.off_cpu && options.output.asks_what_is_idle());
-  plan.states =
-      plan.waits || plan.kernel || by(Root::State) || plan.on_cpu != plan.off_cpu || pprof;
-  plan.names = by_thread || by(Root::Thread) || by(Root::Pool) || !plan.threads.empty() || pprof ||
-               options.writes(Format::Speedscope) || options.writes(Format::Top);
+  plan.states = plan.waits || plan.kernel || by(Root::State) || plan.on_cpu != plan.off_cpu ||
+                options.needs(FormatSpec::kStates);
+  plan.names = by_thread || by(Root::Thread) || by(Root::Pool) || !plan.threads.empty() ||
+               options.needs(FormatSpec::kNames);
   plan.chains = dump;
   plan.commands = dump || by(Root::Command);
   plan.beside_tracers = plan.beside_tracers || dump;
   plan.retake = once;
   plan.prompt = options.engine == EngineKind::Libunwind || options.flush == Duration();
-  options.naming.addresses = dump || jsonl || pprof;
+  options.naming.addresses = options.needs(FormatSpec::kAddresses);
   options.output.frequency = plan.frequency;
   // These are written at the end anyway, and it is at a flush that old stacks are forgotten.
   if (window.last || (report && options.output.specs.size() == 1))
     options.flush = std::chrono::seconds(1);
   if (dump) options.symbols.inlines = options.symbols.lines = true;
-  plan.scripts = typed.frames != "native";
+  plan.scripts = options.naming.scripts = typed.frames != "native";
   options.naming.perf_map_first = typed.frames.empty();
   plan.every_task = dump && plan.rounds == 1U;
   if (typed.tasks && !plan.scripts) {
@@ -213,6 +210,11 @@ bool Options::uses_stdout() const {
     return path == "-" || path == "/dev/stdout" || path == "/dev/fd/1";
   };
   return is_stdout(stats) || std::ranges::any_of(output.specs, is_stdout, &OutputSpec::path);
+}
+
+bool Options::needs(FormatSpec::Trait trait) const {
+  return std::ranges::any_of(output.specs,
+                             [&](const OutputSpec& spec) { return spec.format->has(trait); });
 }
 
 bool Options::writes(Format format) const {
@@ -233,7 +235,7 @@ Options parse_options(int argc, char** argv) {
     for (const auto& files : {words.operands, words.after_dashes.value_or(options.command)}) {
       options.files.insert(options.files.end(), files.begin(), files.end());
     }
-    settle_outputs(typed, Format::Folded);
+    settle_outputs(typed, &kFolded);
   } else if (options.job == Job::Sample) {
     // In `-p $(pidof nginx)` without quotes, the further ids are no bare PIDs.
     const bool bare = !words.operands.empty() && options.plan.pids.empty();
@@ -242,7 +244,7 @@ Options parse_options(int argc, char** argv) {
       options.plan.rounds = 1;
     options.plan.beside_tracers = bare;
     options.output.may_read_keys = options.command.empty();
-    settle_outputs(typed, bare ? Format::Dump : Format::Folded);
+    settle_outputs(typed, bare ? &kDump : &kFolded);
     settle_plan(typed);
   }
   return options;

@@ -32,6 +32,7 @@ struct Options {
   // Whether the profile, or the statistics, go to stdout.
   bool uses_stdout() const;
   bool writes(Format format) const;
+  bool needs(FormatSpec::Trait trait) const;
 };
 
 // Throws UsageError.

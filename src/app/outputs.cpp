@@ -9,14 +9,6 @@
 #include "core/error.h"
 #include "core/text.h"
 #include "findings/idleness.h"
-#include "formats/dump.h"
-#include "formats/folded.h"
-#include "formats/jsonl.h"
-#include "formats/pprof.h"
-#include "formats/report.h"
-#include "formats/speedscope.h"
-#include "formats/svg.h"
-#include "formats/top.h"
 #include "profile/app_view.h"
 
 namespace stacksnap {
@@ -28,38 +20,15 @@ struct Output {
   std::unique_ptr<Writer> writer;
 };
 
-std::unique_ptr<Writer> make_writer(Format format, const WriterSetup& setup) {
-  switch (format) {
-    case Format::Dump:
-      return make_dump_writer(setup);
-    case Format::Top:
-      return make_top_writer(setup);
-    case Format::Jsonl:
-      return make_jsonl_writer(setup);
-    case Format::Svg:
-      return make_svg_writer(setup);
-    case Format::Pprof:
-      return make_pprof_writer(setup);
-    case Format::Speedscope:
-      return make_speedscope_writer(setup);
-    case Format::Report:
-      return make_report_writer(setup);
-    case Format::Folded:
-      break;
-  }
-  return make_folded_writer(setup);
-}
-
 bool needs_past_stacks(const Output& output) {
-  return output.spec.format == Format::Svg || output.spec.format == Format::Pprof ||
-         output.spec.format == Format::Speedscope;
+  return output.spec.format->has(FormatSpec::kKeepsStacks);
 }
 
 }  // namespace
 
 bool OutputOptions::asks_what_is_idle() const {
   return active || std::ranges::any_of(specs, [](const OutputSpec& spec) {
-           return spec.format == Format::Svg || spec.format == Format::Top;
+           return spec.format->has(FormatSpec::kIdle);
          });
 }
 
@@ -126,7 +95,7 @@ bool Outputs::State::is_in_wanted_state(const Sample& sample) {
 
 void Outputs::State::write(const Sample& sample) {
   const auto stack = is_in_wanted_state(sample) ? filters.apply(sample.stack) : std::nullopt;
-  const bool is_task = sample.origin != nullptr && sample.origin->is_task;
+  const bool is_task = sample.origin != nullptr && sample.origin->task;
   const bool has_script = sample.origin != nullptr && sample.origin->has_script;
   const uint64_t count = sample.in_base ? 0 : sample.count;
   if (!stack) {
@@ -140,15 +109,15 @@ void Outputs::State::write(const Sample& sample) {
   Sample shaped = sample;
   for (Output& output : outputs) {
     // A report tells idle time apart by itself, and finds stalls by it.
-    if ((is_task && !output.spec.tasks) || (dropped && output.spec.format != Format::Report))
-      continue;
+    if ((is_task && !output.spec.tasks) || (dropped && output.spec.format != &kReport)) continue;
+    shaped.whole = *stack;
     shaped.stack = output.spec.app_frames && has_script ? app_view.apply(*stack) : *stack;
     output.writer->add(shaped);
   }
 }
 
 RunInfo Outputs::State::described(RunInfo run, Format format) const {
-  run.filtered_out = filtered_out + (format == Format::Report ? 0 : idle_samples);
+  run.filtered_out = filtered_out + (format == &kReport ? 0 : idle_samples);
   run.warn = say;
   if (!window) return run;
   const Window::Extent extent = window->extent(run.elapsed);
@@ -161,7 +130,7 @@ RunInfo Outputs::State::described(RunInfo run, Format format) const {
 Outputs::Outputs(const OutputOptions& options) : state_(std::make_unique<State>(options)) {
   for (const OutputSpec& spec : options.specs) {
     auto file = std::make_unique<OutputFile>(spec.path);
-    if (spec.format == Format::Pprof && file->terminal() >= 0) {
+    if (spec.format == &kPprof && file->terminal() >= 0) {
       throw UsageError("pprof is binary, and is not written to a terminal; use -o FILE.pb.gz");
     }
     require_apart(*file, spec.path);
@@ -171,11 +140,11 @@ Outputs::Outputs(const OutputOptions& options) : state_(std::make_unique<State>(
                       options.may_read_keys, options.by};
     if (options.frequency > 0) {
       if (!state_->holds_back()) setup.tell = say;
-      if (spec.format == Format::Jsonl || spec.format == Format::Report) {
+      if (spec.format == &kJsonl || spec.format == &kReport) {
         state_->throttle_watch.emplace();
       }
     }
-    auto writer = make_writer(spec.format, setup);
+    auto writer = spec.format->make(setup);
     state_->outputs.push_back({spec, std::move(file), std::move(writer)});
   }
 }

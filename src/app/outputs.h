@@ -15,7 +15,7 @@ namespace stacksnap {
 
 struct OutputSpec {
   std::string path;  // "-" is stdout
-  Format format = Format::Folded;
+  Format format = &kFolded;
   bool app_frames = false;  // as --frames app
   bool tasks = false;
 };

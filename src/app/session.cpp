@@ -54,7 +54,7 @@ std::string subject_of(const Options& options) {
 // The base is read first, so that a bad one starts nothing, and Ctrl-C ends a slow one.
 Front make_front(const Options& options, Outputs& outputs) {
   read_base(options, outputs);
-  return Front(!options.command.empty() || options.writes(Format::Top));
+  return Front(!options.command.empty() || options.writes(&kTop));
 }
 
 std::unique_ptr<Command> make_command(const Options& options) {

@@ -212,24 +212,29 @@ std::vector<std::string> summary_lines(const Summary& summary) {
     lines.push_back(counted(summary.unproven, "sample") +
                     " with frames marked ?, which a search of the stack found but did not prove");
   }
-  for (const auto& [mark, count] : summary.script_unread) {
-    lines.push_back(fmt::format("{} with {} ({}); {} in the man page has the causes",
-                                counted(count, "sample"), mark, percent(count, summary.samples()),
-                                mark.starts_with("[java") ? "JAVA"
-                                : summary.perf            ? "PERF EVENTS"
-                                                          : "PYTHON"));
+  for (const auto& [runtime, count] : summary.script_unread) {
+    lines.push_back(fmt::format("{} with {} ({}); the man page has the causes, under {}",
+                                counted(count, "sample"), runtime->unread_mark(),
+                                percent(count, summary.samples()),
+                                summary.perf ? "--perf" : runtime->title));
   }
   if (!summary.tasks_hidden.empty()) lines.push_back(summary.tasks_hidden);
   if (summary.task_weight > 1) {
     lines.push_back(fmt::format(
-        "with so many goroutines, a round read as few as 1 in {0}, in turn, and counted each {0} "
+        "with so many tasks, a round read as few as 1 in {0}, in turn, and counted each {0} "
         "times; a lower -F reads more of them",
         summary.task_weight));
+  }
+  if (counts.active_stride > 1) {
+    lines.push_back(fmt::format(
+        "more threads were busy than fit into a round, so they took turns: each was sampled at "
+        "{:.3g} Hz or more, and a sample stood for up to {} rounds",
+        summary.frequency / static_cast<double>(counts.active_stride), counts.active_stride));
   }
   if (counts.idle_stride > 1) {
     lines.push_back(fmt::format(
         "many idle threads kept waking, so a round looked at 1 in {0} of them, in turn, and each "
-        "look stood for {0} rounds; -F below 50 looks at all",
+        "look stood for {0} rounds; -F below 25 looks at all",
         counts.idle_stride));
   }
   if (counts.forbidden > 0) {

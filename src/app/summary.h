@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/counts.h"
+#include "core/runtime.h"
 #include "profile/histogram.h"
 #include "profile/window.h"
 
@@ -23,9 +24,9 @@ struct Summary {
   uint64_t from_perf = 0;
   uint64_t peeked = 0;
   uint64_t reused = 0;
-  uint64_t running_unseen = 0;                         // counted as [running]
-  uint64_t unproven = 0;                               // with a frame that is marked `?`
-  std::map<std::string_view, uint64_t> script_unread;  // by mark
+  uint64_t running_unseen = 0;  // counted as [running]
+  uint64_t unproven = 0;        // with a frame that is marked `?`
+  std::map<const Runtime*, uint64_t> script_unread;
   uint64_t task_samples = 0;
   uint64_t task_weight = 1;  // the most that one task was counted for
   std::string tasks_hidden;  // why

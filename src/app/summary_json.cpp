@@ -48,6 +48,7 @@ std::string summary_json(const Summary& summary) {
   json["samples_script_unread"] = unread;
   json["task_samples"] = summary.task_samples;
   json["task_weight"] = summary.task_weight;
+  json["active_weight"] = counts.active_stride;
   json["idle_weight"] = counts.idle_stride;
   json["wakes_noticed_late"] = counts.wakes_late;
   json["samples_filtered"] = summary.filtered_out;

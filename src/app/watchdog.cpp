@@ -8,9 +8,9 @@ namespace stacksnap {
 
 bool Watchdog::is_stuck(Tid ours, Duration limit) {
   const Time now = Clock::now();
-  const auto progress =
+  const auto schedstat =
       parse_schedstat(read_file(task_path(getpid(), ours, "schedstat")).value_or(""));
-  if (std::exchange(progress_, progress) != progress ||
+  if (std::exchange(schedstat_, schedstat) != schedstat ||
       read_stat(getpid(), ours).value_or(Stat()).letter != 'D' || since_ == Time()) {
     since_ = now;
   }

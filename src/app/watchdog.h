@@ -12,7 +12,7 @@ class Watchdog {
   bool is_stuck(Tid ours, Duration limit);
 
  private:
-  std::optional<Progress> progress_;
+  std::optional<Schedstat> schedstat_;
   Time since_;
 };
 

@@ -35,7 +35,7 @@ size_t weight_of(const Stacks& stacks) {
 bool wants_progress(const Options& options) {
   const bool busy_terminal = isatty(STDOUT_FILENO) != 0 && options.uses_stdout() &&
                              !options.output.window.last &&
-                             (options.writes(Format::Top) || options.writes(Format::Jsonl));
+                             (options.writes(&kTop) || options.writes(&kJsonl));
   return !options.quiet && options.command.empty() && !busy_terminal && options.plan.rounds != 1U;
 }
 
@@ -58,16 +58,16 @@ Worker::Worker(const Options& options, Channel& channel, Outputs& outputs,
   summary_.selective = !options.plan.threads.empty();
 }
 
-void Worker::hint(const Sighting& sighting, const Walk& walk) {
-  const Snapshot& snapshot = sighting.capture->snapshot;
+void Worker::hint(const RawSample& sample, const Walk& walk) {
+  const Snapshot& snapshot = sample.capture->snapshot;
   const bool cut = walk.verdict == Verdict::CopyCut;
   Hint hint{.kind = cut ? Hint::Kind::Cut : Hint::Kind::Enough,
             .tid = snapshot.identity.tid,
             .in_heap = snapshot.in_heap,
             .depth = walk.depth,
             .leads_to = walk.leads_to,
-            .provisional = sighting.provisional,
-            .round = sighting.round};
+            .provisional = sample.provisional,
+            .round = sample.round};
   for (const StackCopy& copy : snapshot.stacks)
     hint.copied = std::max(hint.copied, copy.bytes.size());
   if (walk.verdict == Verdict::Complete && snapshot.stacks.size() == 1 && !snapshot.partial &&
@@ -78,8 +78,8 @@ void Worker::hint(const Sighting& sighting, const Walk& walk) {
 }
 
 // Returns false if the tracer is to take this sample again.
-bool Worker::digest(const Sighting& sighting, Slot& slot) {
-  Snapshot& snapshot = sighting.capture->snapshot;
+bool Worker::digest(const RawSample& sample, Slot& slot) {
+  Snapshot& snapshot = sample.capture->snapshot;
   if (!snapshot.kernel_addresses.empty()) {
     if (!kernel_symbols_ &&
         kernel_symbols_.emplace(read_file("/proc/kallsyms").value_or("")).empty()) {
@@ -92,11 +92,11 @@ bool Worker::digest(const Sighting& sighting, Slot& slot) {
   const bool seen = snapshot.sight == Sight::Stopped || snapshot.sight == Sight::Peeked ||
                     snapshot.sight == Sight::Perf;
   const Walk walk = seen ? unwinder_.walk(snapshot) : Walk();
-  if (!sighting.on_cpu) hint(sighting, walk);
-  if (walk.verdict == Verdict::CopyCut && sighting.provisional) return false;
+  if (!sample.on_cpu) hint(sample, walk);
+  if (walk.verdict == Verdict::CopyCut && sample.provisional) return false;
 
-  slot.serial = sighting.serial;
-  namer_.name(outputs_.stacks(), snapshot, walk, sighting.state, slot.named);
+  slot.serial = sample.serial;
+  namer_.name(outputs_.stacks(), snapshot, walk, sample.state, slot.named);
   slot.running_unseen = snapshot.sight == Sight::Running;
   slot.unproven = std::ranges::any_of(walk.frames, &WalkedFrame::unproven);
   slot.incomplete = snapshot.sight == Sight::Unreadable ? "unreadable"
@@ -117,35 +117,35 @@ void Worker::note_round(Round round) {
   latest_round_ = round.number;
 }
 
-void Worker::count(const Sighting& sighting) {
-  note_round(sighting.round);
-  std::vector<Slot>& slots = slots_[sighting.on_cpu ? 1 : 0];
-  if (sighting.slot >= slots.size()) slots.resize(sighting.slot + 1);
-  Slot& slot = slots[sighting.slot];
+void Worker::count(const RawSample& sample) {
+  note_round(sample.round);
+  std::vector<Slot>& slots = slots_[sample.on_cpu ? 1 : 0];
+  if (sample.slot >= slots.size()) slots.resize(sample.slot + 1);
+  Slot& slot = slots[sample.slot];
   Named* named = &slot.named;
-  if (sighting.capture) {
-    sighting.capture->settle_space();
-    const bool stopped = sighting.capture->snapshot.sight == Sight::Stopped;
-    if (stopped) summary_.pauses.add(sighting.pause);
-    if (!digest(sighting, slot) || !options_.plan.counts(sighting.state)) return;
-    const bool from_perf = sighting.on_cpu && !slot.running_unseen;
+  if (sample.capture) {
+    sample.capture->settle_space();
+    const bool stopped = sample.capture->snapshot.sight == Sight::Stopped;
+    if (stopped) summary_.pauses.add(sample.pause);
+    if (!digest(sample, slot) || !options_.plan.counts(sample.state)) return;
+    const bool from_perf = sample.on_cpu && !slot.running_unseen;
     ++(stopped ? summary_.stopped : from_perf ? summary_.from_perf : summary_.peeked);
   } else {
     // Only a provisional snapshot that was withdrawn leaves a thread with none.
-    if (slot.serial != sighting.serial) return;
-    if (sighting.state != slot.named.origin.state) {
+    if (slot.serial != sample.serial) return;
+    if (sample.state != slot.named.origin.state) {
       // That drops its wait, which a later sample may want to borrow.
       if (options_.plan.perf) named = &(restated_ = slot.named);
-      namer_.restate(outputs_.stacks(), sighting.state, *named);
+      namer_.restate(outputs_.stacks(), sample.state, *named);
     }
     ++summary_.reused;
   }
   if (!slot.incomplete.empty()) ++summary_.incomplete[slot.incomplete];
-  if (!slot.named.unread.empty()) ++summary_.script_unread[slot.named.unread];
+  if (slot.named.unread != nullptr) ++summary_.script_unread[slot.named.unread];
   summary_.unproven += slot.unproven ? 1 : 0;
   summary_.running_unseen += slot.running_unseen ? 1 : 0;
-  if (outputs_.add({named->stack, 1, &named->origin, sighting.round, sighting.cpu})) {
-    missing_symbols_.add(outputs_.stacks(), named->stack, sighting.state == State::Running);
+  if (outputs_.add({named->stack, 1, &named->origin, sample.round, sample.cpu})) {
+    missing_symbols_.add(outputs_.stacks(), named->stack, sample.state == State::Running);
   }
 }
 
@@ -154,7 +154,8 @@ void Worker::count_tasks(const TaskSurvey& survey) {
   summary_.task_weight = std::max(summary_.task_weight, survey.tasks.weight);
   for (const TaskGroup& group : survey.tasks.groups) {
     Named named;
-    namer_.name_tasks(outputs_.stacks(), survey.process, *survey.space, group, named);
+    namer_.name_tasks(outputs_.stacks(), survey.process, *survey.space, *survey.runtime, group,
+                      named);
     summary_.task_samples += group.count;
     outputs_.add({named.stack, group.count, &named.origin, survey.round});
   }
@@ -212,7 +213,7 @@ void Worker::require_samples() const {
                             plan.threads[0].source()));
   }
   // A command has a status of its own.
-  if (options_.writes(Format::Dump) && summary_.samples() == 0 && !summary_.one_state &&
+  if (options_.writes(&kDump) && summary_.samples() == 0 && !summary_.one_state &&
       options_.command.empty()) {
     throw Error(summary_.counts.lost_never_stopped > 0
                     ? "no samples: no thread stopped in time; try again, or use --no-stop"
@@ -235,12 +236,11 @@ void Worker::run(const std::atomic<bool>& failed) {
     }
     for (Batch& batch : delivery.batches) {
       summary_.counts = batch.counts;
-      for (Sighting& sighting : batch.sightings) {
-        count(sighting);
-        if (sighting.capture)
-          channel_.discharge(bytes_in(*std::exchange(sighting.capture, nullptr)));
+      for (RawSample& sample : batch.samples) {
+        count(sample);
+        if (sample.capture) channel_.discharge(bytes_in(*std::exchange(sample.capture, nullptr)));
       }
-      channel_.discharge(bytes_in(std::exchange(batch.sightings, {})));
+      channel_.discharge(bytes_in(std::exchange(batch.samples, {})));
       for (const TaskSurvey& survey : batch.task_surveys) count_tasks(survey);
       for (Crash& crash : batch.crashes) {
         progress_.hide();
@@ -286,7 +286,7 @@ void Worker::run(const std::atomic<bool>& failed) {
   if (const auto warning = missing_symbols_.warning(summary_.lacking_symbols)) {
     summary_.warnings.push_back(*warning);
   }
-  std::ranges::copy(namer_.hidden_runtimes().lines(), std::back_inserter(summary_.warnings));
+  std::ranges::copy(namer_.hidden_runtimes(), std::back_inserter(summary_.warnings));
   std::ranges::copy(modules_.warnings(), std::back_inserter(summary_.warnings));
 }
 

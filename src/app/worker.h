@@ -37,10 +37,10 @@ class Worker {
     bool running_unseen = false;
   };
 
-  void count(const Sighting& sighting);
+  void count(const RawSample& sample);
   void count_tasks(const TaskSurvey& survey);
-  void hint(const Sighting& sighting, const Walk& walk);
-  bool digest(const Sighting& sighting, Slot& slot);
+  void hint(const RawSample& sample, const Walk& walk);
+  bool digest(const RawSample& sample, Slot& slot);
   void flush();
   bool matches_no_thread() const;
   void require_samples() const;
@@ -58,7 +58,7 @@ class Worker {
   ProgressLine progress_;
   std::optional<CrashTeller> crash_teller_;
 
-  std::array<std::vector<Slot>, 2> slots_;  // by Sighting::on_cpu
+  std::array<std::vector<Slot>, 2> slots_;  // by RawSample::on_cpu
   Named restated_;
   std::optional<KernelSymbols> kernel_symbols_;
   Summary summary_;

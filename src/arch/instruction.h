@@ -11,7 +11,7 @@
 namespace stacksnap::arch {
 
 // The registers that make up a frame.
-enum class Role : uint8_t {
+enum class RegisterRole : uint8_t {
   Sp,
   Fp,
   Link,   // where a return goes; on x86-64 it exists only inside `ret`
@@ -31,8 +31,8 @@ struct Effect {
     Shift,    // sp += amount * Probe
   };
   Kind kind = Kind::Clobber;
-  Role reg = Role::Other;
-  Role base = Role::Other;
+  RegisterRole reg = RegisterRole::Other;
+  RegisterRole base = RegisterRole::Other;
   int64_t amount = 0;
 
   bool operator==(const Effect&) const = default;
@@ -61,8 +61,9 @@ struct Instruction {
 
   // In order. A call's own push is left out, since its return undoes it.
   std::span<const Effect> effects() const { return {effects_.data(), count_}; }
-  void add(Effect::Kind kind, Role reg, Role base = Role::Other, int64_t amount = 0) {
-    if (reg != Role::Other) effects_.at(count_++) = {kind, reg, base, amount};
+  void add(Effect::Kind kind, RegisterRole reg, RegisterRole base = RegisterRole::Other,
+           int64_t amount = 0) {
+    if (reg != RegisterRole::Other) effects_.at(count_++) = {kind, reg, base, amount};
   }
 
  private:

@@ -1,13 +1,16 @@
-// A frame with its name.
+// A frame with its name, and what is known of the function that it is in.
 #pragma once
 
 #include <memory>
 #include <optional>
 #include <string>
+#include <tuple>
 
 #include "core/ids.h"
 
 namespace stacksnap {
+
+struct Runtime;
 
 // A module, as outputs describe it. Its texts are clean (core/text.h).
 struct ModuleInfo {
@@ -30,10 +33,47 @@ enum class FrameKind : uint8_t {
   Inlined,
   Kernel,
   Jit,
-  Python,
-  Java,
-  Root,  // from --by
-  Mark,  // ours, in brackets: [incomplete], [running], and what --why adds
+  Script,  // read from a runtime
+  Root,    // from --by
+  Mark,    // ours, in brackets: [incomplete], [running], and what --why adds
+};
+
+// Whose code a function is.
+enum class Role : uint8_t {
+  Program,
+  Library,      // the language's own
+  Machinery,    // an interpreter, a scheduler, a collector: --frames app leaves it out
+  ThreadStart,  // on the stack whatever the thread does
+};
+
+// What it means to be in a function of a library or a runtime.
+enum class Meaning : uint8_t {
+  None,
+  // A wait below it is for this. Of several, the outermost counts.
+  Lock,
+  Permit,  // a semaphore's, a place in a full queue, a connection from a pool
+  Future,
+  Reply,
+  Write,
+  Condition,
+  Sleep,
+  End,   // of other threads or tasks
+  Work,  // by a pool, or a server that waits for clients
+  // It calls the program.
+  Job,       // of a pool
+  Request,   // of a server
+  Callback,  // of an event loop, which nothing may hold up
+  // The rest.
+  Collection,    // of garbage, or another pause of the whole runtime
+  Service,       // the thread works for the runtime alone
+  Evaluator,     // it runs scripts
+  ProbablyLock,  // the program's own function, by its name alone
+};
+
+struct FrameTraits {
+  Role role = Role::Program;
+  Meaning meaning = Meaning::None;
+  const Runtime* runtime = nullptr;  // that gave the meaning
 };
 
 // Its texts are clean (core/text.h).
@@ -46,8 +86,16 @@ struct Frame {
   std::string file;
   int line = 0;
   bool shared = false;  // other functions have the same code, and it may be one of them
+  const Runtime* language = nullptr;  // of a script, or of a symbol that shows it
+  FrameTraits traits;                 // they follow from the rest, and are set by Stacks::intern
 
-  bool operator==(const Frame&) const = default;
+  // Such as "postgres+0x1a2b0".
+  bool is_nameless() const { return name.find("+0x") != name.npos || name == "[unknown]"; }
+
+  auto key() const {
+    return std::tie(name, kind, unproven, module, address, file, line, shared, language);
+  }
+  bool operator==(const Frame& other) const { return key() == other.key(); }
 };
 
 }  // namespace stacksnap

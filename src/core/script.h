@@ -19,7 +19,7 @@ struct ScriptFunction {
   std::string line_table;
   // The line of the instruction at an offset in bytes, or 0 if it has none.
   int (*line_at)(std::string_view table, int first_line, int offset) = nullptr;
-  FrameKind kind = FrameKind::Python;
+  const Runtime* language = nullptr;
 };
 
 inline uint64_t new_function_serial() {
@@ -39,6 +39,7 @@ struct ScriptFrame {
 struct Script {
   std::vector<ScriptFrame> frames;  // innermost first
   bool unread = false;              // the outer ones, or all, were torn or of an unknown kind
+  const Runtime* runtime = nullptr;
 };
 
 }  // namespace stacksnap

@@ -1,6 +1,7 @@
 // A thread at one moment, as a value: unwinding it does not need the process alive.
 #pragma once
 
+#include <any>
 #include <cstring>
 #include <memory>
 #include <optional>
@@ -9,8 +10,8 @@
 #include <vector>
 
 #include "core/address_space.h"
-#include "core/java_code.h"
 #include "core/registers.h"
+#include "core/script.h"
 #include "core/wait.h"
 
 namespace stacksnap {
@@ -40,11 +41,13 @@ struct Identity {
   std::string command;  // the command line, or the title that replaced it
   std::string thread;
   std::string runtime_name;  // that its program gave it, where the kernel may not know of that
-  bool in_jvm = false;       // where the kernel's name is at best an early copy of that
+  bool prefers_runtime_name = false;  // where the kernel's name is at best an early copy of that
 
   // The kernel's name, unless that is only the process's or the start of the other.
   const std::string& best_name() const {
-    const bool says_less = in_jvm || thread == process || runtime_name.starts_with(thread);
+    // The kernel's may end in a part of a character, which has been spelled out.
+    const bool says_less = prefers_runtime_name || thread == process ||
+                           runtime_name.starts_with(thread.substr(0, thread.find("\\x")));
     return says_less && !runtime_name.empty() ? runtime_name : thread;
   }
 
@@ -74,14 +77,7 @@ constexpr size_t kLargestCopy = 10 << 20;
 // Stands for an unknown place in a thread's own stack.
 constexpr Address kOwnStack = 1;
 
-// The goroutine that a thread runs, or works for on its own stack.
-struct GoStacks {
-  Address goroutine = 0;
-  Range own;       // the goroutine's stack
-  Address sp = 0;  // where it last left that
-  Address pc = 0;
-  Address system_sp = 0;  // where the thread last left its own
-};
+class GeneratedCode;
 
 struct Snapshot {
   Identity identity;
@@ -93,10 +89,10 @@ struct Snapshot {
   bool is_away = false;        // sp is not on the thread's own stack, so frames may lead to others
   bool has_own_stack = false;  // for all that, the last of `stacks` is the top of its own
   std::shared_ptr<const AddressSpace> space;
-  bool has_runtime = false;      // that is being read
-  std::optional<Script> script;  // if its process has an interpreter
-  std::shared_ptr<JavaCode> java;
-  std::optional<GoStacks> go;
+  const Runtime* runtime = nullptr;  // one that is being read, which adds any of the next three
+  std::optional<Script> script;
+  std::shared_ptr<const GeneratedCode> generated;
+  std::any other_stacks;  // for Runtime::cross_stacks
   std::optional<Wait> wait;
   std::vector<std::string> kernel_frames;  // innermost first
   std::vector<Address> kernel_addresses;   // the same from a clock event, still to be named

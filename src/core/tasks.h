@@ -1,4 +1,4 @@
-// What waits without a thread: asyncio's tasks, and goroutines.
+// What waits without a thread of its own, such as a goroutine or a coroutine.
 #pragma once
 
 #include <algorithm>
@@ -15,22 +15,19 @@ struct Waited {
   Duration most{};
 
   void add(const Waited& more) { *this = {std::min(least, more.least), std::max(most, more.most)}; }
+  bool operator==(const Waited&) const = default;
 };
 
-// What Go's runtime says of equal goroutines.
-struct Goroutines {
-  std::string state;                // "chan send", "runnable"
-  std::vector<CodeAddress> frames;  // innermost first; none if it is running
-  bool complete = false;
-  Address creator = 0;  // the return address of its `go` statement
-  Waited waited;
-};
-
-// Tasks that all have the same chain of calls.
+// Tasks that are all at the same place. They have a script, or frames of compiled code.
 struct TaskGroup {
-  Script script;  // of asyncio's
+  Script script;
   uint64_t count = 0;
-  std::optional<Goroutines> goroutines;
+  std::vector<CodeAddress> frames;  // innermost first
+  bool complete = true;
+  std::string state;    // in the runtime's own words: "chan send"
+  bool runs = false;    // or could, if it had a thread
+  Address creator = 0;  // the return address of the call that started them
+  Waited waited;
 };
 
 struct TaskList {
@@ -39,7 +36,15 @@ struct TaskList {
   std::string trouble;  // why there are some that cannot be read
 };
 
+struct TaskOrder {
+  size_t most = SIZE_MAX;  // to read; of more, every so-manieth is
+  uint64_t offset = 0;     // which of those
+  bool on_threads_too = false;
+
+  uint64_t weight(size_t count) const { return count <= most ? 1 : (count - 1) / most + 1; }
+};
+
 // It takes the longer the more there are, so it is not for the tracer.
-using TaskReader = std::function<TaskList()>;
+using TaskReader = std::function<TaskList(const TaskOrder&)>;
 
 }  // namespace stacksnap

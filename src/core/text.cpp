@@ -80,4 +80,29 @@ std::string_view trim(std::string_view text) {
   return text;
 }
 
+bool matches_any(std::string_view text, std::string_view patterns) {
+  const auto matches = [](std::string_view rest, std::string_view pattern) {
+    const size_t first = pattern.find('*');
+    if (first == pattern.npos) return rest == pattern;
+    const size_t last = pattern.rfind('*');
+    const std::string_view tail = pattern.substr(last + 1);
+    if (rest.size() < first + tail.size() || !rest.starts_with(pattern.substr(0, first)) ||
+        !rest.ends_with(tail)) {
+      return false;
+    }
+    rest = rest.substr(first, rest.size() - first - tail.size());
+    for (pattern = pattern.substr(first + 1, last - first); !pattern.empty();) {
+      const std::string_view part = take_until(pattern, '*');
+      const size_t at = rest.find(part);
+      if (at == rest.npos) return false;
+      rest.remove_prefix(at + part.size());
+    }
+    return true;
+  };
+  while (!patterns.empty()) {
+    if (matches(text, take_until(patterns, ' '))) return true;
+  }
+  return false;
+}
+
 }  // namespace stacksnap

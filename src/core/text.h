@@ -23,6 +23,9 @@ std::string_view take_word(std::string_view& text);
 
 std::string_view trim(std::string_view text);
 
+// `patterns` has spaces between them. In each, a * stands for any text.
+bool matches_any(std::string_view text, std::string_view patterns);
+
 // The last part of a path.
 inline std::string_view file_name(std::string_view path) {
   return path.substr(path.rfind('/') + 1);

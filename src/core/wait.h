@@ -16,11 +16,11 @@ enum class Held : uint8_t {
   MaybeMutex,  // it reads as a mutex between two owners, but so do other locks
   Mutex,
   Rwlock,
-  Gil,
-  Thread,    // that is being joined
-  FileLock,  // its holder is a whole process
-  Child,     // so is this
-  Peer,      // and this: the other end of a pipe or of a local connection
+  Interpreter,  // the one lock that lets a thread run scripts
+  Thread,       // that is being joined
+  FileLock,     // its holder is a whole process
+  Child,        // so is this
+  Peer,         // and this: the other end of a pipe or of a local connection
 };
 
 enum class HolderIs : uint8_t {
@@ -30,12 +30,38 @@ enum class HolderIs : uint8_t {
   Readers,     // of an rwlock, which keeps no list of them
 };
 
-// One spell of holding a runtime's own lock, such as the GIL.
+// One spell of holding a runtime's own lock, such as its interpreter's.
 struct LockTurn {
   std::vector<Tid> holder_ids;  // one of them is the holder's, in its own PID namespace
   uint64_t number = 0;
 
   bool operator==(const LockTurn&) const = default;
+};
+
+enum class CallKind : uint8_t {
+  Other,
+  Futex,
+  Poll,
+  Read,
+  Write,
+  Connect,
+  Arrival,  // of a client, a signal or a message
+  Sleep,
+  Birth,  // a parent waits for its child's exec
+  Frozen,
+  Task,      // no call: a task is parked
+  Runnable,  // or it is not
+};
+CallKind kind_of_call(std::string_view name);
+
+// What a descriptor leads to. Of several, the latest in this list counts.
+enum class Endpoint : uint8_t {
+  Unknown,
+  Pipe,  // or a device, a pair of sockets, an eventfd: no storage and no address
+  File,
+  Outgoing,  // this side has connected, or sends datagrams
+  Accepted,
+  Listener,
 };
 
 struct Outsider;
@@ -46,9 +72,12 @@ struct Wait {
   std::string detail;  // for people, in place of `on`: with passing ports and descriptor numbers
   std::string kernel_function;  // of an uninterruptible sleep
 
+  CallKind kind = CallKind::Other;
+  Endpoint endpoint = Endpoint::Unknown;
+  uint64_t identity = 0;  // of what is awaited: an address in its process, or an inode
   Held held = Held::Nothing;
-  Address lock = 0;  // the lock's address, by which a global one gets its name
-  Tid holder = 0;    // as we see it, not as its container does
+  bool is_pthread_lock = false;  // so a global one has a name, and the stack can disprove it
+  Tid holder = 0;                // as we see it, not as its container does
   Pid holder_process = 0;
   std::string holder_name;
   HolderIs holder_is = HolderIs::Present;
@@ -60,6 +89,9 @@ struct Wait {
   bool unsettled = false;  // a later look may tell more
   bool deadlock = false;
 
+  bool is_for_lock() const {
+    return (held >= Held::Mutex && held <= Held::Interpreter) || held == Held::FileLock;
+  }
   bool held_by_process() const {
     return held == Held::FileLock || held == Held::Child || held == Held::Peer;
   }

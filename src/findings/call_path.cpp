@@ -1,68 +1,21 @@
 #include "findings/call_path.h"
 
 #include <algorithm>
-#include <span>
 
 namespace stacksnap {
 namespace {
 
-// clang-format off
-constexpr std::string_view kLibraryNames[] = {
-    "std::", "<std::", "core::", "<core::", "alloc::", "<alloc::", "__gnu_cxx::", "__gthread",
-    "runtime.", "runtime/", "internal/", "syscall.", "os/signal.",
-    "java.lang.Thread.", "java.lang.Object.", "java.lang.ref.", "java.util.concurrent.",
-    "java.util.Timer", "jdk.internal.", "sun.nio."};
-// For a static program, where no module tells.
-constexpr std::string_view kCLibraryNames[] = {
-    "__libc_", "__clone", "__futex_", "__pthread_", "___pthread_", "pthread_", "__lll_", "__GI_",
-    "__syscall_", "__internal_syscall"};
-constexpr std::string_view kStarts[] = {
-    "_start", "clone", "clone3", "start_thread", "thread_start", "execute_native_thread_routine",
-    "runtime.goexit", "runtime.mcall", "runtime.mstart", "runtime.mstart0", "runtime.mstart1",
-    "runtime.systemstack", "thread_native_entry", "Thread::call_run", "java.lang.Thread.run",
-    "Thread._bootstrap", "Thread._bootstrap_inner", "Thread.run", "_bootstrap", "_bootstrap_inner"};
-constexpr std::string_view kLibraryModules[] = {
-    "libstdc++", "libc++", "libgcc_s", "ld-linux", "libjvm.", "libjli.", "libjava.", "libnio.", "[vdso]",
-    "_asyncio.cpython", "_queue.cpython", "_socket.cpython", "select.cpython"};
-constexpr std::string_view kLibraryScripts[] = {
-    "threading.py", "queue.py", "selectors.py", "socket.py", "socketserver.py", "ssl.py",
-    "subprocess.py", "runpy.py", "<frozen ", "asyncio/", "concurrent/futures/", "multiprocessing/"};
-// clang-format on
-
-bool starts_with_any(std::string_view text, std::span<const std::string_view> starts) {
-  return std::ranges::any_of(starts, [&](auto start) { return text.starts_with(start); });
-}
-
-bool is_start(const Frame& frame) { return std::ranges::count(kStarts, frame.name) > 0; }
-
-bool in_c_library(const Frame& frame) {
-  return (frame.module && is_c_library(frame.module->name)) ||
-         starts_with_any(frame.name, kCLibraryNames);
-}
-
 bool is_plumbing(const Frame& frame) {
-  if (frame.kind == FrameKind::Python) return starts_with_any(frame.file, kLibraryScripts);
-  if (frame.kind == FrameKind::Mark || frame.name == "[unknown]" || is_start(frame)) return true;
-  if (is_thread_body(frame.name)) return false;
-  return in_c_library(frame) || starts_with_any(frame.name, kLibraryNames) ||
-         (frame.module && starts_with_any(frame.module->name, kLibraryModules));
+  return frame.kind == FrameKind::Mark || frame.name == "[unknown]" ||
+         (frame.traits.role != Role::Program && !is_thread_body(frame));
 }
 
-// asyncio.run, say, is on the stack whatever the loop does.
-bool tells_little(const Frame& frame) {
-  const std::string_view name = std::string_view(frame.name).substr(frame.name.rfind('.') + 1);
-  return is_nameless(frame.name) ||
-         (frame.kind == FrameKind::Python && (name.starts_with("run") || name.starts_with("_run")));
-}
+bool is_script(const Frame* frame) { return frame->kind == FrameKind::Script; }
 
-bool is_script(const Frame* frame) {
-  return frame->kind == FrameKind::Python || frame->kind == FrameKind::Java;
-}
-
-// Among script frames: the interpreter, a JIT's stubs, and the classes that Java makes of lambdas.
-bool is_machinery(const Frame& frame) {
+// Among script frames: the interpreter and a JIT's stubs.
+bool runs_script(const Frame& frame) {
   return (frame.module && frame.module->has_interpreter) || frame.kind == FrameKind::Jit ||
-         frame.name.find("$$Lambda") != std::string::npos;
+         frame.traits.role == Role::Machinery;
 }
 
 // Outermost first. Of our marks, only those that stand in place of frames.
@@ -78,13 +31,18 @@ std::vector<const Frame*> code_frames(const Stacks& stacks, StackId stack) {
   return frames;
 }
 
-}  // namespace
-
-bool is_nameless(std::string_view name) {
-  return name.find("+0x") != name.npos || name == "[unknown]";
+void note_meaning(const Frame& frame, CallPath& path) {
+  const Meaning meaning = frame.traits.meaning;
+  if (meaning == Meaning::Collection) path.collector = frame.traits.runtime;
+  if (meaning >= Meaning::Job && meaning <= Meaning::Callback) {
+    path.context = std::max(path.context, meaning);
+    path.wait = Meaning::None;
+  } else if (meaning < Meaning::Job && path.wait == Meaning::None) {
+    path.wait = meaning;
+  }
 }
 
-bool is_thread_body(std::string_view name) { return name.starts_with("std::thread::_State_impl<"); }
+}  // namespace
 
 CallPath call_path(const Stacks& stacks, StackId stack) {
   const std::vector<const Frame*> frames = code_frames(stacks, stack);
@@ -92,13 +50,18 @@ CallPath call_path(const Stacks& stacks, StackId stack) {
   CallPath path;
   const Frame* called = nullptr;
   for (const Frame* frame : frames) {
-    if (scripted && is_machinery(*frame)) continue;
+    const bool is_skipped = scripted && runs_script(*frame);
+    if (!is_skipped && !is_plumbing(*frame)) path.wait = Meaning::None;
+    note_meaning(*frame, path);
+    if (is_skipped) continue;
     if (is_plumbing(*frame)) {
-      if (called == nullptr || tells_little(*called)) called = frame;
+      const bool tells_little =
+          called == nullptr || called->is_nameless() || called->traits.role == Role::ThreadStart;
+      if (tells_little) called = frame;
       continue;
     }
     called = nullptr;
-    if (!path.frames.empty() && is_thread_body(path.frames.back()->name)) path.frames.pop_back();
+    if (!path.frames.empty() && is_thread_body(*path.frames.back())) path.frames.pop_back();
     // Recursion tells nothing apart, and its depth would make every path a new one.
     if (path.frames.empty() || path.frames.back()->name != frame->name)
       path.frames.push_back(frame);
@@ -109,7 +72,8 @@ CallPath call_path(const Stacks& stacks, StackId stack) {
     return path;
   }
   std::ranges::copy_if(frames, std::back_inserter(path.frames), [&](const Frame* frame) {
-    return !is_start(*frame) && (scripted ? is_script(frame) : !in_c_library(*frame));
+    const bool in_c_library = frame->module && is_c_library(frame->module->name);
+    return frame->traits.role != Role::ThreadStart && (scripted ? is_script(frame) : !in_c_library);
   });
   if (path.frames.empty() && !frames.empty()) path.frames.push_back(frames.back());
   return path;

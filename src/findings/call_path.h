@@ -12,15 +12,17 @@ struct CallPath {
   // A thread with none of its own keeps those of its runtime.
   std::vector<const Frame*> frames;
   size_t own = 0;
+  Meaning wait = Meaning::None;     // what the libraries below those say of a wait
+  Meaning context = Meaning::None;  // Job, Request or Callback, if a library has called the program
+  const Runtime* collector = nullptr;  // if it collects garbage, or waits for that
 };
 
 CallPath call_path(const Stacks& stacks, StackId stack);
 
-// Such as "postgres+0x1a2b0".
-bool is_nameless(std::string_view name);
-
 // The part of std::thread into which a thread's own function may have been inlined. It is in a path
 // only if no other frame is the program's.
-bool is_thread_body(std::string_view name);
+inline bool is_thread_body(const Frame& frame) {
+  return frame.traits.role == Role::ThreadStart && frame.name.starts_with("std::");
+}
 
 }  // namespace stacksnap

@@ -9,7 +9,7 @@ namespace {
 bool is_deadlocked(const Party& party) { return party.wait && party.wait->deadlock; }
 
 // Of a process's threads, or of several holders, the least is the one that explains most.
-auto dullness(const Party* party) {
+auto rank_of(const Party* party) {
   return std::tuple(!is_deadlocked(*party), party->judgement.doing, party->tid != party->pid,
                     party->tid);
 }
@@ -30,9 +30,9 @@ bool begins_chain(const Party& party, bool with_locks) {
 bool leads_on(const Party& party) {
   if (!party.wait || party.wait->holder == 0 || party.wait->deadlock) return false;
   const Judgement& judgement = party.judgement;
-  if (party.wait->held != Held::Peer) return party.wait->held == Held::Child || judgement.lock;
+  if (party.wait->held != Held::Peer) return party.wait->held == Held::Child || judgement.lock();
   // A server that waits for its clients is as it should be.
-  return judgement.doing != Doing::Idle || !(judgement.certain || judgement.polls);
+  return judgement.doing != Doing::Idle || !(judgement.certain() || judgement.polls);
 }
 
 void Parties::add(const SampleOrigin& origin, const Judgement& judgement) {
@@ -47,7 +47,7 @@ void Parties::add(const SampleOrigin& origin, const Judgement& judgement) {
   };
   const Identity& who = origin.identity;
   // Among processes, a main thread goes by its process's name.
-  const bool has_lock_wait = origin.wait && judgement.lock && !origin.wait->held_by_process();
+  const bool has_lock_wait = origin.wait && judgement.lock() && !origin.wait->held_by_process();
   put({{who.pid, who.tid, who.tid == who.pid && !has_lock_wait ? who.process : who.best_name(),
         origin.state, origin.wait},
        judgement,
@@ -70,7 +70,7 @@ std::vector<const Party*> Parties::awaited_by(const Party& party) const {
       found.push_back(at->second);
   }
   std::ranges::sort(found, {}, [&](const Party* other) {
-    return std::pair(other->pid == party.pid, dullness(other));
+    return std::pair(other->pid == party.pid, rank_of(other));
   });
   return found;
 }

@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "findings/idle.h"
+#include "findings/judgement.h"
 
 namespace stacksnap {
 

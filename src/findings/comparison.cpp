@@ -6,6 +6,7 @@
 #include <map>
 #include <set>
 
+#include "core/runtime.h"
 #include "core/text.h"
 #include "profile/frame_text.h"
 
@@ -14,20 +15,24 @@ namespace {
 
 constexpr size_t kMostModulesNamed = 3;
 
-bool is_python_file(std::string_view file) {
-  return file.ends_with(".py") || (file.starts_with('<') && file.ends_with('>'));
+const Runtime* language_of(std::string_view file) {
+  const auto found = std::ranges::find_if(
+      runtimes(), [&](const Runtime* runtime) { return matches_any(file, runtime->sources); });
+  return found == runtimes().end() ? nullptr : *found;
 }
 
-// The frame as it would come back from folded text, where Python's have no kind.
+// The frame as it would come back from folded text, where only its file shows a script.
 Frame as_text(const Frame& live) {
   Frame frame = parse_frame(frame_text(live, true));
   frame.unproven = false;
   const size_t open = frame.name.rfind(" (");
   if (frame.file.empty() && open != std::string::npos && frame.name.ends_with(')')) {
     std::string file = frame.name.substr(open + 2, frame.name.size() - open - 3);
-    if (is_python_file(file)) frame = {.name = frame.name.substr(0, open), .file = std::move(file)};
+    if (language_of(file) != nullptr)
+      frame = {.name = frame.name.substr(0, open), .file = std::move(file)};
   }
-  if (is_python_file(frame.file)) frame.kind = FrameKind::Python;
+  frame.language = language_of(frame.file);
+  if (frame.language != nullptr) frame.kind = FrameKind::Script;
   return frame;
 }
 
@@ -40,17 +45,13 @@ std::string module_of(const Frame& frame) {
 }
 
 bool is_script_code(const Frame& frame) {
-  return frame.kind == FrameKind::Python ||
-         (frame.kind == FrameKind::Jit && frame.name != "call_stub");
-}
-
-bool runs_scripts(const Frame& frame) {
-  return frame.name == "_PyEval_EvalFrameDefault" || frame.name.starts_with("JavaCalls::");
+  return frame.kind == FrameKind::Script ||
+         (frame.kind == FrameKind::Jit && frame.traits.role != Role::Machinery);
 }
 
 // What one profile is like, as far as that decides how it is matched.
-struct Survey {
-  Survey(const Stacks& stacks, const Tally& tally) {
+struct Outline {
+  Outline(const Stacks& stacks, const Tally& tally) {
     for (const Tally::Entry& entry : tally.entries()) {
       const std::vector<FrameId> ids = stacks.frames(entry.stack);
       bool script = false;
@@ -58,7 +59,7 @@ struct Survey {
       for (const FrameId id : ids) {
         const Frame& frame = stacks.frame(id);
         script = script || is_script_code(frame);
-        interpreter = interpreter || runs_scripts(frame);
+        interpreter = interpreter || frame.traits.meaning == Meaning::Evaluator;
         has_lines = has_lines || frame.line > 0;
         frames[id] += static_cast<double>(entry.counts.all);
       }
@@ -79,7 +80,7 @@ struct Survey {
 
 // No format that we read has build ids. But where code has moved, each profile has offsets that
 // the other lacks, while new work in one build adds them on one side only.
-std::map<std::string, bool> whether_moved(const Stacks& stacks, const Survey (&sides)[2]) {
+std::map<std::string, bool> whether_moved(const Stacks& stacks, const Outline (&sides)[2]) {
   struct Samples {
     double all[2] = {};
     double unmatched[2] = {};
@@ -115,7 +116,7 @@ std::string moved_note(const std::map<std::string, bool>& moved) {
 }
 
 // Two builds often differ in name, and then not one stack would match.
-bool is_renamed(const Survey& now, const Survey& base) {
+bool is_renamed(const Outline& now, const Outline& base) {
   return now.roots.size() == 1 && base.roots.size() == 1 &&
          !base.frames.contains(*now.roots.begin()) && !now.frames.contains(*base.roots.begin()) &&
          std::ranges::any_of(now.seconds, [&](FrameId id) { return base.seconds.contains(id); });
@@ -173,9 +174,9 @@ void Comparison::add(const Tally& tally) {
 }
 
 ProfilePair Comparison::align(Detail detail) const {
-  const Survey surveys[2] = {{stacks_, sides_[0]}, {stacks_, sides_[1]}};
-  const auto& [now, base] = surveys;
-  const std::map<std::string, bool> moved = whether_moved(stacks_, surveys);
+  const Outline outlines[2] = {{stacks_, sides_[0]}, {stacks_, sides_[1]}};
+  const auto& [now, base] = outlines;
+  const std::map<std::string, bool> moved = whether_moved(stacks_, outlines);
   const bool renamed = is_renamed(now, base);
   const bool keeps_lines = detail == Detail::Frames && lines_ && now.has_lines && base.has_lines;
   const bool scripts_only =
@@ -191,7 +192,7 @@ ProfilePair Comparison::align(Detail detail) const {
                                      stacks_.frame(*now.roots.begin()).name));
   }
   if (scripts_only) {
-    pair.notes.emplace_back("Stacks with Python or Java frames are compared by those alone.");
+    pair.notes.emplace_back("Stacks with a script's frames are compared by those alone.");
   }
 
   std::vector<FrameId> matched(stacks_.frame_count());
@@ -199,7 +200,7 @@ ProfilePair Comparison::align(Detail detail) const {
   for (FrameId id = 0; id < matched.size(); ++id) {
     Frame frame = stacks_.frame(renamed && id == *base.roots.begin() ? *now.roots.begin() : id);
     if (!keeps_lines) frame.line = 0;
-    if (!keeps_lines && frame.kind != FrameKind::Python) frame.file.clear();
+    if (!keeps_lines && frame.kind != FrameKind::Script) frame.file.clear();
     if (const auto module = moved.find(module_of(frame)); module != moved.end() && module->second) {
       frame = {.name = '[' + module->first + ']'};
       stands_for_module[id] = true;

@@ -21,9 +21,11 @@ Duration growth(Duration before, Duration after) {
   return sound ? after - before : 0ns;
 }
 
-// Locks without a name cannot be told apart.
-bool is_one_lock(const ThreadPlace& one, const ThreadPlace& other) {
-  return one.judgement.lock && one.wait == other.wait && !one.wait.starts_with("for a ");
+uint64_t lock_of(const SampleOrigin& origin) {
+  const std::optional<Wait>& wait = origin.wait;
+  if (!wait || wait->identity == 0 || (wait->kind != CallKind::Futex && !wait->is_for_lock()))
+    return 0;
+  return wait->identity ^ static_cast<uint64_t>(origin.identity.pid) << 42;
 }
 
 }  // namespace
@@ -32,7 +34,7 @@ Finder::Finder(const Stacks& stacks, std::function<void(const Stall&)> ended)
     : places_(stacks), ended_(std::move(ended)) {}
 
 void Finder::add(const Sample& sample) {
-  if (sample.origin == nullptr || sample.origin->is_task) return;
+  if (sample.origin == nullptr || sample.origin->task) return;
   const Identity& who = sample.origin->identity;
   const auto [entry, added] = by_tid_.try_emplace(who.tid);
   if (added) entry->second = &threads_[who.tid];
@@ -57,8 +59,7 @@ void Finder::add(const Sample& sample) {
   const Tid holder = wait && wait->holder_is == HolderIs::Present ? wait->holder : 0;
   if (wait && wait->deadlock && findings_.deadlocked.size() < kMostDeadlocked) {
     findings_.deadlocked[who.tid] = {.threads = {{who.tid, thread.name}},
-                                     .at = {places_[place].wait, places_[place].path},
-                                     .lock = places_[place].judgement.lock,
+                                     .at = {places_[place].cause, places_[place].path},
                                      .holder = wait->holder,
                                      .holder_name = wait->holder_name};
   }
@@ -67,7 +68,7 @@ void Finder::add(const Sample& sample) {
   const Duration time = std::chrono::floor<std::chrono::microseconds>(sample.round.unix_time);
   Queued& round = queue_[sample.round.number];
   round.unix_time = time;
-  round.moments.push_back({&thread, place, holder, sample.cpu});
+  round.moments.push_back({&thread, place, holder, lock_of(*sample.origin), sample.cpu});
   ++queued_;
   while (queue_.size() > 1 && (queued_ > kMostQueued ||
                                std::chrono::abs(queue_.rbegin()->second.unix_time -
@@ -136,7 +137,8 @@ void Finder::take_step(const Moment& moment, uint64_t round) {
                  .place = moment.place,
                  .spent = runs && has_cpu ? ran : passed,
                  .woke = has_cpu ? ran > 0ns : moved,
-                 .holder = moment.holder};
+                 .holder = moment.holder,
+                 .lock = moment.lock};
   thread.round = round;
   thread.cpu = moment.cpu;
   homes_.learn(thread.pid, thread.tid, moment.place, thread.step.woke);
@@ -148,7 +150,7 @@ void Finder::count(Watched& thread) {
   const auto holder = step.holder == 0 ? threads_.end() : threads_.find(step.holder);
   // A round is not an instant, so the holder may have let go, and be queueing for the same lock.
   const bool holder_seen = holder != threads_.end() && holder->second.round == thread.round &&
-                           !is_one_lock(places_[step.place], places_[holder->second.step.place]);
+                           (step.lock == 0 || step.lock != holder->second.step.lock);
   if (holder_seen) {
     step.holder_place = holder->second.step.place;
     step.spent = holder->second.step.spent;

@@ -77,6 +77,7 @@ class Finder {
     Watched* thread;
     PlaceId place;
     Tid holder;
+    uint64_t lock;
     CpuTimes cpu;
   };
   struct Queued {

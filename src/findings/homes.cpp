@@ -10,12 +10,12 @@ constexpr size_t kMostWork = 1000;
 
 // Lower for the likelier home: waits for work lie nearer a thread's entry than waits within it.
 std::pair<bool, uint32_t> remoteness(const ThreadPlace& place) {
-  return {place.judgement.naps, place.own};
+  return {place.judgement.naps(), place.own};
 }
 
 bool lies_within_work(const ThreadPlace& wait, const ThreadPlace& home) {
   // A loop may try a read first, and poll only a call or two deeper.
-  if (wait.judgement.polls) return !home.judgement.naps && wait.own > home.own + 2;
+  if (wait.judgement.polls) return !home.judgement.naps() && wait.own > home.own + 2;
   return remoteness(home) < remoteness(wait) || home.own < wait.own;
 }
 
@@ -34,11 +34,11 @@ void Homes::note_work(Process& process, PlaceId home, PlaceId away) const {
 bool Homes::is_better_home(const Past& past, PlaceId place) const {
   const ThreadPlace& here = places_[place];
   const uint64_t visits = past.rests.at(place);
-  if (past.home == 0) return visits > 1 || here.judgement.certain || here.judgement.polls;
+  if (past.home == 0) return visits > 1 || here.judgement.certain() || here.judgement.polls;
   const ThreadPlace& home = places_[past.home];
   const uint64_t at_home = past.rests.at(past.home);
   if (here.path == home.path) return here.judgement > home.judgement;
-  if (home.judgement.naps != here.judgement.naps) return home.judgement.naps && visits > 1;
+  if (home.judgement.naps() != here.judgement.naps()) return home.judgement.naps() && visits > 1;
   if (at_home == 1 && visits >= 20) return true;
   return here.own < home.own && visits > 2 && visits * 100 >= at_home;
 }
@@ -75,7 +75,7 @@ void Homes::forget(Pid pid, Tid tid) {
 Doing Homes::doing(Pid pid, PlaceId place) const {
   const ThreadPlace& here = places_[place];
   const auto process = processes_.find(pid);
-  if (here.judgement.doing != Doing::Idle || here.judgement.certain ||
+  if (here.judgement.doing != Doing::Idle || here.judgement.certain() ||
       process == processes_.end() || process->second.work.empty()) {
     return here.judgement.doing;
   }

@@ -9,7 +9,7 @@ namespace stacksnap {
 
 class Idleness {
  public:
-  explicit Idleness(const Stacks& stacks) : stacks_(stacks), places_(stacks) {}
+  explicit Idleness(const Stacks& stacks) : places_(stacks) {}
 
   // For every sample that has an origin, in order: each adds to its thread's past.
   bool is_idle(const Sample& sample);
@@ -25,7 +25,6 @@ class Idleness {
 
   void forget_ended(uint64_t round);
 
-  const Stacks& stacks_;
   Places places_;
   Homes homes_{places_};
   std::unordered_map<Pid, std::unordered_map<Tid, Latest>> processes_;

@@ -40,7 +40,7 @@ void Ledger::add_blocked(PlaceId place, uint64_t samples, PlaceId holder,
   if (blocked_.size() >= kMostPairs && !blocked_.contains({place, holder})) holder = 0;
   blocked_[{place, holder}] += samples;
   if (holder_name.empty()) return;
-  std::string& known = holder_names_.try_emplace(places_[place].wait, holder_name).first->second;
+  std::string& known = holder_names_.try_emplace(places_[place].cause, holder_name).first->second;
   if (known != holder_name)
     known = pool_name(known) == pool_name(holder_name) ? pool_name(known) : "";
 }
@@ -55,21 +55,20 @@ void Ledger::add_idle(const std::string& thread, PlaceId mostly, uint64_t sample
 }
 
 std::vector<Blockage> Ledger::blocked() const {
-  std::map<std::string, Blockage> by_wait;
-  std::map<std::string, PathCounts> waiters;
-  std::map<std::string, std::map<std::string, PathCounts>> holders;
+  std::map<Cause, Blockage> by_wait;
+  std::map<Cause, PathCounts> waiters;
+  std::map<Cause, std::map<Cause, PathCounts>> holders;
   for (const auto& [key, samples] : blocked_) {
     const ThreadPlace& place = places_[key.first];
-    Blockage& blockage = by_wait[place.wait];
-    blockage.lock = place.judgement.lock;
+    Blockage& blockage = by_wait[place.cause];
     blockage.samples += samples;
-    waiters[place.wait][place.path] += samples;
+    waiters[place.cause][place.path] += samples;
     const ThreadPlace& holder = places_[key.second];
-    if (key.second != 0) holders[place.wait][holder.wait][holder.path] += samples;
+    if (key.second != 0) holders[place.cause][holder.cause][holder.path] += samples;
   }
   std::vector<Blockage> found;
   for (auto& [wait, blockage] : by_wait) {
-    blockage.wait = wait;
+    blockage.cause = wait;
     const uint64_t least = blockage.samples / 10;
     blockage.waiters = main_paths(places_.paths(), waiters[wait], kMostPathsOfWait, least);
     for (const auto& [own_wait, counts] : holders[wait]) {

@@ -14,14 +14,13 @@ std::string pool_name(std::string_view thread);
 
 // What a holder was doing while others waited.
 struct Blame {
-  std::string wait;  // the holder's own; empty if it ran
+  Cause cause;  // the holder's own
   PathShare share;
 };
 
 // One thing that threads were blocked on.
 struct Blockage {
-  std::string wait;
-  bool lock = false;
+  Cause cause;
   uint64_t samples = 0;
   std::vector<PathShare> waiters;
   std::vector<Blame> holders;  // as far as they were sampled in the same rounds
@@ -60,7 +59,7 @@ class Ledger {
   PathCounts running_;
   PathCounts on_cpu_;
   std::map<std::pair<PlaceId, PlaceId>, uint64_t> blocked_;  // by the waiter's and the holder's
-  std::map<std::string, std::string> holder_names_;          // by wait; empty if they differ
+  std::map<Cause, std::string> holder_names_;                // empty if they differ
   std::map<std::pair<std::string, PathId>, IdlePool> idle_;
 };
 

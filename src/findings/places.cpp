@@ -1,7 +1,6 @@
 #include "findings/places.h"
 
 #include <algorithm>
-#include <span>
 
 namespace stacksnap {
 namespace {
@@ -12,16 +11,18 @@ constexpr size_t kMostKnown = 20'000;
 // Of a deeper path, the two ends are kept.
 constexpr size_t kDeepest = 128;
 
-std::string wait_text(const SampleOrigin& origin, const Judgement& judgement) {
-  if (origin.state == State::Running) return "";
-  if (!origin.wait || origin.state == State::Stopped) return std::string(state_name(origin.state));
-  const Wait& wait = *origin.wait;
-  if (wait.held == Held::Gil) return "for the GIL";
-  if (wait.held == Held::FileLock) return "for the lock on " + wait.on;
-  if (judgement.lock && wait.held == Held::Nothing) return "for a lock";
-  if (judgement.lock) return (wait.on.find(' ') == std::string::npos ? "for a " : "for ") + wait.on;
-  const std::string& on = wait.on.empty() ? wait.kernel_function : wait.on;
-  return "in " + wait.call + (on.empty() ? "" : " on " + on);
+uint64_t key_of(const Sample& sample) {
+  uint64_t key = 0;
+  const auto mix = [&](auto... parts) {
+    ((key = (key ^ key >> 29 ^ static_cast<uint64_t>(parts)) * 0x9e3779b97f4a7c15), ...);
+  };
+  mix(sample.whole, sample.origin->state);
+  if (const std::optional<Wait>& wait = sample.origin->wait) {
+    const std::hash<std::string> text;
+    mix(text(wait->call), text(wait->on.empty() ? wait->kernel_function : wait->on), wait->held,
+        wait->endpoint, wait->deadlock);
+  }
+  return key;
 }
 
 }  // namespace
@@ -30,20 +31,24 @@ PathId Paths::intern(const CallPath& path) {
   PathId at = 0;
   for (size_t i = 0; i < path.frames.size(); ++i) {
     if (i >= kDeepest / 2 && path.frames.size() - i > kDeepest / 2) continue;
-    std::pair key(at, path.frames[i]->name);
-    auto child = children_.find(key);
-    if (child == children_.end()) {
-      if (nodes_.size() == kMostPaths) break;
-      child = children_.emplace(std::move(key), nodes_.size()).first;
-      nodes_.push_back({at, nodes_[at].depth + 1, &child->first.second});
-    }
-    at = child->second;
+    Frame function = *path.frames[i];
+    if (function.kind == FrameKind::Inlined) function.kind = FrameKind::Native;
+    if (function.kind != FrameKind::Script) function.file.clear();
+    std::tie(function.unproven, function.shared, function.line) = std::tuple(false, false, 0);
+    function.address.reset();
+    function.module.reset();
+    const std::optional<PathId> next = stacks_.size() < kMostPaths
+                                           ? stacks_.push(at, stacks_.intern(function))
+                                           : stacks_.find(at, function);
+    if (!next) break;
+    if (*next == depths_.size()) depths_.push_back(depths_[at] + 1);
+    at = *next;
   }
   return at;
 }
 
 PathId Paths::prefix(PathId path, size_t depth) const {
-  while (nodes_[path].depth > depth) path = parent(path);
+  while (depths_[path] > depth) path = parent(path);
   return path;
 }
 
@@ -55,10 +60,16 @@ PathId Paths::common(PathId one, PathId other) const {
   return one;
 }
 
-std::vector<std::string> Paths::names(PathId path) const {
-  std::vector<std::string> found(depth(path));
-  for (; path != 0; path = parent(path)) found[depth(path) - 1] = name(path);
-  return found;
+Cause cause_of(State state, const std::optional<Wait>& wait, const Judgement& judgement) {
+  if (judgement.doing == Doing::Running) return {};
+  Cause cause{state, judgement.awaited, judgement.guessed};
+  if (!wait || state == State::Stopped || judgement.awaited == Awaited::Collection) return cause;
+  // How a lock sleeps is the same for all who wait for it.
+  if (cause.lock() && !wait->is_for_lock()) return cause;
+  cause.on = wait->on.empty() ? wait->kernel_function : wait->on;
+  if (cause.lock()) cause.held = wait->held;
+  if (!cause.lock()) std::tie(cause.kind, cause.call) = std::tie(wait->kind, wait->call);
+  return cause;
 }
 
 Places::Places(const Stacks& stacks) : stacks_(stacks) { intern({}); }
@@ -66,7 +77,7 @@ Places::Places(const Stacks& stacks) : stacks_(stacks) { intern({}); }
 // Past the limit a place loses its detail, but never its judgement.
 PlaceId Places::intern(ThreadPlace place) {
   if (places_.size() >= kMostPlaces && !ids_.contains(place)) {
-    if (!place.wait.empty()) place.wait = place.judgement.lock ? "for a lock" : "in some call";
+    place.cause = {place.cause.state, place.cause.awaited, place.cause.guessed};
     while (place.path != 0 && !ids_.contains(place)) {
       place.path = paths_.parent(place.path);
       place.own = paths_.depth(place.path);
@@ -79,38 +90,20 @@ PlaceId Places::intern(ThreadPlace place) {
 }
 
 PlaceId Places::locate(const Sample& sample) {
-  static const Wait kNone;
-  const SampleOrigin& origin = *sample.origin;
-  const Wait& wait = origin.wait ? *origin.wait : kNone;
-  const auto gist = [](const Wait& of) {
-    return std::tuple_cat(std::tie(of.call, of.on, of.kernel_function, of.held, of.deadlock),
-                          std::tuple(of.holder == 0));
-  };
-  const size_t key =
-      uint64_t{sample.stack} << 32 | static_cast<uint32_t>(std::hash<std::string>()(wait.on));
-  auto [known, end] = by_stack_.equal_range(key);
-  for (; known != end; ++known) {
-    const Known& was = known->second;
-    if (was.state == origin.state && gist(was.wait) == gist(wait) &&
-        (was.wait.detail == wait.detail || was.watched == watches(wait))) {
-      return was.place;
-    }
-  }
+  if (known_.size() == kMostKnown) known_.clear();
+  const auto [known, added] = known_.try_emplace(key_of(sample));
+  if (!added) return known->second;
 
-  CallPath path = call_path(stacks_, sample.stack);
+  const SampleOrigin& origin = *sample.origin;
+  CallPath path = call_path(stacks_, sample.whole);
   const Judgement judgement = judge(path, origin.state, origin.wait);
-  // How a lock sleeps is the same for all who wait for it.
-  if (judgement.lock && judgement.doing == Doing::Blocked && path.own > 0) {
-    const size_t entry = wait.held == Held::Nothing ? lock_entry(path) : path.own;
-    if (path.frames.back()->kind != FrameKind::Python)
-      path.frames.resize(std::min(entry + 1, path.own));
+  if (judgement.lock() && judgement.doing == Doing::Blocked && path.own > 0) {
+    path.frames.resize(judgement.guessed ? lock_entry(path) + 1 : path.own);
   }
   const PathId id = paths_.intern(path);
   const auto own = static_cast<uint32_t>(std::min(path.own, paths_.depth(id)));
-  const PlaceId place = intern({id, own, judgement, wait_text(origin, judgement)});
-  if (by_stack_.size() == kMostKnown) by_stack_.clear();
-  by_stack_.emplace(key, Known{origin.state, wait, watches(wait), place});
-  return place;
+  return known->second =
+             intern({id, own, judgement, cause_of(origin.state, origin.wait, judgement)});
 }
 
 }  // namespace stacksnap

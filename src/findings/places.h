@@ -4,49 +4,55 @@
 
 #include <map>
 #include <string>
-#include <tuple>
 #include <unordered_map>
 #include <vector>
 
-#include "findings/idle.h"
+#include "findings/judgement.h"
 
 namespace stacksnap {
 
 // A path's id is above its parent's. 0 is the empty path, and a place that stands for none.
-using PathId = uint32_t;
+using PathId = StackId;
 using PlaceId = uint32_t;
 
+// Stacks of functions, with no addresses or lines.
 class Paths {
  public:
   // Once the table is full, a new path is cut to the part of it that is known.
   PathId intern(const CallPath& path);
 
-  PathId parent(PathId path) const { return nodes_[path].parent; }
-  size_t depth(PathId path) const { return nodes_[path].depth; }
-  // Of its innermost frame.
-  const std::string& name(PathId path) const { return *nodes_[path].name; }
+  PathId parent(PathId path) const { return stacks_.parent(path); }
+  size_t depth(PathId path) const { return depths_[path]; }
+  const Frame& innermost(PathId path) const { return stacks_.frame(stacks_.leaf(path)); }
   // Its outermost `depth` frames.
   PathId prefix(PathId path, size_t depth) const;
   PathId common(PathId one, PathId other) const;
-  // Outermost first.
-  std::vector<std::string> names(PathId path) const;
 
  private:
-  struct Node {
-    PathId parent = 0;
-    uint32_t depth = 0;
-    const std::string* name = nullptr;
-  };
-
-  std::vector<Node> nodes_{1};
-  std::map<std::pair<PathId, std::string>, PathId> children_;
+  Stacks stacks_;
+  std::vector<uint8_t> depths_{0};
 };
+
+// What is waited for, as far as equal waits have it in common.
+struct Cause {
+  State state = State::Running;
+  Awaited awaited = Awaited::Nothing;
+  bool guessed = false;
+  Held held = Held::Nothing;
+  CallKind kind = CallKind::Other;
+  std::string call;  // these two are as in Wait, and only for telling apart and for showing
+  std::string on;
+
+  bool lock() const { return awaited == Awaited::Lock; }
+  auto operator<=>(const Cause&) const = default;  // NOLINT(modernize-use-nullptr)
+};
+Cause cause_of(State state, const std::optional<Wait>& wait, const Judgement& judgement);
 
 struct ThreadPlace {
   PathId path = 0;
   uint32_t own = 0;  // how many of its frames are the program's
   Judgement judgement;
-  std::string wait;  // "for mutex ledger", "in read on pipe", "stopped"; empty if it runs
+  Cause cause;
 
   auto operator<=>(const ThreadPlace&) const = default;  // NOLINT(modernize-use-nullptr)
 };
@@ -58,7 +64,7 @@ class Places {
   // For a sample that has an origin.
   PlaceId locate(const Sample& sample);
   // Call it before the stacks are numbered anew.
-  void forget_stacks() { by_stack_.clear(); }
+  void forget_stacks() { known_.clear(); }
 
   const ThreadPlace& operator[](PlaceId id) const { return *places_[id]; }
   size_t size() const { return places_.size(); }
@@ -71,13 +77,7 @@ class Places {
   Paths paths_;
   std::map<ThreadPlace, PlaceId> ids_;
   std::vector<const ThreadPlace*> places_;
-  struct Known {
-    State state;
-    Wait wait;
-    Watches watched;
-    PlaceId place;
-  };
-  std::unordered_multimap<size_t, Known> by_stack_;  // and by what is awaited
+  std::unordered_map<uint64_t, PlaceId> known_;  // by a hash of all that decides it
 };
 
 }  // namespace stacksnap

@@ -30,15 +30,14 @@ Charge charge_of(const Stacks& stacks, StackId stack, const CallPath& path, bool
           calls ? path.frames.back()->name : ""};
 }
 
-std::string doing(const Charge& charge, const std::string& wait) {
-  // The library's name for a wait says more than "futex".
-  const bool is_bare = wait == "in futex" || wait == state_name(State::Sleeping);
-  if (wait.empty()) return charge.callee.empty() ? "" : "in " + charge.callee;
-  if (is_bare && !charge.callee.empty()) return "waits in " + charge.callee;
-  return wait.starts_with("for ") || wait.starts_with("in ") ? "waits " + wait : wait;
+// The library's name for a wait says more than "futex".
+Remark remark_on(const Charge& charge, const Cause& cause) {
+  const bool is_bare =
+      cause.on.empty() && !cause.lock() && (cause.kind == CallKind::Futex || cause.call.empty());
+  return {.callee = is_bare ? charge.callee : "", .cause = cause};
 }
 
-void merge(CrowdTime& into, const CrowdTime& more) {
+void merge(GroupTime& into, const GroupTime& more) {
   into.threads += more.threads;
   into.counts += more.counts;
   into.active.add(more.active);
@@ -47,20 +46,20 @@ void merge(CrowdTime& into, const CrowdTime& more) {
 
 }  // namespace
 
-void Votes::add(const std::string& text, uint64_t samples) {
+void Votes::add(const Remark& remark, uint64_t samples) {
   if (samples == 0) return;
   // The weakest makes room, so that what starts late can still win.
-  if (samples_.size() == kMostVotes && !samples_.contains(text)) {
+  if (samples_.size() == kMostVotes && !samples_.contains(remark)) {
     samples_.erase(std::ranges::min_element(samples_, {}, [](auto& vote) { return vote.second; }));
   }
-  samples_[text] += samples;
+  samples_[remark] += samples;
 }
 
 void Votes::add(const Votes& more) {
-  for (const auto& [text, samples] : more.samples_) add(text, samples);
+  for (const auto& [remark, samples] : more.samples_) add(remark, samples);
 }
 
-std::pair<std::string, uint64_t> Votes::winner() const {
+std::pair<Remark, uint64_t> Votes::winner() const {
   if (samples_.empty()) return {};
   return *std::ranges::max_element(samples_, {}, [](auto& vote) { return vote.second; });
 }
@@ -77,7 +76,7 @@ void Ranking::add(const Sample& sample) {
   Member& member = *latest.member;
   if (member.process != who.process) member.process = who.process;
   if (member.time.name != who.best_name()) member.time.name = who.best_name();
-  member.time.threads = sample.origin->is_task ? 0 : 1;
+  member.time.threads = sample.origin->task ? 0 : 1;
   *latest.counts += counts_of(sample);
 }
 
@@ -124,7 +123,8 @@ void Ranking::count_functions() {
     FunctionTime& owner = functions_[charge.function];
     owner.own += counts;
     owner.is_own = true;
-    if (threads_.empty() && !charge.callee.empty()) owner.active.add(doing(charge, ""), counts.all);
+    if (threads_.empty() && !charge.callee.empty())
+      owner.active.add(remark_on(charge, {}), counts.all);
   }
 }
 
@@ -136,15 +136,15 @@ void Ranking::count_threads() {
     if (std::exchange(charged, stack) != stack) {
       charge = charge_of(stacks_, stack, call_path(stacks_, stack), lines_);
     }
-    const std::string& wait = places_[place].wait;
-    const std::string what = doing(charge, wait);
+    const Remark what = remark_on(charge, places_[place].cause);
     if (const auto owner = functions_.find(charge.function);
-        owner != functions_.end() && !what.empty()) {
+        owner != functions_.end() && what != Remark()) {
       owner->second.active.add(what, counts.active());
       owner->second.idle.add(what, counts.idle);
     }
-    CrowdTime& time = threads_[thread].time;
-    const std::string where = wait.empty() ? charge.function : charge.function + ", " + what;
+    GroupTime& time = threads_[thread].time;
+    const bool runs = what.cause.state == State::Running;
+    const Remark where{charge.function, runs ? "" : what.callee, what.cause};
     time.counts += counts;
     time.active.add(where, counts.active());
     time.idle.add(where, counts.idle);
@@ -180,27 +180,28 @@ void Ranking::forget_small_threads() {
     merge(forgotten_, threads_.extract(key).mapped().time);
 }
 
-std::vector<CrowdTime> Ranking::crowds(Crowd crowd) const {
-  std::map<std::pair<int64_t, std::string>, CrowdTime> groups;
+std::vector<GroupTime> Ranking::groups(Grouping grouping) const {
+  std::map<std::pair<int64_t, std::string>, GroupTime> groups;
   for (const auto& [key, member] : threads_) {
     const auto [pid, tid] = key;
     const std::string& name = member.time.name;
     // Tasks have no thread, and a process may change its name.
-    CrowdTime& group = crowd == Crowd::Pool      ? groups[{0, pool_name(name)}]
-                       : crowd == Crowd::Process ? groups[{pid, ""}]
-                                                 : groups[{pid, std::to_string(tid)}];
+    GroupTime& group = grouping == Grouping::Pool      ? groups[{0, pool_name(name)}]
+                       : grouping == Grouping::Process ? groups[{pid, ""}]
+                                                       : groups[{pid, std::to_string(tid)}];
     if (group.name.empty()) {
-      group.name = crowd == Crowd::Pool      ? pool_name(name)
-                   : crowd == Crowd::Process ? fmt::format("{} ({})", member.process, pid)
-                                             : fmt::format("{} ({})", name, tid == 0 ? pid : tid);
+      group.name = grouping == Grouping::Pool ? pool_name(name)
+                   : grouping == Grouping::Process
+                       ? fmt::format("{} ({})", member.process, pid)
+                       : fmt::format("{} ({})", name, tid == 0 ? pid : tid);
     }
     merge(group, member.time);
   }
-  std::vector<CrowdTime> ranked;
+  std::vector<GroupTime> ranked;
   ranked.reserve(groups.size() + 1);
   for (auto& [key, group] : groups) ranked.push_back(std::move(group));
   if (forgotten_.counts.all > 0) ranked.push_back(forgotten_);
-  std::ranges::stable_sort(ranked, std::greater(), [](const CrowdTime& time) {
+  std::ranges::stable_sort(ranked, std::greater(), [](const GroupTime& time) {
     return std::tuple(time.counts.active(), time.counts.running, time.counts.all);
   });
   return ranked;

@@ -13,38 +13,47 @@
 
 namespace stacksnap {
 
-// The few commonest of some texts, with their samples.
+// Where time went, and on what.
+struct Remark {
+  std::string function;
+  std::string callee;  // a library's
+  Cause cause;
+
+  auto operator<=>(const Remark&) const = default;  // NOLINT(modernize-use-nullptr)
+};
+
+// The few commonest of some remarks, with their samples.
 class Votes {
  public:
-  void add(const std::string& text, uint64_t samples);
+  void add(const Remark& remark, uint64_t samples);
   void add(const Votes& more);
   // The one with the most; empty if there is none.
-  std::pair<std::string, uint64_t> winner() const;
+  std::pair<Remark, uint64_t> winner() const;
 
  private:
-  std::map<std::string, uint64_t> samples_;
+  std::map<Remark, uint64_t> samples_;
 };
 
 struct FunctionTime {
   uint64_t self = 0;  // as the innermost frame
   Counts total;
   Counts own;    // as the innermost frame of the program's own, so with the libraries that it calls
-  Votes active;  // what that time went on: "waits for mutex ledger", "in memcpy"
+  Votes active;  // what that time went on
   Votes idle;
   bool is_own = false;       // it is no plumbing, or some stack has nothing else
   uint64_t counted_for = 0;  // the last stack that added to `total`
 };
 
 // A thread, or several.
-struct CrowdTime {
+struct GroupTime {
   std::string name;
   uint64_t threads = 0;
   Counts counts;
-  Votes active;  // where: "handle, waits for mutex ledger"
+  Votes active;
   Votes idle;
 };
 
-enum class Crowd { Thread, Pool, Process };
+enum class Grouping { Thread, Pool, Process };
 
 class Ranking {
  public:
@@ -62,12 +71,12 @@ class Ranking {
   bool has_threads() const { return !threads_.empty(); }
   const std::unordered_map<std::string, FunctionTime>& functions() const { return functions_; }
   // The most active first.
-  std::vector<CrowdTime> crowds(Crowd crowd) const;
+  std::vector<GroupTime> groups(Grouping grouping) const;
 
  private:
   struct Member {
     std::string process;
-    CrowdTime time;
+    GroupTime time;
   };
   using ThreadKey = std::pair<Pid, Tid>;
 
@@ -94,7 +103,7 @@ class Ranking {
   uint64_t stacks_counted_ = 0;
   std::unordered_map<std::string, FunctionTime> functions_;
   std::map<ThreadKey, Member> threads_;
-  CrowdTime forgotten_{"[others]"};
+  GroupTime forgotten_{"[others]"};
 };
 
 }  // namespace stacksnap

@@ -13,8 +13,12 @@ constexpr size_t kMostGroups = 200;
 // The threads of `other` waited for the same thing as those of `one`.
 bool shares_cause(const Stall& one, const Stall& other) {
   if (one.holder != 0 && one.holder == other.holder) return true;
-  if (one.at.wait != other.at.wait) return false;
-  return one.at.path == other.at.path || one.lock || one.at.wait == state_name(State::Stopped);
+  if (one.at.cause != other.at.cause) return false;
+  if (one.at.cause.lock() && one.lock != 0 && one.lock == other.lock) return true;
+  // Some locks have each waiter sleep on a word of its own.
+  const bool has_holders = one.holder != 0 || other.holder != 0;
+  if (one.at.cause.lock() && (has_holders || one.at.cause.held != Held::Nothing)) return false;
+  return one.at.path == other.at.path || one.at.cause.state == State::Stopped;
 }
 
 }  // namespace
@@ -55,7 +59,7 @@ void Stalls::add(Stall stall) {
 bool Stalls::is_alike(const Occupation& one, const Occupation& other) const {
   const PathId shared = paths_.common(one.path, other.path);
   const size_t deeper = paths_.depth(std::max(one.path, other.path)) - paths_.depth(shared);
-  return one.wait == other.wait && shared == std::min(one.path, other.path) &&
+  return one.cause == other.cause && shared == std::min(one.path, other.path) &&
          deeper <= 2 + paths_.depth(shared) / 4;
 }
 
@@ -63,7 +67,7 @@ const StallGroup& Stalls::file(const Stall& stall) {
   auto group = std::ranges::find_if(groups_, [&](const StallGroup& known) {
     const Stall& was = known.longest;
     if (was.holder_at && stall.holder_at) {
-      return was.at.wait == stall.at.wait && is_alike(*was.holder_at, *stall.holder_at);
+      return was.at.cause == stall.at.cause && is_alike(*was.holder_at, *stall.holder_at);
     }
     return !was.holder_at && !stall.holder_at && is_alike(was.at, stall.at);
   });

@@ -11,7 +11,7 @@ namespace stacksnap {
 
 // What a thread was doing.
 struct Occupation {
-  std::string wait;  // as a ThreadPlace has it
+  Cause cause;
   PathId path = 0;
 };
 
@@ -24,7 +24,7 @@ struct Stall {
 
   std::map<Tid, std::string> threads;
   Occupation at;
-  bool lock = false;  // they waited for one
+  uint64_t lock = 0;  // which one they waited for, as ThreadStep has it
   bool loop = false;  // they did not come back to their poll
 
   Tid holder = 0;  // for most of it

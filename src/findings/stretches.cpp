@@ -78,7 +78,7 @@ Occupation occupation(Steps steps, PlaceId ThreadStep::*where, const Places& pla
   for (const ThreadStep& step : steps) {
     if (step.*where != 0) ++counts[places[step.*where].path];
   }
-  return {majority(steps, [&](const ThreadStep& step) { return places[step.*where].wait; }),
+  return {majority(steps, [&](const ThreadStep& step) { return places[step.*where].cause; }),
           usual_path(places.paths(), counts)};
 }
 
@@ -90,11 +90,9 @@ Stall describe(Steps steps, Tick end, const Stretches::Context& context) {
               .unix_time = start.unix_time,
               .rounds = steps.size(),
               .at = occupation(steps, &ThreadStep::place, places),
-              .lock = majority(
-                  steps, [&](const ThreadStep& step) { return places[step.place].judgement.lock; }),
+              .lock = majority(steps, [](const ThreadStep& step) { return step.lock; }),
               .loop = places[context.home].judgement.polls,
               .holder = majority(steps, [](const ThreadStep& step) { return step.holder; })};
-  stall.lock = stall.lock && !stall.at.wait.empty();
   if (majority(steps, [](const ThreadStep& step) { return step.holder_place != 0; })) {
     stall.holder_at = occupation(steps, &ThreadStep::holder_place, places);
   }
@@ -126,7 +124,7 @@ void Stretches::end_stay(Tick end, const Context& context) {
   // A thread that only computes and takes locks shows that it moves by running. But one that
   // computes for a while and then always waits as long for a peer is not held up.
   Habit habit = stays_;
-  if (place.judgement.lock || place.wait == state_name(State::Stopped)) habit.add({}, runs_);
+  if (place.judgement.lock() || place.cause.state == State::Stopped) habit.add({}, runs_);
   const bool has_holder = majority(stay_, [](const ThreadStep& step) { return step.holder; }) != 0;
   const bool has_habit = habit.count() >= (has_holder ? kFewestForHabit / 2 : kFewestForHabit);
   // Where a wait is common, chance alone makes one of many times the mean. A mean of few may be
@@ -144,13 +142,13 @@ void Stretches::end_stay(Tick end, const Context& context) {
   const bool lasted = is_long(stay_, end) && awake * 4 < std::ssize(stay_);
   // With no one holder to show otherwise, a thread that keeps waking is in many short waits.
   const auto wakes = std::ranges::count_if(stay_, &ThreadStep::woke);
-  const bool in_bursts = lasted && place.judgement.lock && !has_holder && length < 1s &&
+  const bool in_bursts = lasted && place.judgement.lock() && !has_holder && length < 1s &&
                          (wakes - 1) * 4 > std::ssize(stay_);
   if (in_bursts) {
-    told_of_trip_ += length;
+    explained_ += length;
   } else if (lasted && has_habit && habit.is_rare(length, 4) && beyond_chance) {
     context.found.push_back(describe(stay_, end, context));
-    told_of_trip_ += length;
+    explained_ += length;
   } else if (!lasted || has_habit || stays_.from(kShortest) > 0) {
     // The first may be a stall that came too early to be known as one.
     usual.add(length);
@@ -163,13 +161,13 @@ void Stretches::end_stay(Tick end, const Context& context) {
 bool Stretches::stays_on(const ThreadStep& step, const Places& places) const {
   const ThreadPlace& first = places[stay_[0].place];
   const ThreadPlace& now = places[step.place];
-  if (!first.judgement.lock) {
+  if (!first.judgement.lock()) {
     return step.place == stay_[0].place &&
            (!step.woke || step.tick.watched - quiet_since_ >= kShortest);
   }
-  if (now.judgement.doing != Doing::Running) return now.wait == first.wait;
+  if (now.judgement.doing != Doing::Running) return now.cause == first.cause;
   if (just_ran_) return false;
-  return now.judgement.lock ||
+  return now.judgement.lock() ||
          (now.own == first.own && places.paths().common(now.path, first.path) == first.path);
 }
 
@@ -228,9 +226,9 @@ void Stretches::search(Steps steps, Tick end, size_t depth, double most_share,
 void Stretches::end_trip(Tick end, const Context& context) {
   if (trip_.empty()) return;
   const Duration length = spent_in(trip_);
-  const bool was_told = std::exchange(told_of_trip_, {}) * 2 > length;
+  const bool is_explained = std::exchange(explained_, {}) * 2 > length;
   count_seen(trip_, 1, context.places);
-  if (was_told) {
+  if (is_explained) {
     count_seen(trip_, -1, context.places);
   } else if (may_stall_away(length, context.places[context.home])) {
     search(trip_, end, 0, 1, context);
@@ -266,7 +264,7 @@ void Stretches::add(const ThreadStep& step, Doing doing, const Context& context)
   }
   if (trip_.empty() && step.woke) trips_.add({});
   end_trip(step.tick, context);
-  told_of_trip_ = {};
+  explained_ = {};
   ++samples_;
   ++samples_at_home_;
 }

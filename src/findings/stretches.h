@@ -26,6 +26,7 @@ struct ThreadStep {
   bool woke = false;  // it is known to have run since
   Tid holder = 0;
   PlaceId holder_place = 0;
+  uint64_t lock = 0;  // differs for each lock of each process; 0 if it is not known
 };
 
 // How long a thread's stretches have been.
@@ -88,7 +89,7 @@ class Stretches {
 
   // A trip lasts from one idle wait to the next.
   std::vector<ThreadStep> trip_;
-  Duration told_of_trip_{};  // as stays, or explained by them
+  Duration explained_{};  // as stays, or explained by them
   Habit trips_;
   int64_t samples_ = 0;  // since it has had a home, and outside stalls
   int64_t samples_at_home_ = 0;

@@ -58,7 +58,7 @@ class DumpWriter final : public Writer {
     Process& process = processes_[who.pid];
     process.title = who.command.empty() ? who.process : who.command;
     const auto& [text, path] = stack_of(sample);
-    if (origin.is_task) return process.tasks.add(sample, thread_frames(stacks_, sample), text);
+    if (origin.task) return process.tasks.add(sample, thread_frames(stacks_, sample), text);
 
     const Judgement judgement = judge(path, origin.state, origin.wait);
     const Interest interest = interest_of(origin, judgement);
@@ -99,11 +99,11 @@ class DumpWriter final : public Writer {
  private:
   // Stacks that differ only in their addresses or root frames read the same, and are the same.
   const Stack& stack_of(const Sample& sample) {
-    Stack& stack = by_stack_[sample.stack];
+    Stack& stack = by_stack_[sample.whole];
     if (stack.text == nullptr) {
       const auto frames = thread_frames(stacks_, sample);
       stack = {&*texts_.insert(stack_text(frames, sample.origin->complete, palette_)).first,
-               call_path(stacks_, sample.stack)};
+               call_path(stacks_, sample.whole)};
     }
     return stack;
   }
@@ -113,7 +113,7 @@ class DumpWriter final : public Writer {
     std::vector<std::pair<Rank, Ranked>> blocks;
     for (const auto& [key, block] : blocks_) {
       const auto& [interest, stack] = key;
-      // An idle thread that others wait for is where the trouble lies. Idle crowds come last.
+      // An idle thread that others wait for is where the trouble lies. Idle groups come last.
       const bool holds = std::ranges::any_of(
           block.threads(), [&](auto& thread) { return holders_.contains(thread.first); });
       const Interest place = holds ? std::min(interest, Interest::Locked) : interest;
@@ -147,12 +147,12 @@ class DumpWriter final : public Writer {
     }
     std::map<Pid, std::string> titles;
     for (const Pid pid : section.processes) titles[pid] = processes_.at(pid).title;
-    const uint64_t goroutines =
-        titles.size() == 1 ? processes_.at(titles.begin()->first).tasks.goroutines() : 0;
+    const std::string tasks =
+        titles.size() == 1 ? processes_.at(titles.begin()->first).tasks.total_text() : "";
     return fmt::format("{} ({}, {}{})\n", palette_.bold(processes_text(titles)),
                        counted(threads.size(), "thread"), counted(stacks.size(), "stack"),
                        rounds_ > 1      ? ", " + counted(rounds_, "round")
-                       : goroutines > 0 ? ", " + tasks_text(goroutines, "goroutine")
+                       : !tasks.empty() ? ", " + tasks
                                         : "");
   }
 
@@ -165,8 +165,8 @@ class DumpWriter final : public Writer {
     const bool folds = !tasks.empty() || blocks_.begin()->first.first != Interest::RuntimesOwn;
     std::map<Tid, std::string> own;
     for (const auto& [interest, place, block, stack] : section.blocks) {
-      // Goroutines say more than the threads that they leave idle.
-      if (tasks.goroutines() > 0 && place >= Interest::Idle)
+      // Tasks that have threads at their call say more than the threads that they leave idle.
+      if (!tasks.total_text().empty() && place >= Interest::Idle)
         sink_.write(std::exchange(unwritten, {}));
       if (folds && place == Interest::RuntimesOwn) {
         own.insert(block->threads().begin(), block->threads().end());

@@ -21,12 +21,12 @@ Interest interest_of(const SampleOrigin& origin, const Judgement& judgement) {
   if (origin.wait && origin.wait->deadlock) return Interest::Deadlocked;
   if (origin.state == State::Running) return Interest::Running;
   if (origin.state == State::Uninterruptible) return Interest::Uninterruptible;
-  if (judgement.lock) return Interest::Locked;
+  if (judgement.lock()) return Interest::Locked;
   if (origin.is_runtimes_own && origin.state == State::Sleeping) return Interest::RuntimesOwn;
   return judgement.doing == Doing::Blocked ? Interest::Blocked : Interest::Idle;
 }
 
-void DumpBlock::Crowd::add(const Crowd& more) {
+void DumpBlock::Group::add(const Group& more) {
   for (const auto& [tid, name] : more.names) names[tid] = name;
   samples += more.samples;
 }
@@ -40,31 +40,31 @@ void DumpBlock::add(const Sample& sample) {
   // Each has a peer or a child of its own.
   if (wait && (wait->held == Held::Peer || wait->held == Held::Child))
     wait = {.call = wait->call, .on = wait->on};
-  const Crowd one{{{who.tid, who.best_name()}}, sample.count};
-  crowds_[activity_text(origin.state, wait, who.pid)][detail].add(one);
+  const Group one{{{who.tid, who.best_name()}}, sample.count};
+  groups_[activity_text(origin.state, wait, who.pid)][detail].add(one);
   all_.add(one);
   processes_.insert(who.pid);
 }
 
-// The largest crowd first. Crowds that differ in many details become one.
-std::vector<std::pair<std::string, DumpBlock::Crowd>> DumpBlock::lines() const {
-  std::vector<std::pair<std::string, Crowd>> lines;
-  for (const auto& [activity, details] : crowds_) {
+// The largest group first. Groups that differ in many details become one.
+std::vector<std::pair<std::string, DumpBlock::Group>> DumpBlock::lines() const {
+  std::vector<std::pair<std::string, Group>> lines;
+  for (const auto& [activity, details] : groups_) {
     if (details.size() <= kMostDetails) {
       lines.insert(lines.end(), details.begin(), details.end());
       continue;
     }
-    Crowd& all = lines.emplace_back(activity, Crowd{}).second;
-    for (const auto& [detail, crowd] : details) all.add(crowd);
+    Group& all = lines.emplace_back(activity, Group{}).second;
+    for (const auto& [detail, group] : details) all.add(group);
   }
   std::stable_sort(lines.begin(), lines.end(), [](const auto& a, const auto& b) {
     return std::pair(b.second.samples, a.second.names.begin()->first) <
            std::pair(a.second.samples, b.second.names.begin()->first);
   });
   if (lines.size() <= kMostWaitsPerStack) return lines;
-  Crowd rest;
-  for (const auto& [activity, crowd] : std::span(lines).subspan(kMostWaitsPerStack - 1))
-    rest.add(crowd);
+  Group rest;
+  for (const auto& [activity, group] : std::span(lines).subspan(kMostWaitsPerStack - 1))
+    rest.add(group);
   const size_t others = lines.size() - (kMostWaitsPerStack - 1);
   lines.resize(kMostWaitsPerStack);
   lines.back() = {counted(others, "other wait") + ", which --format jsonl lists", rest};
@@ -73,9 +73,9 @@ std::vector<std::pair<std::string, DumpBlock::Crowd>> DumpBlock::lines() const {
 
 std::string DumpBlock::heading(Interest interest, const Palette& palette, bool sampled) const {
   std::string text;
-  for (const auto& [activity, crowd] : lines()) {
-    text += palette.bold(threads_text(crowd.names));
-    if (sampled) text += ", " + counted(crowd.samples, "sample");
+  for (const auto& [activity, group] : lines()) {
+    text += palette.bold(threads_text(group.names));
+    if (sampled) text += ", " + counted(group.samples, "sample");
     text += ": " + painted(interest, palette, activity) + '\n';
   }
   return text;

@@ -3,7 +3,7 @@
 
 #include <set>
 
-#include "findings/idle.h"
+#include "findings/judgement.h"
 #include "formats/dump_text.h"
 
 namespace stacksnap {
@@ -34,18 +34,18 @@ class DumpBlock {
 
  private:
   // Threads with the same wait.
-  struct Crowd {
+  struct Group {
     std::map<Tid, std::string> names;
     uint64_t samples = 0;
 
-    void add(const Crowd& more);
+    void add(const Group& more);
   };
 
-  std::vector<std::pair<std::string, Crowd>> lines() const;
+  std::vector<std::pair<std::string, Group>> lines() const;
 
   // By what they do, and then by the detail of it, such as which pipe they read.
-  std::map<std::string, std::map<std::string, Crowd>> crowds_;
-  Crowd all_;
+  std::map<std::string, std::map<std::string, Group>> groups_;
+  Group all_;
   std::set<Pid> processes_;
 };
 

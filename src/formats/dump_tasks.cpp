@@ -4,15 +4,11 @@
 
 #include <algorithm>
 
+#include "core/runtime.h"
 #include "formats/wording.h"
 
 namespace stacksnap {
 namespace {
-
-// Before Go 1.20 the runtime gives the same reason for a lock as for a WaitGroup.
-bool takes_lock(const Frame* frame) {
-  return frame->name.starts_with("sync.(*Mutex).") || frame->name.starts_with("sync.(*RWMutex).");
-}
 
 std::string waited_text(const Waited& waited) {
   constexpr Duration kWorthSaying = std::chrono::milliseconds(100);
@@ -32,18 +28,20 @@ std::string tasks_text(uint64_t count, const std::string& noun) {
 
 void DumpTasks::add(const Sample& sample, std::span<const Frame* const> frames,
                     const std::string* stack) {
-  const std::optional<GoroutineFacts>& facts = sample.origin->goroutines;
-  const std::string state = sample.origin->wait ? sample.origin->wait->call : "waiting in asyncio";
-  goroutines_ += facts ? sample.count : 0;
+  const TaskFacts& facts = *sample.origin->task;
+  const std::string state =
+      sample.origin->wait ? sample.origin->wait->call : std::string(facts.runtime->task_state);
+  total_ += sample.origin->wait ? sample.count : 0;
+  noun_ = facts.runtime->task_noun;
   if (sample.origin->is_runtimes_own) {
     runtimes_own_[state] += sample.count;
     return;
   }
-  Group& group = groups_[{state, facts ? facts->creator : "", stack}];
+  Group& group = groups_[{state, facts.creator, stack}];
+  group.count == 0 ? void(group.waited = facts.waited) : group.waited.add(facts.waited);
   group.count += sample.count;
-  group.locked_out = std::ranges::any_of(frames, takes_lock);
-  if (facts && group.facts) group.facts->waited.add(facts->waited);
-  if (!group.facts) group.facts = facts;
+  group.locked_out = std::ranges::any_of(
+      frames, [](const Frame* frame) { return frame->traits.meaning == Meaning::Lock; });
 }
 
 std::string DumpTasks::text(const Palette& palette, bool sampled) const {
@@ -62,11 +60,10 @@ std::string DumpTasks::text(const Palette& palette, bool sampled) const {
   for (const auto* entry : order) {
     const auto& [state, creator, stack] = entry->first;
     const Group& group = entry->second;
-    text +=
-        fmt::format("\n{}: {}{}{}\n{}", count_text(group.count, group.facts ? "goroutine" : "task"),
-                    group.locked_out ? palette.blocked(state) : state,
-                    creator.empty() ? "" : ", started by " + creator,
-                    group.facts ? waited_text(group.facts->waited) : "", *stack);
+    text += fmt::format("\n{}: {}{}{}\n{}", count_text(group.count, noun_),
+                        group.locked_out ? palette.blocked(state) : state,
+                        creator.empty() ? "" : ", started by " + creator, waited_text(group.waited),
+                        *stack);
   }
   uint64_t total = 0;
   std::string states;
@@ -75,8 +72,7 @@ std::string DumpTasks::text(const Palette& palette, bool sampled) const {
     states += fmt::format("{}{} {}", states.empty() ? "" : ", ", count, state);
   }
   if (total == 0) return text;
-  return text +
-         fmt::format("\n{} of the runtime's own: {}\n", count_text(total, "goroutine"), states);
+  return text + fmt::format("\n{} of the runtime's own: {}\n", count_text(total, noun_), states);
 }
 
 }  // namespace stacksnap

@@ -1,4 +1,4 @@
-// The part of a dump that lists one process's goroutines and asyncio tasks.
+// The part of a dump that lists one process's tasks.
 #pragma once
 
 #include "formats/dump_text.h"
@@ -15,7 +15,8 @@ class DumpTasks {
   void add(const Sample& sample, std::span<const Frame* const> frames, const std::string* stack);
 
   bool empty() const { return groups_.empty() && runtimes_own_.empty(); }
-  uint64_t goroutines() const { return goroutines_; }
+  // "108 goroutines"; empty unless their runtime says what they wait for.
+  std::string total_text() const { return total_ == 0 ? "" : tasks_text(total_, noun_); }
 
   // With `sampled`, the counts are of several rounds.
   std::string text(const Palette& palette, bool sampled) const;
@@ -24,12 +25,13 @@ class DumpTasks {
   struct Group {
     uint64_t count = 0;
     bool locked_out = false;
-    std::optional<GoroutineFacts> facts;
+    Waited waited;
   };
 
   std::map<std::tuple<std::string, std::string, const std::string*>, Group> groups_;
   std::map<std::string, uint64_t> runtimes_own_;  // by state
-  uint64_t goroutines_ = 0;
+  uint64_t total_ = 0;
+  std::string noun_;
 };
 
 }  // namespace stacksnap

@@ -26,7 +26,7 @@ struct FrameLine {
 
 FrameLine line_of(const Frame& frame) {
   FrameLine line{frame.unproven ? frame.name + '?' : frame.name};
-  if (frame.kind == FrameKind::Python || frame.kind == FrameKind::Java) {
+  if (frame.kind == FrameKind::Script) {
     line.place = frame.line > 0 ? fmt::format("{}:{}", frame.file, frame.line) : frame.file;
   } else if (!frame.file.empty() && frame.line > 0) {
     line.place = fmt::format("{}:{}", file_name(frame.file), frame.line);

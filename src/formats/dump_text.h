@@ -1,4 +1,4 @@
-// The phrases that a dump is made of: a stack, a wait, and a crowd of threads.
+// The phrases that a dump is made of: a stack, a wait, and a group of threads.
 #pragma once
 
 #include <map>

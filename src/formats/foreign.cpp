@@ -15,7 +15,7 @@ struct Sign {
   std::string_view description;
 };
 
-constexpr std::string_view kPprof =
+constexpr std::string_view kPprofRemedy =
     "this is a pprof profile, not folded text; open it with go tool pprof";
 constexpr std::string_view kPerfScript =
     "this is perf script's output; fold it with stackcollapse-perf.pl";
@@ -32,9 +32,9 @@ constexpr Sign kBinarySigns[] = {
     {"", "\0ustar"sv, "this is a tar archive, not folded text; unpack it first"},
     {"\0"sv, "\0\n\0"sv, "this is UTF-32 text; save it as UTF-8"},
     // A sample type of two small indices. Go's runtime puts the time, or a period type, first.
-    {"\x0a\x04\x08", "", kPprof},
-    {"\x5a\x04\x08", "", kPprof},
-    {"\x48", "\x0a\x04\x08\x01\x10\x02", kPprof},
+    {"\x0a\x04\x08", "", kPprofRemedy},
+    {"\x5a\x04\x08", "", kPprofRemedy},
+    {"\x48", "\x0a\x04\x08\x01\x10\x02", kPprofRemedy},
 };
 
 constexpr Sign kTextSigns[] = {

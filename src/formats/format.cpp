@@ -1,41 +1,46 @@
 #include "formats/format.h"
 
-#include <strings.h>
+#include <algorithm>
+#include <cctype>
 
-#include <iterator>
-#include <utility>
+#include "formats/dump.h"
+#include "formats/folded.h"
+#include "formats/jsonl.h"
+#include "formats/pprof.h"
+#include "formats/report.h"
+#include "formats/speedscope.h"
+#include "formats/svg.h"
+#include "formats/top.h"
 
 namespace stacksnap {
-namespace {
 
-// In the order of the enum.
-constexpr std::string_view kNames[] = {"folded", "dump",  "top",        "jsonl",
-                                       "svg",    "pprof", "speedscope", "report"};
+using enum FormatSpec::Trait;
 
-constexpr std::pair<std::string_view, Format> kEndings[] = {{".svg", Format::Svg},
-                                                            {".pb.gz", Format::Pprof},
-                                                            {".pprof", Format::Pprof},
-                                                            {".json", Format::Speedscope},
-                                                            {".jsonl", Format::Jsonl}};
+const FormatSpec kFolded{"folded", "", make_folded_writer, kCompares};
+const FormatSpec kDump{"dump", "", make_dump_writer, kForPeople | kPerThread | kAddresses};
+const FormatSpec kReport{"report", "", make_report_writer, kForPeople | kPerThread | kCompares};
+const FormatSpec kTop{"top", "", make_top_writer, kForPeople | kNames | kIdle | kCompares};
+const FormatSpec kJsonl{"jsonl", "*.jsonl", make_jsonl_writer, kPerThread | kAddresses};
+const FormatSpec kSvg{"svg", "*.svg", make_svg_writer,
+                      kForPeople | kIdle | kKeepsStacks | kCompares};
+const FormatSpec kPprof{"pprof", "*.pb.gz *.pprof", make_pprof_writer,
+                        kNames | kStates | kAddresses | kKeepsStacks};
+const FormatSpec kSpeedscope{"speedscope", "*.json", make_speedscope_writer, kNames | kKeepsStacks};
 
-}  // namespace
+constexpr Format kFormats[] = {&kFolded, &kDump, &kReport, &kTop,
+                               &kJsonl,  &kSvg,  &kPprof,  &kSpeedscope};
 
-std::optional<Format> format_named(std::string_view name) {
-  for (size_t i = 0; i < std::size(kNames); ++i) {
-    if (kNames[i] == name) return static_cast<Format>(i);
-  }
-  return std::nullopt;
+Format format_named(std::string_view name) {
+  const auto* found = std::ranges::find(kFormats, name, &FormatSpec::name);
+  return found == std::end(kFormats) ? nullptr : *found;
 }
 
-std::string_view format_name(Format format) { return kNames[static_cast<size_t>(format)]; }
-
 Format format_of_path(std::string_view path) {
-  for (const auto& [ending, format] : kEndings) {
-    if (path.size() < ending.size()) continue;
-    const std::string_view end = path.substr(path.size() - ending.size());
-    if (strncasecmp(end.data(), ending.data(), ending.size()) == 0) return format;
-  }
-  return Format::Folded;
+  std::string lower(path);
+  for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  const auto* found = std::ranges::find_if(
+      kFormats, [&](Format format) { return matches_any(lower, format->endings); });
+  return found == std::end(kFormats) ? &kFolded : *found;
 }
 
 }  // namespace stacksnap

@@ -1,15 +1,38 @@
-// The output formats, by name and by file ending.
+// The table of output formats. A new one is a file with a Writer, and a row.
 #pragma once
 
-#include <optional>
-#include <string_view>
+#include <span>
+
+#include "formats/writer.h"
 
 namespace stacksnap {
 
-enum class Format { Folded, Dump, Top, Jsonl, Svg, Pprof, Speedscope, Report };
+struct FormatSpec {
+  enum Trait : unsigned {
+    kForPeople = 1,  // by default, it leaves out a runtime's own frames
+    kPerThread = 2,  // it needs each thread's name, state and wait, and who holds that
+    kNames = 4,      // of threads
+    kStates = 8,
+    kIdle = 16,  // it tells idle samples from blocked ones
+    kAddresses = 32,
+    kKeepsStacks = 64,  // it needs them all at the end
+    kCompares = 128,    // it can show a base
+  };
 
-std::optional<Format> format_named(std::string_view name);
-std::string_view format_name(Format format);
+  std::string_view name;
+  std::string_view endings;  // patterns of the file names that choose it
+  std::unique_ptr<Writer> (*make)(const WriterSetup&);
+  unsigned traits = 0;
+
+  bool has(Trait trait) const { return (traits & trait) != 0; }
+};
+
+using Format = const FormatSpec*;
+
+// Null if there is none.
+Format format_named(std::string_view name);
 Format format_of_path(std::string_view path);
+
+extern const FormatSpec kFolded, kDump, kReport, kTop, kJsonl, kSvg, kPprof, kSpeedscope;
 
 }  // namespace stacksnap

@@ -34,6 +34,9 @@ std::string wait_details_json(const std::optional<Wait>& wait) {
   add("holder_is", kHolderIsNames.at(static_cast<size_t>(wait->holder_is)));
   add("text", wait->detail);
   add("kernel_function", wait->kernel_function);
+  if (!wait->detail.empty() && wait->kind != CallKind::Futex)
+    add("endpoint", kEndpointNames.at(static_cast<size_t>(wait->endpoint)));
+  if (wait->identity != 0) add("identity", fmt::format("{:#x}", wait->identity));
   return text.empty() ? "" : ",\"wait_details\":{" + text.substr(1) + '}';
 }
 
@@ -49,11 +52,15 @@ std::string frame_json(const Frame& frame) {
   }
   if (!frame.file.empty()) text += ",\"file\":" + json_string(frame.file);
   if (frame.line > 0) text += ",\"line\":" + std::to_string(frame.line);
-  if (frame.kind == FrameKind::Python) text += R"(,"language":"python")";
-  if (frame.kind == FrameKind::Java) text += R"(,"language":"java")";
+  if (frame.language != nullptr) {
+    text +=
+        fmt::format(R"(,"{}":"{}")", frame.kind == FrameKind::Script ? "language" : "compiled_from",
+                    frame.language->id);
+  }
   if (frame.kind == FrameKind::Inlined) text += R"(,"inlined":true)";
   if (frame.kind == FrameKind::Jit) text += R"(,"jit":true)";
-  if (frame.module && frame.module->has_interpreter && !is_named_as_python(frame.module->name)) {
+  if (frame.module && frame.module->has_interpreter &&
+      !is_named_as_interpreter(frame.module->name)) {
     text += R"(,"in_runtime":true)";
   }
   return text + '}';
@@ -84,10 +91,12 @@ class JsonlWriter final : public Writer {
       more += fmt::format(R"(,"ran_ns":{},"queued_ns":{})", sample.cpu.ran.count(),
                           sample.cpu.queued.count());
     }
-    if (who.in_jvm) more += R"(,"jvm":true)";
+    if (who.prefers_runtime_name) more += R"(,"jvm":true)";
     if (origin.is_runtimes_own) more += R"(,"runtimes_own":true)";
-    if (origin.goroutines && !origin.goroutines->creator.empty()) {
-      more += ",\"started_by\":" + json_string(origin.goroutines->creator);
+    if (origin.task) {
+      more += ",\"task_of\":" + json_string(origin.task->runtime->id);
+      if (!origin.task->creator.empty())
+        more += ",\"started_by\":" + json_string(origin.task->creator);
     }
     const std::string line = fmt::format(
         R"({{"time":{}.{:06},"round":{},"pid":{},"tid":{},"process":{},"thread":{}{},"state":"{}",)"

@@ -5,6 +5,7 @@
 #include <memory>
 #include <string_view>
 
+#include "core/runtime.h"
 #include "formats/writer.h"
 
 namespace stacksnap {
@@ -15,9 +16,14 @@ constexpr std::array<std::string_view, 9> kHeldNames = {
 constexpr std::array<std::string_view, 4> kHolderIsNames = {"", "exited", "left_at_fork",
                                                             "readers"};
 
+constexpr std::array<std::string_view, 6> kEndpointNames = {"unknown",  "pipe",     "file",
+                                                            "outgoing", "accepted", "listener"};
+
 // The frames of such a module need no `in_runtime`.
-inline bool is_named_as_python(std::string_view module) {
-  return module.starts_with("python") || module.starts_with("libpython");
+inline bool is_named_as_interpreter(std::string_view module) {
+  return std::ranges::any_of(runtimes(), [&](const Runtime* runtime) {
+    return runtime->is_interpreter && matches_any(module, runtime->libraries);
+  });
 }
 
 std::unique_ptr<Writer> make_jsonl_writer(const WriterSetup& setup);

@@ -12,6 +12,7 @@
 #include "core/text.h"
 #include "formats/folded_reader.h"
 #include "formats/jsonl.h"
+#include "formats/old_jsonl.h"
 
 namespace stacksnap {
 namespace {
@@ -78,19 +79,14 @@ State state_of(const Json& line) {
   throw Fault("\"state\" is not running, sleeping, uninterruptible or stopped");
 }
 
-// For files that have no `held`.
-Held guess_held(const Wait& wait) {
-  if (wait.call == "flock" || (wait.call == "fcntl" && wait.holder != 0)) return Held::FileLock;
-  if (wait.call != "futex" && !wait.call.starts_with("wait")) return Held::Nothing;
-  std::string_view on = wait.on;
-  return wait.on == "GIL" ? Held::Gil : named<Held>(kHeldNames, std::string(take_word(on)));
-}
-
 Wait wait_of(const Json& object, const Json& details) {
   Wait wait{.call = text_at(object, "call", Need::Required),
             .on = text_at(object, "on"),
             .detail = text_at(details, "text"),
             .kernel_function = text_at(details, "kernel_function"),
+            .kind = kind_of_call(text_at(object, "call")),
+            .endpoint = named<Endpoint>(kEndpointNames, text_at(details, "endpoint")),
+            .identity = parse_number<uint64_t>(text_at(details, "identity"), 16).value_or(0),
             .held = named<Held>(kHeldNames, text_at(details, "held")),
             .holder = id_at(object, "holder"),
             .holder_process = id_at(details, "holder_pid"),
@@ -98,9 +94,8 @@ Wait wait_of(const Json& object, const Json& details) {
             .holder_is = named<HolderIs>(kHolderIsNames, text_at(details, "holder_is")),
             .deadlock = flag_at(object, "deadlock")};
   if (wait.on == wait.kernel_function) wait.on.clear();
-  if (wait.held == Held::Nothing) wait.held = guess_held(wait);
-  wait.writes = wait.held == Held::Peer &&
-                (wait.call.find("write") != std::string::npos || wait.call.starts_with("send"));
+  complete_old_wait(wait, details.contains("endpoint"));
+  wait.writes = wait.held == Held::Peer && wait.kind == CallKind::Write;
   return wait;
 }
 
@@ -116,20 +111,22 @@ Record record_of(const Json& line) {
                      .process = text_at(line, "process"),
                      .thread = text_at(line, "thread"),
                      .runtime_name = text_at(line, "runtime_name"),
-                     .in_jvm = flag_at(line, "jvm")};
+                     .prefers_runtime_name = flag_at(line, "jvm")};
   origin.is_runtimes_own = flag_at(line, "runtimes_own");
   origin.state = state_of(line);
   origin.complete = !line.contains("complete") || flag_at(line, "complete");
-  origin.is_task = origin.identity.tid == 0;
   if (const Json* wait = member(line, "wait", &Json::is_object, "an object")) {
     static const Json kNone;
     const Json* details = member(line, "wait_details", &Json::is_object, "an object");
     origin.wait = wait_of(*wait, details != nullptr ? *details : kNone);
-    // Of tasks, only goroutines have a wait.
-    if (origin.is_task) origin.goroutines = {.creator = text_at(line, "started_by")};
     if (origin.wait->holder != 0 && origin.wait->holder_process == 0) {
       origin.wait->holder_process = origin.identity.pid;
     }
+  }
+  if (origin.identity.tid == 0) {
+    origin.task = {runtime_called(text_at(line, "task_of")), text_at(line, "started_by")};
+    if (origin.wait && origin.wait->kind != CallKind::Runnable) origin.wait->kind = CallKind::Task;
+    if (origin.task->runtime == nullptr) complete_old_task(origin);
   }
   if (const Json* cgroup = member(line, "cgroup", &Json::is_object, "an object")) {
     record.cgroup = {text_at(*cgroup, "path"), static_cast<uint64_t>(count_at(*cgroup, "periods")),
@@ -188,18 +185,18 @@ Frame JsonlReader::Progress::frame_of(const Json& object) {
     frame.address = FileAddress{*address};
   }
   const std::string module = text_at(object, "module");
-  const std::string language = text_at(object, "language");
+  const Runtime* script = runtime_called(text_at(object, "language"));
+  frame.language = script != nullptr ? script : runtime_called(text_at(object, "compiled_from"));
   const bool is_mark = module.empty() && frame.name.starts_with('[') && frame.name.ends_with(']') &&
                        frame.name != "[unknown]";
   frame.kind = module == "[kernel]"         ? FrameKind::Kernel
-               : language == "python"       ? FrameKind::Python
-               : language == "java"         ? FrameKind::Java
+               : script != nullptr          ? FrameKind::Script
                : flag_at(object, "inlined") ? FrameKind::Inlined
                : flag_at(object, "jit")     ? FrameKind::Jit
                : is_mark                    ? FrameKind::Mark
                                             : FrameKind::Native;
   if (module.empty() || frame.kind == FrameKind::Kernel) return frame;
-  const bool runtime = is_named_as_python(module) || flag_at(object, "in_runtime");
+  const bool runtime = is_named_as_interpreter(module) || flag_at(object, "in_runtime");
   auto& info = modules[{module, runtime}];
   if (!info) {
     info = std::make_shared<ModuleInfo>(
@@ -248,16 +245,15 @@ Record JsonlReader::Progress::parse(std::string_view text) {
 void JsonlReader::Progress::add_marks(Named& named) {
   std::vector<FrameId>& frames = named.frames;
   SampleOrigin& origin = named.origin;
-  origin.has_script = origin.is_task || std::ranges::any_of(frames, [&](FrameId id) {
-                        const FrameKind kind = stacks.frame(id).kind;
-                        return kind == FrameKind::Python || kind == FrameKind::Java;
+  origin.has_script = origin.task || std::ranges::any_of(frames, [&](FrameId id) {
+                        return stacks.frame(id).kind == FrameKind::Script;
                       });
   const std::string_view outermost =
       frames.empty() ? std::string_view() : stacks.frame(frames[0]).name;
   if (!origin.complete && outermost != "[running]" && outermost != "[kernel]") {
     frames.insert(frames.begin(), stacks.intern({.name = "[incomplete]", .kind = FrameKind::Mark}));
   }
-  if (origin.is_task) {
+  if (origin.task) {
     frames.insert(frames.begin(), stacks.intern({.name = "[task]", .kind = FrameKind::Root}));
   }
 }

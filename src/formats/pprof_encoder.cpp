@@ -158,7 +158,7 @@ uint64_t PprofEncoder::location(std::span<const FrameId> frames) {
 // With no system name: where that equals the name, pprof strips the templates from it.
 uint64_t PprofEncoder::function(const Frame& frame) {
   // pprof adds functions up by name, and has a mark of its own only for the inlined ones.
-  const std::string_view suffix = frame.kind == FrameKind::Kernel ? kind_suffix(frame.kind) : "";
+  const std::string_view suffix = frame.kind == FrameKind::Kernel ? kind_suffix(frame) : "";
   const int64_t name = string(frame_label(frame, false).append(suffix));
   const int64_t file = setup_.lines ? string(frame.file) : 0;
   const auto [at, is_new] = functions_.try_emplace({name, file}, functions_.size() + 1);

@@ -104,10 +104,11 @@ class Page {
     size_t shown = 0;
     for (const auto& [tid, member] : found_.deadlocked) {
       if (shown++ == kMostDeadlocked) return text + "  and more, which a dump lists\n";
-      text += with_path(fmt::format("  {} \"{}\" waits {}, held by {}, in ", tid,
-                                    member.threads.at(tid), member.at.wait, member.holder),
-                        paths_, member.at.path) +
-              '\n';
+      text +=
+          with_path(fmt::format("  {} \"{}\" waits {}, held by {}, in ", tid,
+                                member.threads.at(tid), cause_text(member.at.cause), member.holder),
+                    paths_, member.at.path) +
+          '\n';
     }
     return text;
   }
@@ -158,7 +159,7 @@ class Page {
     const size_t fork = last_fork.value_or(SIZE_MAX);
     if (!share.is_rest) return with_path(lead, paths_, share.path, fork) + '\n';
     PathId named = share.path;
-    while (named != 0 && is_nameless(paths_.name(named))) named = paths_.parent(named);
+    while (named != 0 && paths_.innermost(named).is_nameless()) named = paths_.parent(named);
     return with_path(lead, paths_, named != 0 ? named : share.path, fork, ", the rest") + '\n';
   }
 
@@ -198,14 +199,15 @@ class Page {
     const auto matters = [&](const PathShare& share) {
       return share.samples * 50 >= found_.blocked;
     };
-    std::string_view wait = blockage.wait;
+    const std::string cause = cause_text(blockage.cause);
+    std::string_view wait = cause;
     if (wait.starts_with("for ") || wait.starts_with("in ")) wait.remove_prefix(wait.find(' ') + 1);
     std::string text = fmt::format("  {}  {}", share_text(blockage.samples, found_.blocked), wait);
     const std::vector<PathShare>& waiters = blockage.waiters;
     const bool in_one_place = !waiters.empty() && waiters[0].samples * 10 >= blockage.samples * 9;
     text = in_one_place ? with_path(text + ", in ", paths_, waiters[0].path) + '\n' : text + '\n';
 
-    std::string holder = blockage.lock ? "its holder" : "the other side";
+    std::string holder = blockage.cause.lock() ? "its holder" : "the other side";
     if (const std::string& name = blockage.holder_name;
         !name.empty() && name.size() <= kLongestHolder) {
       holder += " \"" + name + '"';
@@ -286,7 +288,7 @@ class ReportWriter final : public Writer {
     Sample judged = sample;
     judged.idle = sample.origin != nullptr && idleness_[sample.in_base ? 1 : 0].is_idle(sample);
     if (setup_.compares || sample.origin == nullptr) return comparison_.add(judged);
-    if (sample.origin->is_task) return;
+    if (sample.origin->task) return;
     finder_.add(sample);
     const Pid pid = sample.origin->identity.pid;
     // Of idle time the ranking needs only to know that the process exists.

@@ -7,6 +7,7 @@
 
 #include "findings/findings.h"
 #include "formats/wording.h"
+#include "profile/frame_text.h"
 
 namespace stacksnap {
 namespace {
@@ -16,8 +17,9 @@ constexpr size_t kLongestName = 60;
 constexpr size_t kMostProcesses = 5;
 
 // Template arguments are longer than they are telling.
-std::string short_name(const std::string& name) {
-  if (is_thread_body(name)) return "[thread function]";
+std::string short_name(const Frame& frame) {
+  const std::string& name = frame.name;
+  if (is_thread_body(frame)) return "[thread function]";
   std::string text;
   int nesting = 0;
   for (const char c : name) {
@@ -32,7 +34,28 @@ std::string short_name(const std::string& name) {
   return fit_text(nesting == 0 ? text : name, kLongestName);
 }
 
-std::string crowd_text(const std::map<Tid, std::string>& threads) {
+// "requests" of requests/api.py, "org.postgresql" of a class in it, "pq" of pq::exec.
+std::string_view package_of(const Frame& frame) {
+  const std::string_view name = frame.name;
+  if (is_labelled_with_file(frame))
+    return std::string_view(frame.file).substr(0, frame.file.find('/'));
+  const size_t first = name.find_first_of(".:");
+  if (first == name.npos) return {};
+  const bool has_domain = first <= 3 || name.find('/') != name.npos;
+  return name.substr(0, has_domain ? name.find_first_of("./:", first + 1) : first);
+}
+
+// A driver's frames can fill the line. Its caller, which made the query, must stay on it.
+size_t caller_of_package(std::span<const Frame* const> frames) {
+  size_t at = frames.size();
+  while (at > 0 && frames[at - 1]->traits.role != Role::Program) --at;
+  if (at == 0) return SIZE_MAX;
+  const std::string_view package = package_of(*frames[at - 1]);
+  while (at > 0 && package_of(*frames[at - 1]) == package) --at;
+  return at - 1;
+}
+
+std::string group_text(const std::map<Tid, std::string>& threads) {
   const auto& [tid, first] = *threads.begin();
   if (threads.size() == 1) return fmt::format("{} \"{}\"", tid, first);
   std::string name = first;
@@ -47,18 +70,21 @@ std::string crowd_text(const std::map<Tid, std::string>& threads) {
 
 std::string with_path(const std::string& lead, const Paths& paths, PathId path, size_t telling,
                       std::string_view trail) {
-  const std::vector<std::string> names = paths.names(path);
+  std::vector<const Frame*> frames(paths.depth(path));
+  for (; path != 0; path = paths.parent(path))
+    frames[paths.depth(path) - 1] = &paths.innermost(path);
+  if (telling == SIZE_MAX) telling = caller_of_package(frames);
   // An offset tells a reader nothing, unless it is all there is to tell.
   std::vector<std::string> shown;
   std::string head;
   size_t head_at = 0;
-  for (size_t i = 0; i < names.size(); ++i) {
-    if (is_nameless(names[i]) && i + 1 < names.size()) continue;
+  for (size_t i = 0; i < frames.size(); ++i) {
+    if (frames[i]->is_nameless() && i + 1 < frames.size()) continue;
     if (i >= telling && head.empty()) {
-      head = short_name(names[i]);
+      head = short_name(*frames[i]);
       head_at = shown.size();
     }
-    shown.push_back(short_name(names[i]));
+    shown.push_back(short_name(*frames[i]));
   }
   if (shown.empty()) return lead + "various places";
 
@@ -76,9 +102,30 @@ std::string with_path(const std::string& lead, const Paths& paths, PathId path, 
   return lead + text + std::string(trail);
 }
 
-std::string doing_text(const std::string& wait) {
-  if (wait.empty()) return "running in ";
-  return (wait.starts_with("for ") || wait.starts_with("in ") ? "waiting " + wait : wait) + ", in ";
+std::string cause_text(const Cause& cause) {
+  if (cause.state == State::Running) return "";
+  if (cause.awaited == Awaited::Collection) return "for a pause of its runtime";
+  if (cause.held == Held::Interpreter) return "for the " + cause.on;
+  if (cause.held == Held::FileLock) return "for the lock on " + cause.on;
+  if (cause.lock() && cause.on.empty())
+    return cause.guessed ? "for what is probably a lock" : "for a lock";
+  if (cause.lock()) return (cause.on.find(' ') == std::string::npos ? "for a " : "for ") + cause.on;
+  if (cause.call.empty()) return std::string(state_name(cause.state));
+  return "in " + cause.call + (cause.on.empty() ? "" : " on " + cause.on);
+}
+
+std::string doing_text(const Cause& cause) {
+  if (cause.state == State::Running) return "running in ";
+  return (cause.state == State::Stopped ? "" : "waiting ") + cause_text(cause) + ", in ";
+}
+
+std::string remark_text(const Remark& remark) {
+  const State state = remark.cause.state;
+  std::string text = remark.callee.empty() ? cause_text(remark.cause) : "in " + remark.callee;
+  if (state == State::Stopped) text = state_name(state);
+  if (text.starts_with("for ") || (text.starts_with("in ") && state != State::Running))
+    text.insert(0, "waits ");
+  return remark.function + (remark.function.empty() || text.empty() ? "" : ", ") + text;
 }
 
 std::string start_text(const Stall& stall) {
@@ -109,44 +156,44 @@ std::string stall_title(const StallGroup& group) {
 
 std::vector<std::string> stall_lines(const Stall& stall, const Paths& paths,
                                      const std::string& indent) {
-  const std::string who = indent + crowd_text(stall.threads);
+  const std::string who = indent + group_text(stall.threads);
   const Occupation& at = stall.at;
   std::vector<std::string> lines;
-  if (stall.lock) {
-    const std::string waited = who + " waited " + at.wait;
+  if (at.cause.lock()) {
+    const std::string waited = who + " waited " + cause_text(at.cause);
     lines = {at.path == 0 ? waited : with_path(waited + ", in ", paths, at.path)};
-  } else if (at.wait == state_name(State::Stopped)) {
+  } else if (at.cause.state == State::Stopped) {
     lines = {who + (stall.threads.size() == 1 ? " was" : " were") +
              " stopped by a signal or a debugger"};
   } else {
     const char* their = stall.threads.size() == 1 ? "its" : "their";
     const std::string what = stall.loop ? fmt::format(" did not come back to {} poll", their)
                                         : " stayed far longer than usual in one call";
-    lines = {who + what, with_path(indent + doing_text(at.wait), paths, at.path)};
+    lines = {who + what, with_path(indent + doing_text(at.cause), paths, at.path)};
   }
   if (stall.holder == 0 && !stall.holder_at) return lines;
-  std::string holder = indent + (stall.lock ? "held by " : "behind ");
+  std::string holder = indent + (at.cause.lock() ? "held by " : "behind ");
   holder += stall.holder == 0 ? "several in turn" : std::to_string(stall.holder);
   if (!stall.holder_name.empty()) holder += " \"" + stall.holder_name + '"';
-  lines.push_back(stall.holder_at ? with_path(holder + ", " + doing_text(stall.holder_at->wait),
+  lines.push_back(stall.holder_at ? with_path(holder + ", " + doing_text(stall.holder_at->cause),
                                               paths, stall.holder_at->path)
                                   : holder);
   return lines;
 }
 
 std::string process_ranking(const Ranking& ranking) {
-  const std::vector<CrowdTime> processes = ranking.crowds(Crowd::Process);
+  const std::vector<GroupTime> processes = ranking.groups(Grouping::Process);
   const uint64_t all = ranking.samples().active();
   if (processes.size() < 2 || all == 0) return "";
   std::string text = "Processes, by their share of the running and blocked time\n";
   uint64_t left = all;
   size_t shown = 0;
-  for (const CrowdTime& process : processes) {
+  for (const GroupTime& process : processes) {
     const uint64_t active = process.counts.active();
     if (shown == kMostProcesses || (shown > 0 && percent(active, all) < 1)) break;
     const auto [where, samples] = process.active.winner();
     std::string line = fmt::format("  {:3.0f}%  {}", percent(active, all), process.name);
-    if (samples * 2 > active) line += ", mostly in " + where;
+    if (samples * 2 > active) line += ", mostly in " + remark_text(where);
     text += fit_text(line, kReportWidth) + '\n';
     left -= active;
     ++shown;

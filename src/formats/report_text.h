@@ -16,8 +16,12 @@ constexpr size_t kReportWidth = 100;
 std::string with_path(const std::string& lead, const Paths& paths, PathId path,
                       size_t telling = SIZE_MAX, std::string_view trail = "");
 
-// "running in " or "waiting for mutex ledger, in ", by a ThreadPlace's wait.
-std::string doing_text(const std::string& wait);
+// "for mutex ledger", "in read on pipe", "stopped"; empty if it runs.
+std::string cause_text(const Cause& cause);
+// "running in " or "waiting for mutex ledger, in ".
+std::string doing_text(const Cause& cause);
+// "handle, waits for mutex ledger", "in memcpy".
+std::string remark_text(const Remark& remark);
 
 // "7.02 s (14:03:11)".
 std::string start_text(const Stall& stall);

@@ -133,7 +133,7 @@ class SpeedscopeWriter : public Writer {
       const Frame& frame = setup_.stacks.frame(id);
       write(id == used_[0] ? "\n" : ",\n");
       write("{\"name\":" +
-            json_string(frame_label(frame, setup_.lines) + std::string(kind_suffix(frame.kind))));
+            json_string(frame_label(frame, setup_.lines) + std::string(kind_suffix(frame))));
       if (setup_.lines && frame.line > 0) {
         write(fmt::format(R"(,"file":{},"line":{})", json_string(frame.file), frame.line));
       }

@@ -47,8 +47,7 @@ char shade_of(const Frame& frame) {
     case FrameKind::Mark:
       return 'r';
     case FrameKind::Native:
-    case FrameKind::Python:
-    case FrameKind::Java:
+    case FrameKind::Script:
       break;
   }
   // Our own hash, so that a function has the same shade in every picture.

@@ -8,19 +8,19 @@
 namespace stacksnap {
 namespace {
 
-struct CrowdView {
+struct GroupView {
   char key;
   const char* name;
-  Crowd crowd;
+  Grouping grouping;
 };
 
 constexpr char kFunctionsKey = 'f';
-constexpr CrowdView kThreads{'t', "threads", Crowd::Thread};
-constexpr CrowdView kPools{'o', "pools", Crowd::Pool};
-constexpr CrowdView kProcesses{'p', "processes", Crowd::Process};
+constexpr GroupView kThreads{'t', "threads", Grouping::Thread};
+constexpr GroupView kPools{'o', "pools", Grouping::Pool};
+constexpr GroupView kProcesses{'p', "processes", Grouping::Process};
 
 // The finest that --by names. States are columns already.
-const CrowdView* view_for(const std::vector<Root>& by) {
+const GroupView* view_for(const std::vector<Root>& by) {
   const auto has = [&](Root root) { return std::ranges::count(by, root) > 0; };
   if (has(Root::Thread) || has(Root::ThreadId)) return &kThreads;
   if (has(Root::Pool)) return &kPools;
@@ -55,7 +55,7 @@ class TopWriter : public Writer {
     if (screen_) return;
     const Table table = compares_ ? changes(run)
                         : asked_ != nullptr && ranking_.has_threads()
-                            ? plain_crowds(ranking_, asked_->crowd, run)
+                            ? plain_groups(ranking_, asked_->grouping, run)
                             : plain_functions(ranking_, run);
     for (const std::string& line : table.head) setup_.sink.write(line + '\n');
     for (const std::string& line : table.rows) setup_.sink.write(line + '\n');
@@ -69,15 +69,15 @@ class TopWriter : public Writer {
   std::vector<TopView> views(const RunInfo& run) {
     if (compares_) return {{kFunctionsKey, "functions", changes(run)}};
     std::vector<TopView> all = {{kFunctionsKey, "functions", live_functions(ranking_, run)}};
-    for (const auto& [key, name, crowd] : {kThreads, kPools, kProcesses}) {
+    for (const auto& [key, name, grouping] : {kThreads, kPools, kProcesses}) {
       if (!ranking_.has_threads() || (!screen_->reads_keys() && key != screen_->chosen())) continue;
-      all.push_back({key, name, live_crowds(ranking_, crowd, run)});
+      all.push_back({key, name, live_groups(ranking_, grouping, run)});
     }
     return all;
   }
 
   WriterSetup setup_;
-  const CrowdView* asked_ = view_for(setup_.by);
+  const GroupView* asked_ = view_for(setup_.by);
   bool compares_;
   Ranking ranking_{setup_.stacks, setup_.lines};
   Comparison comparison_{setup_.stacks, setup_.lines};

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <tuple>
 
+#include "formats/report_text.h"
 #include "formats/wording.h"
 
 namespace stacksnap {
@@ -87,19 +88,20 @@ class Columns {
 
 // `name`, and what most of its `samples` went on, if that is a fair part of them.
 std::string with_remark(const std::string& name, const Votes& votes, uint64_t samples) {
-  const auto [text, count] = votes.winner();
+  const auto [remark, count] = votes.winner();
+  const std::string text = remark_text(remark);
   const double share = percent(count, samples);
   if (share < 10) return name;
   return fmt::format("{:<24}  {}{}", fit_text(name, 60), text,
                      share < 95 ? fmt::format(" ({:.0f}%)", share) : "");
 }
 
-const char* crowd_heading(Crowd crowd) {
-  return crowd == Crowd::Thread ? "THREAD" : crowd == Crowd::Pool ? "POOL" : "PROCESS";
+const char* group_heading(Grouping grouping) {
+  return grouping == Grouping::Thread ? "THREAD" : grouping == Grouping::Pool ? "POOL" : "PROCESS";
 }
 
 std::string busiest_processes(const Ranking& ranking) {
-  const std::vector<CrowdTime> processes = ranking.crowds(Crowd::Process);
+  const std::vector<GroupTime> processes = ranking.groups(Grouping::Process);
   if (processes.size() < 2) return "";
   std::string line = fmt::format("{} processes", processes.size());
   for (size_t i = 0; i < std::min(processes.size(), kMostProcessesNamed); ++i) {
@@ -125,10 +127,10 @@ Table plain_functions(const Ranking& ranking, const RunInfo& run) {
   return table;
 }
 
-Table plain_crowds(const Ranking& ranking, Crowd crowd, const RunInfo& run) {
+Table plain_groups(const Ranking& ranking, Grouping grouping, const RunInfo& run) {
   const Columns columns(ranking, run);
-  Table table{{columns.title(), columns.heading(crowd_heading(crowd))}};
-  for (const CrowdTime& time : ranking.crowds(crowd)) {
+  Table table{{columns.title(), columns.heading(group_heading(grouping))}};
+  for (const GroupTime& time : ranking.groups(grouping)) {
     table.rows.push_back(columns.plain(time.counts.all, time.counts, time.name));
   }
   return table;
@@ -157,15 +159,15 @@ Table live_functions(const Ranking& ranking, const RunInfo& run) {
   return table;
 }
 
-Table live_crowds(const Ranking& ranking, Crowd crowd, const RunInfo& run) {
+Table live_groups(const Ranking& ranking, Grouping grouping, const RunInfo& run) {
   const Columns columns(ranking, run);
   Table table{columns.live_head()};
   // A thread calls no other, so its two shares would be the same.
   const auto one_share = [](const std::string& line) {
     return line.substr(0, 6) + line.substr(14);
   };
-  table.head.push_back(one_share(columns.heading(crowd_heading(crowd))).replace(0, 6, "ACTIVE"));
-  for (const CrowdTime& time : ranking.crowds(crowd)) {
+  table.head.push_back(one_share(columns.heading(group_heading(grouping))).replace(0, 6, "ACTIVE"));
+  for (const GroupTime& time : ranking.groups(grouping)) {
     const uint64_t active = time.counts.active();
     std::vector<std::string>& lines = active > 0 ? table.rows : table.idle;
     if (lines.size() == kMostLiveRows) continue;

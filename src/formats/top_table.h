@@ -18,10 +18,10 @@ struct Table {
 // For scripts too: every function, with shares of all samples. The program's own come first.
 Table plain_functions(const Ranking& ranking, const RunInfo& run);
 // The same columns, for threads, pools or processes.
-Table plain_crowds(const Ranking& ranking, Crowd crowd, const RunInfo& run);
+Table plain_groups(const Ranking& ranking, Grouping grouping, const RunInfo& run);
 
 // For people: shares of active time, with what each row waits for, and the idle apart.
 Table live_functions(const Ranking& ranking, const RunInfo& run);
-Table live_crowds(const Ranking& ranking, Crowd crowd, const RunInfo& run);
+Table live_groups(const Ranking& ranking, Grouping grouping, const RunInfo& run);
 
 }  // namespace stacksnap

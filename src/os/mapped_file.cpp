@@ -97,7 +97,7 @@ struct HeldFiles {
 }  // namespace
 
 MappedFile::Found MappedFile::hold(Tid tid, const Mapping& mapping, Pace pace) {
-  // Never destroyed: an errand may outlive main().
+  // Never destroyed: a background job may outlive main().
   static HeldFiles& held = *new HeldFiles;
 
   // While a handle is open, its inode number cannot pass to another file.

@@ -16,7 +16,7 @@
 #include <set>
 
 #include "core/text.h"
-#include "os/errand.h"
+#include "os/background.h"
 #include "os/fd.h"
 #include "os/kernel.h"
 #include "os/procfs.h"
@@ -149,12 +149,12 @@ bool run_on_mount(const Mount& mount, std::function<void()> work, Duration patie
   const auto request = state.unanswered.insert(state.unanswered.end(), {mount, Clock::now()});
   const Time deadline = request->started + patience;
   lock.unlock();
-  const auto errand = start_errand([&state, request, work = std::move(work)]() mutable {
+  const auto job = run_in_background([&state, request, work = std::move(work)]() mutable {
     run_in_own_process(std::move(work));
     const std::lock_guard answered(state.mutex);
     state.unanswered.erase(request);
   });
-  while (!is_done(errand, std::min<Duration>(deadline - Clock::now(), 20ms))) {
+  while (!is_done(job, std::min<Duration>(deadline - Clock::now(), 20ms))) {
     const bool overdue = Clock::now() >= deadline;
     if (is_silent(mount.device) || overdue) return false;
   }

@@ -109,17 +109,17 @@ std::optional<Stat> read_stat(Pid pid, Tid tid) {
   return text ? parse_stat(*text) : std::nullopt;
 }
 
-std::optional<Progress> parse_schedstat(std::string_view text) {
+std::optional<Schedstat> parse_schedstat(std::string_view text) {
   const auto ran = parse_number<uint64_t>(take_word(text));
   const auto queued = parse_number<uint64_t>(take_word(text));
   const auto turns = parse_number<uint64_t>(take_word(text));
   if (!ran || !queued || !turns) return std::nullopt;
-  return Progress{*ran, *queued, *turns};
+  return Schedstat{*ran, *queued, *turns};
 }
 
-std::optional<Whereabouts> parse_syscall(std::string_view text) {
+std::optional<SyscallInfo> parse_syscall(std::string_view text) {
   const std::string_view first = take_word(text);
-  if (first == "running") return Whereabouts{.running = true};
+  if (first == "running") return SyscallInfo{.running = true};
   const auto number = parse_number<long>(first);
   if (!number) return std::nullopt;
 
@@ -129,7 +129,7 @@ std::optional<Whereabouts> parse_syscall(std::string_view text) {
     whole = whole && value;
     return value.value_or(0);
   };
-  Whereabouts where;
+  SyscallInfo where;
   if (*number >= 0) {
     where.call = Call{.number = *number};
     for (uint64_t& arg : where.call->args) arg = next();
@@ -139,7 +139,7 @@ std::optional<Whereabouts> parse_syscall(std::string_view text) {
   return whole ? std::optional(where) : std::nullopt;
 }
 
-std::optional<Whereabouts> read_whereabouts(Pid pid, Tid tid) {
+std::optional<SyscallInfo> read_syscall(Pid pid, Tid tid) {
   return parse_syscall(read_file(task_path(pid, tid, "syscall")).value_or(""));
 }
 

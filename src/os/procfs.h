@@ -56,24 +56,24 @@ std::optional<Stat> parse_stat(std::string_view text);
 std::optional<Stat> read_stat(Pid pid, Tid tid);
 
 // From `schedstat`. It changes whenever the thread is put on a CPU or taken off one.
-struct Progress {
+struct Schedstat {
   uint64_t ran_ns = 0;
   uint64_t queued_ns = 0;
   uint64_t turns = 0;
 
-  bool operator==(const Progress&) const = default;
+  bool operator==(const Schedstat&) const = default;
 };
-std::optional<Progress> parse_schedstat(std::string_view text);
+std::optional<Schedstat> parse_schedstat(std::string_view text);
 
 // From `syscall`.
-struct Whereabouts {
+struct SyscallInfo {
   bool running = false;
   std::optional<Call> call;  // none in a page fault, or in a stop outside a call
   Address sp = 0;            // 0 for a zombie
   Address pc = 0;
 };
-std::optional<Whereabouts> parse_syscall(std::string_view text);
-std::optional<Whereabouts> read_whereabouts(Pid pid, Tid tid);
+std::optional<SyscallInfo> parse_syscall(std::string_view text);
+std::optional<SyscallInfo> read_syscall(Pid pid, Tid tid);
 
 // /proc/TID/status; empty if it cannot be read.
 std::string read_status(Tid tid);

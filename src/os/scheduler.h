@@ -75,8 +75,6 @@ class CpuPin {
   bool allows(int cpu) const;
   // False if our cpuset forbids it.
   bool move_to(int cpu);
-  // To any other CPU, if there is one.
-  void move_away();
   void release();
 
  private:

@@ -47,7 +47,7 @@ std::optional<arch::FinishedCall> call_at_stop(Tid tid, const arch::RawRegisters
 // acts on it only if the result is one of its own restart codes.
 std::optional<uint64_t> hidden_first_argument(Tid tid, const arch::FinishedCall& finished) {
   if (!set_call_number(tid, static_cast<int>(finished.call.number))) return std::nullopt;
-  const auto position = read_whereabouts(tid, tid);
+  const auto position = read_syscall(tid, tid);
   set_call_number(tid, -1);
   if (!position || !position->call) return std::nullopt;
   // From Linux 7.3, and in stable kernels too, setting the number replaces the argument by the

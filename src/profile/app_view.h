@@ -7,14 +7,14 @@
 
 namespace stacksnap {
 
-// Whether a thread or a goroutine with these frames works only for the JVM or for Go's runtime.
+// Whether a thread or a task with these frames works only for its runtime.
 bool is_runtimes_own(const Stacks& stacks, std::span<const FrameId> frames);
 
 class AppView {
  public:
   explicit AppView(Stacks& stacks) : stacks_(stacks) {}
 
-  // A stack stays as it is unless it has a Python or Java frame, or is a task's.
+  // A stack stays as it is unless it has a script's frame, or is a task's.
   StackId apply(StackId stack);
 
   // For when the stacks have been emptied.

@@ -77,9 +77,9 @@ Filters::Traits Filters::traits(FrameId id) {
       });
     };
     // The kernel's read is not called by itself when libc's calls it.
-    const std::string key = frame.kind == FrameKind::Kernel   ? frame.name + '\n'
-                            : frame.kind == FrameKind::Python ? frame_label(frame, false)
-                                                              : frame.name;
+    const std::string key = frame.kind == FrameKind::Kernel ? frame.name + '\n'
+                            : is_labelled_with_file(frame)  ? frame_label(frame, false)
+                                                            : frame.name;
     traits_.push_back({matches(options_.focus), matches(options_.ignore),
                        matches(options_.skip_after),
                        functions_.try_emplace(key, functions_.size()).first->second});

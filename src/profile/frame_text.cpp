@@ -2,15 +2,14 @@
 
 #include <algorithm>
 
+#include "core/runtime.h"
 #include "core/text.h"
 
 namespace stacksnap {
 namespace {
 
-constexpr std::pair<FrameKind, std::string_view> kSuffixes[] = {{FrameKind::Kernel, "_[k]"},
-                                                                {FrameKind::Inlined, "_[i]"},
-                                                                {FrameKind::Jit, "_[j]"},
-                                                                {FrameKind::Java, "_[j]"}};
+constexpr std::pair<FrameKind, std::string_view> kSuffixes[] = {
+    {FrameKind::Kernel, "_[k]"}, {FrameKind::Inlined, "_[i]"}, {FrameKind::Jit, "_[j]"}};
 
 // Whether frame_label() would give this name back unchanged.
 bool is_whole_name(std::string_view name) { return !name.empty() && !name.ends_with(' '); }
@@ -38,18 +37,22 @@ void take_line(std::string_view& text, Frame& frame) {
 
 // Other names in brackets stand for code: perf's [libc.so.6], or [unknown].
 bool is_mark(std::string_view name) {
-  return name == "[incomplete]" || name == "[running]" || name == "[python unread]" ||
-         name == "[java unread]" ||
+  return name == "[incomplete]" || name == "[running]" ||
+         (name.starts_with('[') && name.ends_with(" unread]")) ||
          (name.starts_with('[') && name.ends_with(']') && name.find(": ") != name.npos);
 }
 
 }  // namespace
 
+bool is_labelled_with_file(const Frame& frame) {
+  return frame.kind == FrameKind::Script && frame.language->labels_with_file;
+}
+
 std::string frame_label(const Frame& frame, bool lines) {
   std::string label(trim(frame.name));
   if (label.empty()) label = "[unknown]";
   if (frame.unproven) label += '?';
-  if (frame.kind == FrameKind::Python && !(lines && frame.line > 0)) {
+  if (is_labelled_with_file(frame) && !(lines && frame.line > 0)) {
     label += " (" + frame.file + ')';
   } else if (lines && !frame.file.empty() && frame.line > 0) {
     // Debug info has the build machine's folders. A saved profile has what its author chose.
@@ -59,7 +62,9 @@ std::string frame_label(const Frame& frame, bool lines) {
   return label;
 }
 
-std::string_view kind_suffix(FrameKind kind) {
+std::string_view kind_suffix(const Frame& frame) {
+  const bool as_jit = frame.kind == FrameKind::Script && !is_labelled_with_file(frame);
+  const FrameKind kind = as_jit ? FrameKind::Jit : frame.kind;
   for (const auto& [marked, suffix] : kSuffixes) {
     if (kind == marked) return suffix;
   }
@@ -69,7 +74,7 @@ std::string_view kind_suffix(FrameKind kind) {
 std::string frame_text(const Frame& frame, bool lines) {
   std::string text = frame_label(frame, lines);
   std::replace(text.begin(), text.end(), ';', ':');
-  text += kind_suffix(frame.kind);
+  text += kind_suffix(frame);
   return text;
 }
 

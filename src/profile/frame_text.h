@@ -8,11 +8,14 @@
 
 namespace stacksnap {
 
+// Whether its file is a part of its name.
+bool is_labelled_with_file(const Frame& frame);
+
 // "name", with "?" if it is unproven, and then " (file:line)" if `lines` and it has one.
 std::string frame_label(const Frame& frame, bool lines);
 
 // "_[k]", "_[i]", "_[j]" or nothing.
-std::string_view kind_suffix(FrameKind kind);
+std::string_view kind_suffix(const Frame& frame);
 
 // The label and the suffix as a frame of folded text, which has no ";".
 std::string frame_text(const Frame& frame, bool lines);

@@ -23,7 +23,7 @@ Identity cleaned(const Identity& who) {
           clean_text(who.command),
           clean_text(who.thread),
           clean_text(who.runtime_name),
-          who.in_jvm};
+          who.prefers_runtime_name};
 }
 
 std::string root_name(Root root, const SampleOrigin& origin, const NamingOptions& options) {
@@ -90,7 +90,6 @@ void Namer::append_as(Stacks& stacks, const AddressSpace& space, const Key& key,
     if (!options_.addresses) inner->address.reset();
     ids.push_back(stacks.intern(*inner));
   }
-  hidden_runtimes_.note(named.back(), frames.empty() ? nullptr : &stacks.frame(frames.back()));
   frames.insert(frames.end(), ids.begin(), ids.end());
   // Code in no file can get a name, or another one, at any time.
   if (!named.back().module) return;
@@ -103,7 +102,7 @@ void Namer::name(Stacks& stacks, const Snapshot& snapshot, const Walk& walk, Sta
   const bool seen = !walk.frames.empty();
   named.origin = {.identity = cleaned(snapshot.identity),
                   .complete = seen && walk.verdict == Verdict::Complete,
-                  .has_script = snapshot.script || snapshot.java};
+                  .has_script = snapshot.script || snapshot.generated};
 
   std::vector<FrameId>& frames = named.frames;
   frames.clear();
@@ -119,20 +118,22 @@ void Namer::name(Stacks& stacks, const Snapshot& snapshot, const Walk& walk, Sta
   named.unread = {};
   for (auto frame = walk.frames.rbegin(); frame != walk.frames.rend(); ++frame) {
     const AddressSpace& space = *snapshot.space;
-    if (!snapshot.java || !snapshot.java->cache.contains(frame->address.value) ||
+    if (!snapshot.generated || !snapshot.generated->contains(frame->address.value) ||
         (options_.perf_map_first && modules_.jit_function(space, frame->address.inside()))) {
       append(stacks, space, *frame, frame == walk.frames.rbegin() ? WalkedFrame{} : frame[-1],
              frames);
-    } else if (!scripts_.append_java(stacks, *snapshot.java, *frame, frames)) {
-      named.unread = kJavaUnreadMark;
+    } else if (!scripts_.append_generated(stacks, *snapshot.generated, *frame, frames)) {
+      named.unread = &snapshot.generated->runtime();
     }
     if (snapshot.script) ends.push_back(frames.size());
   }
-  if (seen && snapshot.script && !scripts_.merge(stacks, *snapshot.script, walk, ends, frames)) {
-    named.unread = kUnreadMark;
+  if (seen && snapshot.script) {
+    const Runtime* unread = scripts_.merge(stacks, *snapshot.script, walk, ends, frames);
+    if (unread != nullptr) named.unread = unread;
   }
+  note_evaluators(stacks, snapshot, frames);
   named.origin.is_runtimes_own =
-      snapshot.has_runtime && named.origin.complete && is_runtimes_own(stacks, frames);
+      snapshot.runtime != nullptr && named.origin.complete && is_runtimes_own(stacks, frames);
 
   const size_t awake = frames.size();
   if (snapshot.wait) {
@@ -154,40 +155,57 @@ void Namer::name(Stacks& stacks, const Snapshot& snapshot, const Walk& walk, Sta
   restate(stacks, state, named);
 }
 
-void Namer::name_tasks(Stacks& stacks, const Identity& process, const AddressSpace& space,
-                       const TaskGroup& group, Named& named) {
-  named = {.origin = {.identity = cleaned(process), .complete = true, .is_task = true},
-           .frames = {stacks.intern({.name = "[task]", .kind = FrameKind::Root})}};
-  named.origin.identity.thread = "[task]";
-  const Script& script = group.script;
-  if (script.unread) named.frames.push_back(stacks.intern(mark(std::string(kUnreadMark))));
-  for (auto frame = script.frames.rbegin(); frame != script.frames.rend(); ++frame) {
-    named.frames.push_back(scripts_.name(stacks, *frame));
+void Namer::note_evaluators(const Stacks& stacks, const Snapshot& snapshot,
+                            std::span<const FrameId> frames) {
+  const Runtime* last = nullptr;
+  for (const FrameId id : frames) {
+    const auto [role, meaning, runtime] = stacks.frame(id).traits;
+    if (meaning != Meaning::Evaluator || std::exchange(last, runtime) == runtime) continue;
+    const bool is_read = runtime->make_reader != nullptr &&
+                         (snapshot.runtime != nullptr || snapshot.script || !options_.scripts);
+    hidden_[runtime] += is_read ? -1 : 1;
   }
-  if (group.goroutines) name_goroutines(stacks, space, *group.goroutines, named);
-  restate(stacks, State::Sleeping, named);
 }
 
-void Namer::name_goroutines(Stacks& stacks, const AddressSpace& space, const Goroutines& group,
-                            Named& named) {
+std::vector<std::string> Namer::hidden_runtimes() const {
+  std::vector<std::string> lines;
+  for (const auto& [runtime, lead] : hidden_) {
+    if (lead > 0 && !runtime->hidden.empty()) lines.emplace_back(runtime->hidden);
+  }
+  return lines;
+}
+
+void Namer::name_tasks(Stacks& stacks, const Identity& process, const AddressSpace& space,
+                       const Runtime& runtime, const TaskGroup& group, Named& named) {
+  named = {.origin = {.identity = cleaned(process), .complete = group.complete, .has_script = true},
+           .frames = {stacks.intern({.name = "[task]", .kind = FrameKind::Root})}};
   SampleOrigin& origin = named.origin;
   std::vector<FrameId>& frames = named.frames;
-  origin.has_script = true;
-  origin.complete = group.complete;
-  origin.wait = {.call = clean_text(group.state)};
-  origin.goroutines = {.waited = group.waited};
-  if (!group.complete)
+  origin.identity.thread = "[task]";
+  TaskFacts& facts = origin.task.emplace(TaskFacts{.runtime = &runtime, .waited = group.waited});
+  if (!group.complete) {
     frames.push_back(stacks.intern(mark(group.state == "running" ? "[running]" : "[incomplete]")));
+  }
+  if (group.script.unread) frames.push_back(unread_mark(stacks, runtime));
+  for (auto frame = group.script.frames.rbegin(); frame != group.script.frames.rend(); ++frame) {
+    frames.push_back(scripts_.name(stacks, *frame));
+  }
   for (auto frame = group.frames.rbegin(); frame != group.frames.rend(); ++frame) {
     append(stacks, space, {*frame}, {}, frames);
   }
   origin.is_runtimes_own = group.complete && is_runtimes_own(stacks, std::span(frames).subspan(1));
-  // The main one is started by the runtime's entry.
-  const Frame creator = modules_.frames_at(space, {group.creator, true}).front();
-  if (creator.module && creator.name != "runtime.rt0_go" && creator.name != "runtime.newproc") {
-    origin.goroutines->creator = frame_label(creator, true);
+  if (group.creator != 0) {
+    const Frame creator = modules_.frames_at(space, {group.creator, true}).front();
+    // The main one is started by the runtime's entry.
+    if (creator.module && traits_of(creator).role != Role::ThreadStart)
+      facts.creator = frame_label(creator, true);
   }
-  if (options_.why) frames.push_back(stacks.intern(mark(why_frame(*origin.wait))));
+  if (!group.state.empty()) {
+    origin.wait = {.call = clean_text(group.state),
+                   .kind = group.runs ? CallKind::Runnable : CallKind::Task};
+    if (options_.why) frames.push_back(stacks.intern(mark(why_frame(*origin.wait))));
+  }
+  restate(stacks, State::Sleeping, named);
 }
 
 void Namer::restate(Stacks& stacks, State state, Named& named) const {
@@ -199,7 +217,7 @@ void Namer::restate(Stacks& stacks, State state, Named& named) const {
   named.stack = kEmptyStack;
   for (const Root root : options_.roots) {
     const bool of_thread = root == Root::Thread || root == Root::ThreadId || root == Root::Pool;
-    if (named.origin.is_task && of_thread) continue;
+    if (named.origin.task && of_thread) continue;
     const Frame frame{.name = root_name(root, named.origin, options_), .kind = FrameKind::Root};
     named.stack = stacks.push(named.stack, stacks.intern(frame));
   }

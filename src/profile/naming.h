@@ -1,11 +1,11 @@
 // From a snapshot and its walk to a named, interned stack.
 #pragma once
 
+#include <map>
 #include <unordered_map>
 #include <vector>
 
 #include "core/tasks.h"
-#include "profile/hidden_runtimes.h"
 #include "profile/sample.h"
 #include "profile/script_names.h"
 #include "symbols/modules.h"
@@ -21,16 +21,17 @@ struct NamingOptions {
   bool why = false;
   bool lines = false;
   bool addresses = false;       // frames keep theirs, which makes far more of them distinct
-  bool perf_map_first = false;  // a Java frame that a perf map names keeps that name
+  bool perf_map_first = false;  // generated code that a perf map names keeps that name
+  bool scripts = true;          // runtimes are to be read
   std::string (*pool_name)(std::string_view thread) = nullptr;  // for Root::Pool
 };
 
 // A snapshot with names: all that is needed to count it again.
 struct Named {
   SampleOrigin origin;
-  std::vector<FrameId> frames;  // outermost first, without the roots
-  size_t asleep_frames = 0;     // how many of the last hold only while it sleeps
-  std::string_view unread;      // the mark that stands for some of its frames, if one does
+  std::vector<FrameId> frames;      // outermost first, without the roots
+  size_t asleep_frames = 0;         // how many of the last hold only while it sleeps
+  const Runtime* unread = nullptr;  // whose mark stands for some of its frames, if one does
   StackId stack = kEmptyStack;
 };
 
@@ -41,7 +42,7 @@ class Namer {
   void name(Stacks& stacks, const Snapshot& snapshot, const Walk& walk, State state, Named& named);
 
   void name_tasks(Stacks& stacks, const Identity& process, const AddressSpace& space,
-                  const TaskGroup& group, Named& named);
+                  const Runtime& runtime, const TaskGroup& group, Named& named);
 
   // For a thread whose state has changed while its stack has not.
   void restate(Stacks& stacks, State state, Named& named) const;
@@ -52,7 +53,8 @@ class Namer {
     scripts_.forget();
   }
 
-  const HiddenRuntimes& hidden_runtimes() const { return hidden_runtimes_; }
+  // A warning for each runtime that ran scripts, and was mostly not read.
+  std::vector<std::string> hidden_runtimes() const;
 
  private:
   struct Key {
@@ -68,8 +70,8 @@ class Namer {
     }
   };
 
-  void name_goroutines(Stacks& stacks, const AddressSpace& space, const Goroutines& group,
-                       Named& named);
+  void note_evaluators(const Stacks& stacks, const Snapshot& snapshot,
+                       std::span<const FrameId> frames);
   void append(Stacks& stacks, const AddressSpace& space, const WalkedFrame& frame,
               const WalkedFrame& caller, std::vector<FrameId>& frames);
   void append_as(Stacks& stacks, const AddressSpace& space, const Key& key,
@@ -78,7 +80,7 @@ class Namer {
   NamingOptions options_;
   Modules& modules_;
   ScriptNamer scripts_{options_.lines};
-  HiddenRuntimes hidden_runtimes_;
+  std::map<const Runtime*, int64_t> hidden_;  // snapshots without its frames, less those with them
   std::unordered_map<Key, std::vector<FrameId>, Hash> known_;
 };
 

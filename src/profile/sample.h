@@ -7,9 +7,12 @@
 
 namespace stacksnap {
 
-struct GoroutineFacts {
+struct TaskFacts {
+  const Runtime* runtime = nullptr;
   std::string creator;  // "main.serve (main.go:31)"
   Waited waited;
+
+  bool operator==(const TaskFacts&) const = default;
 };
 
 // What a live or jsonl sample knows beside its stack. Its texts are clean (core/text.h).
@@ -19,10 +22,11 @@ struct SampleOrigin {
   std::optional<Wait> wait;  // `on` has the lock's name by now
   bool complete = false;
   bool has_script = false;
-  bool is_task = false;          // it stands for `count` waiting tasks, and its tid is 0
-  bool is_runtimes_own = false;  // it runs none of the program's code
-  std::optional<GoroutineFacts> goroutines;
-  uint32_t recording = 0;  // which of those that were read, from 0
+  bool is_runtimes_own = false;   // it runs none of the program's code
+  std::optional<TaskFacts> task;  // it stands for `count` tasks, and its tid is 0
+  uint32_t recording = 0;         // which of those that were read, from 0
+
+  bool operator==(const SampleOrigin&) const = default;
 };
 
 struct Sample {
@@ -35,9 +39,10 @@ struct Sample {
   // others.
   const SampleOrigin* origin = nullptr;
   Round round;
-  CpuTimes cpu;          // as last read, which may be some rounds ago
-  bool idle = false;     // it waits for work; judged only for the outputs that ask
-  bool in_base = false;  // of the profile that the rest is compared with
+  CpuTimes cpu;           // as last read, which may be some rounds ago
+  bool idle = false;      // it waits for work; judged only for the outputs that ask
+  bool in_base = false;   // of the profile that the rest is compared with
+  StackId whole = stack;  // with the frames that --frames app leaves out
 };
 
 }  // namespace stacksnap

@@ -27,8 +27,8 @@ Places places_by_address(const Script& script, const Walk& walk, const std::vect
   return places;
 }
 
-// Before 3.10 there is no record, but one call of the evaluator for each frame. A call that is just
-// beginning has no frame yet, so they are paired from the outermost, if both reach that far.
+// Some interpreters keep no record, but one call of the evaluator for each frame. A call that is
+// just beginning has no frame yet, so they are paired from the outermost, if both reach that far.
 Places places_by_count(const Script& script, const Walk& walk, const Places& evaluators,
                        size_t start) {
   const auto count = static_cast<long>(script.frames.size());
@@ -46,6 +46,10 @@ Places places_by_count(const Script& script, const Walk& walk, const Places& eva
 
 }  // namespace
 
+FrameId unread_mark(Stacks& stacks, const Runtime& runtime) {
+  return stacks.intern({.name = runtime.unread_mark(), .kind = FrameKind::Mark});
+}
+
 FrameId ScriptNamer::name(Stacks& stacks, const ScriptFrame& frame) {
   const ScriptFunction& function = *frame.function;
   if (known_.size() >= kMostKnownScriptFrames) known_.clear();
@@ -55,36 +59,26 @@ FrameId ScriptNamer::name(Stacks& stacks, const ScriptFrame& frame) {
   const int line =
       lines_ ? function.line_at(function.line_table, function.first_line, frame.offset) : 0;
   return entry->second = stacks.intern({.name = clean_text(function.name),
-                                        .kind = function.kind,
+                                        .kind = FrameKind::Script,
                                         .file = clean_text(function.file),
-                                        .line = line});
+                                        .line = line,
+                                        .language = function.language});
 }
 
-bool ScriptNamer::append_java(Stacks& stacks, const JavaCode& code, const WalkedFrame& walked,
-                              std::vector<FrameId>& frames) {
+bool ScriptNamer::append_generated(Stacks& stacks, const GeneratedCode& code,
+                                   const WalkedFrame& walked, std::vector<FrameId>& frames) {
   const size_t start = frames.size();
-  const auto add_stub = [&](std::string_view stub) {
-    frames.push_back(stacks.intern({.name = clean_text(stub), .kind = FrameKind::Jit}));
-  };
-  const JavaSite* site = code.site(walked.address.value);
-  // A virtual thread's outer frames stay in the heap until it returns to them, through this stub.
-  const bool has_more_in_heap = site != nullptr && walked.address.is_return &&
-                                site->stub.find("ontinuation") != std::string::npos;
-  if (const JavaMethod* method = code.method(walked.java_method)) {
-    frames.push_back(name(stacks, {method->function, walked.java_offset}));
-  } else if (code.interpreter.contains(walked.address.value) && walked.java_method == 0 &&
-             !walked.address.is_return) {
-    add_stub("Interpreter");
-  } else if (site != nullptr && !has_more_in_heap) {
-    if (site->frames.empty()) add_stub(site->stub);
-    for (auto frame = site->frames.rbegin(); frame != site->frames.rend(); ++frame) {
-      frames.push_back(name(stacks, *frame));
-    }
-  } else {
-    const FrameId mark =
-        stacks.intern({.name = std::string(kJavaUnreadMark), .kind = FrameKind::Mark});
+  const GeneratedCode::Names names = code.name(walked);
+  for (auto frame = names.frames.rbegin(); frame != names.frames.rend(); ++frame) {
+    frames.push_back(name(stacks, *frame));
+  }
+  if (names.frames.empty() && names.stub.empty()) {
+    const FrameId mark = unread_mark(stacks, code.runtime());
     if (frames.empty() || frames.back() != mark) frames.push_back(mark);
     return false;
+  }
+  if (names.frames.empty()) {
+    frames.push_back(stacks.intern({.name = clean_text(names.stub), .kind = FrameKind::Jit}));
   }
   for (size_t i = start; walked.unproven && i < frames.size(); ++i) {
     Frame doubted = stacks.frame(frames[i]);
@@ -94,26 +88,24 @@ bool ScriptNamer::append_java(Stacks& stacks, const JavaCode& code, const Walked
   return true;
 }
 
-bool ScriptNamer::merge(Stacks& stacks, const Script& script, const Walk& walk,
-                        const std::vector<size_t>& ends, std::vector<FrameId>& frames) {
+const Runtime* ScriptNamer::merge(Stacks& stacks, const Script& script, const Walk& walk,
+                                  const std::vector<size_t>& ends, std::vector<FrameId>& frames) {
   const size_t start = walk.verdict == Verdict::Complete ? 0 : 1;  // after [incomplete]
   const bool by_address = !script.frames.empty() && script.frames.back().record != 0;
+  const Runtime* runtime = script.runtime;
   Places evaluators;
   for (size_t i = 0, at = start; !by_address && i < ends.size(); at = ends[i++]) {
-    const std::string& name = stacks.frame(frames[at]).name;
-    if (name == "_PyEval_EvalFrameDefault" ||
-        (name == "PyEval_EvalFrameEx" && script.frames.empty())) {
-      evaluators.push_back(ends[i]);
-    }
+    const FrameTraits& traits = stacks.frame(frames[at]).traits;
+    if (traits.meaning != Meaning::Evaluator || !traits.runtime->is_interpreter) continue;
+    if (runtime == nullptr) runtime = traits.runtime;
+    if (traits.runtime == runtime) evaluators.push_back(ends[i]);
   }
-  const auto unread = [&] {
-    return stacks.intern({.name = std::string(kUnreadMark), .kind = FrameKind::Mark});
-  };
+  const auto unread = [&] { return unread_mark(stacks, *runtime); };
   if (script.frames.empty()) {
-    if (evaluators.empty() && !script.unread) return true;
+    if (evaluators.empty() && !script.unread) return nullptr;
     const size_t place = evaluators.empty() ? start : evaluators.back();
     frames.insert(frames.begin() + static_cast<long>(place), unread());
-    return false;
+    return runtime;
   }
 
   const Places places = by_address ? places_by_address(script, walk, ends, start)
@@ -128,7 +120,7 @@ bool ScriptNamer::merge(Stacks& stacks, const Script& script, const Walk& walk,
   }
   merged.insert(merged.end(), frames.begin() + static_cast<long>(native), frames.end());
   frames = std::move(merged);
-  return !script.unread;
+  return script.unread ? runtime : nullptr;
 }
 
 }  // namespace stacksnap

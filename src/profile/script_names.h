@@ -1,14 +1,13 @@
 // Names an interpreter's frames, and puts them among the native ones.
 #pragma once
 
-#include "core/script.h"
+#include "core/runtime.h"
 #include "profile/stacks.h"
 #include "unwind/unwinder.h"
 
 namespace stacksnap {
 
-constexpr std::string_view kUnreadMark = "[python unread]";
-constexpr std::string_view kJavaUnreadMark = "[java unread]";
+FrameId unread_mark(Stacks& stacks, const Runtime& runtime);
 
 class ScriptNamer {
  public:
@@ -16,14 +15,14 @@ class ScriptNamer {
 
   FrameId name(Stacks& stacks, const ScriptFrame& frame);
 
-  // For a frame in a JVM's generated code. Returns false if it had to mark it as unread.
-  bool append_java(Stacks& stacks, const JavaCode& code, const WalkedFrame& walked,
-                   std::vector<FrameId>& frames);
+  // For a frame in generated code. Returns false if it had to mark it as unread.
+  bool append_generated(Stacks& stacks, const GeneratedCode& code, const WalkedFrame& walked,
+                        std::vector<FrameId>& frames);
 
   // `frames` has the native ones, outermost first, and `ends` the place after those of each walked
-  // frame, outermost first too. Returns false if it had to mark the script as unread.
-  bool merge(Stacks& stacks, const Script& script, const Walk& walk,
-             const std::vector<size_t>& ends, std::vector<FrameId>& frames);
+  // frame, outermost first too. Returns the runtime whose script it had to mark as unread, if any.
+  const Runtime* merge(Stacks& stacks, const Script& script, const Walk& walk,
+                       const std::vector<size_t>& ends, std::vector<FrameId>& frames);
 
   // Call it when `stacks` has been emptied.
   void forget() { known_.clear(); }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/error.h"
+#include "core/runtime.h"
 
 namespace stacksnap {
 namespace {
@@ -21,12 +22,25 @@ size_t hash_of(const Frame& frame) {
 
 Stacks::Stacks() : nodes_(1), slots_(64) {}
 
-FrameId Stacks::intern(const Frame& frame) {
-  const size_t hash = hash_of(frame);
+std::optional<FrameId> Stacks::find(const Frame& frame, size_t hash) const {
   for (auto [at, end] = frames_by_hash_.equal_range(hash); at != end; ++at) {
     if (frames_[at->second] == frame) return at->second;
   }
-  frames_.push_back(frame);
+  return std::nullopt;
+}
+
+std::optional<StackId> Stacks::find(StackId parent, const Frame& leaf) {
+  const std::optional<FrameId> id = find(leaf, hash_of(leaf));
+  const StackId first = nodes_[parent].first_callee;
+  if (!id || first == kEmptyStack) return std::nullopt;
+  const StackId found = nodes_[first].leaf == id ? first : slot_for(parent, *id);
+  return found != kEmptyStack ? std::optional(found) : std::nullopt;
+}
+
+FrameId Stacks::intern(const Frame& frame) {
+  const size_t hash = hash_of(frame);
+  if (const std::optional<FrameId> known = find(frame, hash)) return *known;
+  frames_.emplace_back(frame).traits = traits_of(frame);
   return frames_by_hash_.emplace(hash, frames_.size() - 1)->second;
 }
 

@@ -22,6 +22,9 @@ class Stacks {
   // The stack that has `leaf` called from `parent`.
   StackId push(StackId parent, FrameId leaf);
 
+  // The same, if it is there already.
+  std::optional<StackId> find(StackId parent, const Frame& leaf);
+
   // The reference outlasts later calls of intern().
   const Frame& frame(FrameId id) const { return frames_[id]; }
   StackId parent(StackId stack) const { return nodes_[stack].parent; }
@@ -42,6 +45,7 @@ class Stacks {
     StackId first_callee = kEmptyStack;
   };
 
+  std::optional<FrameId> find(const Frame& frame, size_t hash) const;
   StackId append(StackId parent, FrameId leaf);
   StackId& slot_for(StackId parent, FrameId leaf);
 

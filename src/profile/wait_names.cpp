@@ -17,7 +17,7 @@ bool mentions(const Frame& frame, std::string_view word) {
 // The functions of other locks that sleep with the same call as a mutex does.
 bool is_other_lock(const Frame& frame) {
   return mentions(frame, "lll_lock_wait_private") || mentions(frame, "pthread_cond_") ||
-         mentions(frame, "pthread_barrier_") || frame.name.starts_with("runtime.futex");
+         mentions(frame, "pthread_barrier_");
 }
 
 bool locks_mutex(const Frame& frame) {
@@ -38,22 +38,26 @@ std::span<const Frame> innermost(std::span<const Frame> frames) {
 Wait name_wait(const Wait& raw, const Snapshot& snapshot,
                std::span<const Frame> frames_innermost_first, Modules& modules) {
   Wait wait = raw;
-  if (wait.lock != 0) {
+  if (wait.is_pthread_lock) {
     const std::span<const Frame> inner = innermost(frames_innermost_first);
     if (wait.held == Held::MaybeMutex && std::any_of(inner.begin(), inner.end(), locks_mutex)) {
       wait.held = Held::Mutex;
       wait.on = "mutex";
     }
-    if (wait.held == Held::MaybeMutex || std::any_of(inner.begin(), inner.end(), is_other_lock)) {
-      wait = {.call = raw.call, .kernel_function = raw.kernel_function};
+    if (wait.held == Held::MaybeMutex || std::ranges::any_of(inner, is_other_lock) ||
+        (!inner.empty() && inner[0].traits.role == Role::Machinery)) {
+      wait = {.call = raw.call,
+              .kernel_function = raw.kernel_function,
+              .kind = raw.kind,
+              .identity = raw.identity};
     }
   }
   wait.clean();
-  if (wait.lock != 0 && snapshot.space) {
-    if (const auto name = modules.variable_at(*snapshot.space, wait.lock)) {
+  if (wait.is_pthread_lock && snapshot.space) {
+    if (const auto name = modules.variable_at(*snapshot.space, wait.identity)) {
       wait.on += ' ' + clean_text(*name);
     } else {
-      wait.detail = fmt::format("{} {:#x}", wait.on, wait.lock);
+      wait.detail = fmt::format("{} {:#x}", wait.on, wait.identity);
     }
   }
   return wait;

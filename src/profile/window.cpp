@@ -7,19 +7,6 @@
 #include "core/error.h"
 
 namespace stacksnap {
-namespace {
-
-bool are_equal(const SampleOrigin& one, const SampleOrigin& other) {
-  const auto all = [](const SampleOrigin& origin) {
-    const Identity& who = origin.identity;
-    return std::tie(who.pid, who.serial, who.process, who.command, who.thread, who.runtime_name,
-                    who.in_jvm, origin.state, origin.wait, origin.complete, origin.has_script,
-                    origin.is_runtimes_own);
-  };
-  return !one.is_task && all(one) == all(other);
-}
-
-}  // namespace
 
 void Window::add(const Sample& sample) {
   const std::optional<Throttling> cgroup = std::exchange(cgroup_, std::nullopt);
@@ -46,7 +33,7 @@ void Window::keep(const Sample& sample, const std::optional<Throttling>& cgroup)
   std::shared_ptr<const SampleOrigin> origin;
   if (sample.origin != nullptr) {
     auto& latest = origins_[sample.origin->identity.tid];
-    if (!latest || !are_equal(*latest, *sample.origin)) {
+    if (!latest || *latest != *sample.origin) {
       latest = std::make_shared<const SampleOrigin>(*sample.origin);
     }
     origin = latest;
@@ -73,7 +60,7 @@ void Window::pass(const Sample& sample, const Throttling* cgroup) {
     const uint64_t round = sample.round.number;
     const auto [first, last] = passed_.value_or(std::pair(round, round));
     passed_ = {std::min(first, round), std::max(last, round)};
-    closed_.samples += sample.origin->is_task ? 0 : sample.count;
+    closed_.samples += sample.origin->task ? 0 : sample.count;
   }
   pass_(sample, cgroup);
 }

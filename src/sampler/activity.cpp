@@ -4,18 +4,18 @@
 
 namespace stacksnap {
 
-void Activity::note_progress(const Progress& now, Time time) {
+void Activity::note_schedstat(const Schedstat& now, Time time) {
   if (looked_at_ != Time() && now.ran_ns != 0) {
-    const auto ran = static_cast<double>(now.ran_ns - progress_.ran_ns);
-    const auto queued = static_cast<double>(now.queued_ns - progress_.queued_ns);
+    const auto ran = static_cast<double>(now.ran_ns - schedstat_.ran_ns);
+    const auto queued = static_cast<double>(now.queued_ns - schedstat_.queued_ns);
     const auto passed = static_cast<double>((time - looked_at_).count()) + 1;
     constexpr double kMemoryNs = 200e6;
     busy_ += ((ran + queued) / passed - busy_) * std::min(passed / kMemoryNs, 1.0);
     // The kernel adds these up only at a tick or a switch, so no change says nothing.
     if (ran + queued > 0) queueing_ns_ = queueing_ns_ / 2 + queued - ran;
   }
-  if (looked_at_ != Time() && now != progress_) ran_at_ = time;
-  progress_ = now;
+  if (looked_at_ != Time() && now != schedstat_) ran_lately_ = true;
+  schedstat_ = now;
   looked_at_ = time;
 }
 
@@ -27,13 +27,13 @@ Time Activity::note_pause(Duration pause, double share, Time now) {
 }
 
 Way choose_way(const Activity& activity, const Evidence& now) {
-  if (now.stop_awaited || now.progress == activity.preempted_by_us()) return Way::Defer;
+  if (now.stop_awaited || now.schedstat == activity.preempted_by_us()) return Way::Defer;
   const Look& last = activity.last_look();
   if (!now.running) {
     // One that has been woken has the same stack, but that may not have been wanted of a sleeper.
     const bool same_state = now.state.value_or(last.state) == last.state ||
                             (now.state == State::Running && last.has_snapshot);
-    const bool holds = now.progress == last.holds_while && same_state && !now.owed_rounds;
+    const bool holds = now.schedstat == last.holds_while && same_state && !now.owed_rounds;
     return holds ? Way::Reuse : Way::Peek;
   }
   if (now.replay != 0) {

@@ -61,7 +61,7 @@ void Capturer::identify(Thread& thread, Snapshot& snapshot, bool read, bool held
         (held || names.process.empty() || program.memory().current())) {
       names.process = std::move(name);
       names.command = std::move(command);
-      for (const auto& each : process.threads) activities_.expire(*each);
+      for (const auto& each : process.threads) activities_[*each].expire();
     }
   }
   snapshot.identity = {process.pid,   thread.tid(),  thread.serial,        names.process,
@@ -91,12 +91,12 @@ void Capturer::describe(const Subject& subject, Capture& capture, bool same_plac
   if (!same_place) checked_at = Clock::now();
 
   Snapshot& snapshot = capture.snapshot;
-  const bool was_scripted = scripts_.is_scripted(thread.process);
+  const bool was_scripted = readers_.is_scripted(thread.process);
   const bool settles =
-      subject.sight == Sight::Peeked && !same_place && activities_[thread].ran_at() != Time();
+      subject.sight == Sight::Peeked && !same_place && activities_[thread].has_ever_run();
   program.code().find_space(thread.tid(), capture, {round_, held, same_place, settles});
   // Its runtime may only just have been found.
-  if (!was_scripted && held) scripts_.read_still(thread, snapshot);
+  if (!was_scripted && held) readers_.read_still(thread, snapshot);
   if (!snapshot.space && !capture.late_space) snapshot.sight = Sight::Unreadable;
   identify(thread, snapshot, !same_place || plan_.commands, held);
   if (subject.state == State::Running || snapshot.sight == Sight::Unreadable) return;
@@ -105,7 +105,7 @@ void Capturer::describe(const Subject& subject, Capture& capture, bool same_plac
   if (!plan_.waits) return;
   if (auto clues = gather_clues({thread.process.pid, thread.tid(), subject.state, subject.asleep_in,
                                  subject.registers.pc, program.shared_memory()})) {
-    scripts_.add_clue(thread, *clues);
+    readers_.add_clue(thread, *clues);
     // A lock changes hands while its waiter sleeps on.
     if (plan_.deadlocks && clues->may_have_holder()) capture.reusable = false;
     capture.clues = std::make_shared<const WaitClues>(std::move(*clues));
@@ -131,14 +131,15 @@ std::unique_ptr<Capture> Capturer::capture(const Subject& subject,
   // The copy and the script are all that a thread has to stand still for, unless the rest could
   // change too.
   std::unique_ptr<Capture> capture;
-  if (scripts_.is_scripted(subject.thread.process)) {
+  if (readers_.is_scripted(subject.thread.process)) {
     capture = begin(subject);
-    scripts_.read_still(subject.thread, capture->snapshot);
+    readers_.read_still(subject.thread, capture->snapshot);
   }
   const bool has_wait = subject.state != State::Running && (plan_.waits || plan_.kernel);
   const CodeMap& code = subject.thread.process.loaded->code();
-  const bool hold = code.unloads_code() ||
-                    (!subject.restless && (subject.fleeting || has_wait || code.changes_quickly()));
+  const bool hold =
+      code.unloads_code() ||
+      (!subject.wakes_often && (subject.may_exec || has_wait || code.changes_quickly()));
   if (!hold && !release()) return nullptr;
   if (!capture) capture = begin(subject);
   Snapshot& snapshot = capture->snapshot;
@@ -146,7 +147,7 @@ std::unique_ptr<Capture> Capturer::capture(const Subject& subject,
   // Neither a sleeper nor a thread that is exiting feels the time that this takes.
   const bool still_held = hold && (subject.sight == Sight::Peeked || !subject.thread.alive());
   if (hold && !still_held && !release()) return nullptr;
-  const bool whole = scripts_.read_rest(subject.thread, snapshot, still_held);
+  const bool whole = readers_.read_rest(subject.thread, snapshot, still_held);
   capture->reusable = capture->reusable && whole && outcome != Outcome::OverBudget;
   return !still_held || release() ? std::move(capture) : nullptr;
 }
@@ -163,8 +164,8 @@ bool Capturer::complete(Thread& thread, Capture& capture, bool unchanged) {
     describe({thread, Sight::Perf, snapshot.registers}, capture, false, false);
     if (std::exchange(snapshot.sight, Sight::Perf) == Sight::Unreadable) return false;
   }
-  scripts_.read_still(thread, snapshot);
-  scripts_.read_rest(thread, snapshot, false);
+  readers_.read_still(thread, snapshot);
+  readers_.read_rest(thread, snapshot, false);
   return true;
 }
 

@@ -4,16 +4,17 @@
 
 #include <functional>
 
-#include "sampler/activities.h"
-#include "sampler/scripts.h"
+#include "sampler/activity.h"
+#include "sampler/runtime_readers.h"
 #include "sampler/stack_copier.h"
+#include "stops/tracees.h"
 
 namespace stacksnap {
 
 class Capturer {
  public:
-  Capturer(const Plan& plan, Activities& activities, Tracees& tracees, Scripts& scripts)
-      : plan_(plan), activities_(activities), tracees_(tracees), scripts_(scripts) {}
+  Capturer(const Plan& plan, Activities& activities, Tracees& tracees, RuntimeReaders& readers)
+      : plan_(plan), activities_(activities), tracees_(tracees), readers_(readers) {}
 
   void begin_round(uint64_t number) { round_ = number; }
 
@@ -25,8 +26,8 @@ class Capturer {
     std::optional<Call> asleep_in;
     size_t budget = 0;          // for the copy, in bytes
     bool may_postpone = false;  // rather than cut the copy for the budget's sake
-    bool fleeting = false;      // its process may change as soon as it goes on, as at an exec
-    bool restless = false;      // it will not stand still for more than the copy
+    bool may_exec = false;      // its process may change as soon as it goes on, as at an exec
+    bool wakes_often = false;   // it will not stand still for more than the copy
   };
   // Calls `release` exactly once, as soon as the thread need not stand still any longer. That
   // returns whether it has stood still until then. Null if it has not, or if this is postponed.
@@ -72,7 +73,7 @@ class Capturer {
   const Plan& plan_;
   Activities& activities_;
   Tracees& tracees_;
-  Scripts& scripts_;
+  RuntimeReaders& readers_;
   StackCopier copier_;
   PerThreadUntilExec<ThreadStack> stacks_;
   PerProcess<Names> names_;

@@ -19,7 +19,7 @@ void Queue::put(Batch batch, bool urgent) {
   {
     const std::lock_guard lock(mutex_);
     std::vector<Batch>& batches = queued_.batches;
-    if (batch.sightings.empty() && batch.task_surveys.empty() && batch.crashes.empty() &&
+    if (batch.samples.empty() && batch.task_surveys.empty() && batch.crashes.empty() &&
         !batches.empty()) {
       batches.back().counts = batch.counts;
       batches.back().wakes_worker |= batch.wakes_worker;
@@ -73,9 +73,7 @@ Duration Queue::lag() const {
 size_t bytes_in(const Capture& capture) {
   size_t bytes = sizeof capture;
   for (const StackCopy& copy : capture.snapshot.stacks) bytes += copy.bytes.size();
-  constexpr size_t kEntry = 48;
-  if (const auto& java = capture.snapshot.java)
-    bytes += kEntry * (java->sites.size() + java->methods.size());
+  if (capture.snapshot.generated) bytes += capture.snapshot.generated->size();
   const std::optional<Script>& script = capture.snapshot.script;
   return bytes + (script ? script->frames.size() * sizeof(ScriptFrame) : 0);
 }

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "core/counts.h"
-#include "core/sighting.h"
-#include "core/tasks.h"
+#include "core/raw_sample.h"
+#include "core/runtime.h"
 
 namespace stacksnap {
 
@@ -18,12 +18,13 @@ struct TaskSurvey {
   Identity process;
   Round round;
   std::shared_ptr<const AddressSpace> space;
+  const Runtime* runtime = nullptr;
   TaskReader read;
   TaskList tasks;  // from the wait stage
 };
 
 struct Batch {
-  std::vector<Sighting> sightings;
+  std::vector<RawSample> samples;
   TraceCounts counts;
   bool wakes_worker = false;
   std::vector<TaskSurvey> task_surveys;
@@ -60,7 +61,7 @@ class Queue {
   Time urgent_since_;
 };
 
-// Sightings go to the worker, by way of the wait stage if there is one.
+// RawSample go to the worker, by way of the wait stage if there is one.
 class Channel {
  public:
   explicit Channel(bool has_wait_stage) : has_wait_stage_(has_wait_stage) {}
@@ -91,8 +92,8 @@ class Channel {
 };
 
 size_t bytes_in(const Capture& capture);
-inline size_t bytes_in(const std::vector<Sighting>& list) {
-  return list.capacity() * sizeof(Sighting);
+inline size_t bytes_in(const std::vector<RawSample>& list) {
+  return list.capacity() * sizeof(RawSample);
 }
 
 }  // namespace stacksnap

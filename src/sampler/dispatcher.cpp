@@ -64,11 +64,10 @@ void Dispatcher::wait_for(std::span<Thread* const> threads, Time deadline) {
 
 void Dispatcher::dispatch(const Event& event) {
   if (const auto stop = stops.accept(event)) {
-    activities.expire(stop->thread);
+    activities[stop->thread].expire();
     if (const int signal = crashes_.note(*stop)) report_crash(stop->thread, signal);
     stop->reaction.counted.empty() ? stops.resume(*stop) : sample(*stop);
   }
-  activities.admit_arrivals();
 }
 
 void Dispatcher::report_crash(Thread& thread, int signal) {
@@ -84,7 +83,7 @@ void Dispatcher::report_crash(Thread& thread, int signal) {
                                    .sight = Sight::Stopped,
                                    .registers = registers,
                                    .budget = recorder.room(),
-                                   .fleeting = true},
+                                   .may_exec = true},
                                   [] { return true; });
   if (!capture) return;
   if (const auto stat = thread.read_stat()) capture->snapshot.identity.thread = stat->name;
@@ -98,15 +97,15 @@ Dispatcher::Resumption Dispatcher::resume_sampled(const Stop& stop) {
   Resumption done{.slow = !stop.request || stop.noticed - asked_at > 4 * kQuickStop};
   // A thread that waits for a CPU may still be waiting in the next round. It is then not stopped
   // again, which also ensures that it gets to run between two stops.
-  if (done.slow || activity.crowded()) done.progress = thread.read_progress();
+  if (done.slow || activity.is_contended()) done.schedstat = thread.read_schedstat();
   const bool copied_much = capturer.extent(thread).expected() > kSmallCopy;
   stops.resume(stop, copied_much ? LongestWait::Cause::Copy : LongestWait::Cause::Busy);
 
   // Until a slow stop began, the thread was running or waiting for a CPU, as it would have anyway.
   Duration excused{};
-  if (done.slow && done.progress) {
-    excused = Duration(done.progress->queued_ns - activity.progress().queued_ns +
-                       done.progress->ran_ns - activity.progress().ran_ns);
+  if (done.slow && done.schedstat) {
+    excused = Duration(done.schedstat->queued_ns - activity.schedstat().queued_ns +
+                       done.schedstat->ran_ns - activity.schedstat().ran_ns);
   }
   done.pause = Clock::now() - std::min(asked_at + excused, stop.noticed);
   // A tenth at the default rate, with room for what we cannot measure. Who asks for more allows
@@ -115,9 +114,6 @@ Dispatcher::Resumption Dispatcher::resume_sampled(const Stop& stop) {
   const Time now = Clock::now();
   rested_at_ = std::max(rested_at_,
                         std::min(activities[thread].note_pause(done.pause, share, now), now + 1s));
-  if (stop.request && stop.request->local && step_aside_ && !stops.holding()) {
-    if (thread.read_stat() && thread.cpu() == sched_getcpu()) pin_.move_away();
-  }
   return done;
 }
 
@@ -126,7 +122,7 @@ void Dispatcher::learn_skid(const Stop& stop, const StopRequest& request, bool s
   Skid& learned = skid(stop.thread);
   if (request.local) {
     // A remote stop would not shorten the pause of one that queues anyway, so few are tried.
-    if (!activity.crowded() || activity.progress().turns % 8 == 0) learned.stopped_locally();
+    if (!activity.is_contended() || activity.schedstat().turns % 8 == 0) learned.stopped_locally();
   } else if (stop.call || !slow) {  // one that was not on its CPU shows nothing of skid
     counts.skidded += learned.prone() ? 1 : 0;
     learned.stopped_remotely(stop.call.has_value());
@@ -152,7 +148,7 @@ void Dispatcher::sample(const Stop& stop) {
       .asleep_in = was_asleep ? stop.call : request.asleep_in,
       .budget = std::min(recorder.room(), has_turn || plan.stop_all ? kLargestCopy : kSmallCopy),
       .may_postpone = !request.large && thread.alive() && !plan.stop_all,
-      .fleeting = !is_trap};
+      .may_exec = !is_trap};
   Resumption done;
   auto capture = capturer.capture(subject, [&] {
     done = resume_sampled(stop);
@@ -168,8 +164,8 @@ void Dispatcher::sample(const Stop& stop) {
     return;
   }
   Look look{.state = state, .replay = life.replay_number()};
-  if (state == State::Running && done.progress && done.progress->ran_ns != 0) {
-    look.holds_while = done.progress;
+  if (state == State::Running && done.schedstat && done.schedstat->ran_ns != 0) {
+    look.holds_while = done.schedstat;
   }
   recorder.record(thread, look, std::move(capture), stop.reaction.counted, done.pause);
 }

@@ -19,7 +19,7 @@ struct Sampling {
   Stops& stops;
   Tracees& tracees;
   Activities& activities;
-  Scripts& scripts;
+  RuntimeReaders& readers;
   Capturer& capturer;
   Recorder& recorder;
 };
@@ -57,18 +57,13 @@ class Dispatcher : Sampling {
 
   Skid& skid(const Thread& thread) { return skids_[thread]; }
 
-  // Whether we leave a thread's CPU as we resume it. Unless the scheduler moves the thread,
-  // which it often does not even if a CPU is idle, it would wait for the rest of our work.
-  void step_aside(bool wanted) { step_aside_ = wanted; }
-  CpuPin& pin() { return pin_; }
-
  private:
   void dispatch(const Event& event);
   void sample(const Stop& stop);
   void report_crash(Thread& thread, int signal);
   struct Resumption {
     Duration pause{};
-    std::optional<Progress> progress;
+    std::optional<Schedstat> schedstat;
     bool slow = false;
   };
   Resumption resume_sampled(const Stop& stop);
@@ -77,8 +72,6 @@ class Dispatcher : Sampling {
   Promptness& promptness_;
   PerThreadUntilExec<Skid> skids_;
   Crashes crashes_;
-  CpuPin pin_;
-  bool step_aside_ = false;
   Time slept_at_ = Clock::now();
   Duration given_way_{};
   Time rested_at_;

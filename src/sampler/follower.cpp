@@ -43,7 +43,7 @@ void Follower::renew_parents() {
     if (is_new) entry->second.stat = read_stat(process->pid, process->pid).value_or(Stat());
   }
   std::erase_if(parents_, [&](const auto& entry) {
-    if (entry.second.alive_in + 1 == scan_) stirred_in_ = scan_;
+    if (entry.second.alive_in + 1 == scan_) changed_in_ = scan_;
     return entry.second.alive_in + kScansRemembered < scan_;
   });
 }
@@ -51,7 +51,7 @@ void Follower::renew_parents() {
 // For a thread, `parent` is its process.
 void Follower::admit(Tid id, Pid parent, const std::optional<Stat>& stat) {
   if (roster.find(id) != nullptr) return;
-  stirred_in_ = scan_;
+  changed_in_ = scan_;
   Process* process = stat && is_thread(*stat) ? roster.find_process(parent) : nullptr;
   if (!stat || (is_thread(*stat) ? process == nullptr : stat->dead() && stat->threads <= 1)) {
     ++counts.births_missed;
@@ -119,13 +119,14 @@ bool Follower::look_up(Tid id, bool takes_orphans) {
 }
 
 void Follower::notice_reaping() {
-  for (Thread* thread : activities.active()) {
-    const auto parent =
-        thread->tid() == thread->process.pid ? parents_.find(thread->tid()) : parents_.end();
-    const auto stat = parent != parents_.end() ? thread->read_stat() : std::nullopt;
+  for (auto& [pid, parent] : parents_) {
+    Thread* leader = roster.find(pid);
+    const bool has_slept = leader != nullptr && scan_ > 2 * kScansRemembered && leader->process.threads.size() == 1 && activities[*leader].history.quiet;
+    if (leader == nullptr || has_slept) continue;
+    const auto stat = leader->read_stat();
     if (!stat || stat->dead()) continue;
-    if (stat->reaped_faults != parent->second.stat.reaped_faults) stirred_in_ = scan_;
-    parent->second.stat = *stat;
+    if (stat->reaped_faults != parent.stat.reaped_faults) changed_in_ = scan_;
+    parent.stat = *stat;
   }
 }
 
@@ -135,7 +136,7 @@ void Follower::look_again() {
   if (unsettled_.empty()) return;
   notice_reaping();
   const auto is_within = [&](double scans) {
-    return stirred_in_ && static_cast<double>(scan_ - *stirred_in_) <= scans;
+    return changed_in_ && static_cast<double>(scan_ - *changed_in_) <= scans;
   };
   const bool takes_orphans = is_within(kScansRemembered);
   // A pool's brief threads are seen only now and then.

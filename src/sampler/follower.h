@@ -47,7 +47,7 @@ class Follower : Sampling {
   std::vector<Tid> unsettled_;
   uint64_t scan_ = 0;
   // The last scan that showed one of ours to have made or lost a thread or a child.
-  std::optional<uint64_t> stirred_in_;
+  std::optional<uint64_t> changed_in_;
 };
 
 }  // namespace stacksnap

@@ -15,10 +15,10 @@ bool Observer::admit(Thread& thread, const std::optional<Stat>& stat) {
     tracees.vanished(thread);
     return false;
   }
-  const auto given = stat ? scripts.look_up_name(thread, stat->name, counts.rounds) : std::nullopt;
+  const auto given = stat ? readers.look_up_name(thread, stat->name, counts.rounds) : std::nullopt;
   if (stat && thread.take_names(stat->name, given ? *given : thread.runtime_name(), plan.threads)) {
     counts.chosen += thread.newly_selected() ? 1 : 0;
-    activities.expire(thread);
+    activities[thread].expire();
   }
   return thread.selected();
 }
@@ -37,9 +37,9 @@ std::optional<Evidence> Observer::gather(Thread& thread, const std::optional<Sta
   Evidence evidence{life.awaited(), life.owed() > 0, life.replay_number()};
   if (plan.states && stat) evidence.state = stat->state();
   if (evidence.stop_awaited) return evidence;
-  const auto progress = thread.read_progress();
-  if (!progress) return std::nullopt;
-  evidence.progress = *progress;
+  const auto schedstat = thread.read_schedstat();
+  if (!schedstat) return std::nullopt;
+  evidence.schedstat = *schedstat;
   return evidence;
 }
 
@@ -55,7 +55,7 @@ bool Observer::notice_exec(Thread& thread, Round round) {
   for (const auto& each : process.threads) {
     if (each->ended() || tracees.attached(*each)) continue;
     roster.note_exec(*each, each->tid());
-    is_ours ? tracees.remove(*each) : activities.expire(*each);
+    is_ours ? tracees.remove(*each) : activities[*each].expire();
   }
   process.threads_unsure = !is_ours;
   return true;
@@ -72,14 +72,14 @@ void Observer::defer(Thread& thread, Round round) {
 
 void Observer::settle_owed(Thread& thread) {
   Activity& activity = activities[thread];
-  std::optional<Progress>& runnable_with = memos_[thread].runnable_with;
+  std::optional<Schedstat>& runnable_with = memos_[thread].runnable_with;
   // A thread in a stop that we have yet to serve is not asleep. Only one in D state can be.
-  const auto progress = thread.read_progress();
+  const auto schedstat = thread.read_schedstat();
   // To fall asleep it would have had to run.
-  if (progress && progress == runnable_with) return;
-  const auto stat = progress ? thread.read_stat() : std::nullopt;
-  if (!progress || !stat) return tracees.vanished(thread);
-  if (stat->state() == State::Running) runnable_with = progress;
+  if (schedstat && schedstat == runnable_with) return;
+  const auto stat = schedstat ? thread.read_stat() : std::nullopt;
+  if (!schedstat || !stat) return tracees.vanished(thread);
+  if (stat->state() == State::Running) runnable_with = schedstat;
   if (stat->state() == State::Running || stat->letter == 't' || stat->dead()) {
     if (activity.state() == State::Uninterruptible || activity.last_look().holds_while) {
       activity.note_woken();
@@ -89,31 +89,26 @@ void Observer::settle_owed(Thread& thread) {
 
   Life& life = tracees.life(thread);
   const std::vector<Round> owed = life.settle();
-  if (progress == activity.last_look().holds_while) {
+  if (schedstat == activity.last_look().holds_while) {
     for (const Round& round : owed) recorder.reuse(thread, round);
-  } else if (peek(thread, *progress, owed) != Peek::Done) {
+  } else if (peek(thread, *schedstat, owed) != Peek::Done) {
     for (const Round& round : owed) life.owe(round);
     if (thread.ended()) counts.lost_exited += life.settle().size();
   }
 }
 
 void Observer::reuse(Thread& thread, Round round, const Evidence& evidence) {
-  if (evidence.running || evidence.state == State::Running) {
-    activities[thread].note_woken();
-    activities.activate(thread);
-  }
+  if (evidence.running || evidence.state == State::Running) activities[thread].note_woken();
   recorder.reuse(thread, round);
-}
-
-bool Observer::reuse_if_idle(Thread& thread, Round round) {
-  const auto evidence = gather(thread, plan.states ? thread.read_stat() : std::nullopt);
-  if (!evidence || evidence->state == State::Running) return false;
-  if (choose_way(activities[thread], *evidence) != Way::Reuse) return false;
-  recorder.reuse(thread, round);
-  return true;
 }
 
 void Observer::hold(Thread& thread, Round round) {
+  const Activity& activity = activities[thread];
+  // One that has yet to have its first turn is not counted, as one that has ended is until its
+  // next.
+  if (thread.ended() || activity.looked_at() == Time()) return;
+  if (activity.last_look().holds_while && activity.history.quiet)
+    return recorder.reuse(thread, round);
   Life& life = tracees.life(thread);
   life.awaited() || life.owed() > 0 ? life.owe(round) : recorder.reuse(thread, round);
 }
@@ -127,12 +122,12 @@ void Observer::record(Thread& thread, const Look& look, std::unique_ptr<Capture>
   recorder.record(thread, look, std::move(capture), all);
 }
 
-// The order matters: progress, whereabouts, copy, and progress again. A thread that was not running
-// in between, and whose progress is the same, cannot have touched its stack.
-Observer::Peek Observer::peek(Thread& thread, const Progress& before,
+// The order matters: schedstat, whereabouts, copy, and schedstat again. A thread that was not
+// running in between, and whose schedstat is the same, cannot have touched its stack.
+Observer::Peek Observer::peek(Thread& thread, const Schedstat& before,
                               std::span<const Round> rounds) {
-  const auto where = thread.read_whereabouts();
-  if (activities[thread].ran_at() == Time()) thread.close_whereabouts();
+  const auto where = thread.read_syscall();
+  if (!activities[thread].has_ever_run()) thread.close_syscall();
   if (where && where->running) return Peek::Running;
 
   const bool usable = where && where->sp != 0;
@@ -162,7 +157,7 @@ Observer::Peek Observer::peek(Thread& thread, const Progress& before,
   return peek_asleep(thread, {state, false, before, life.replay_number()}, *where, rounds);
 }
 
-Observer::Peek Observer::peek_asleep(Thread& thread, const Look& look, const Whereabouts& where,
+Observer::Peek Observer::peek_asleep(Thread& thread, const Look& look, const SyscallInfo& where,
                                      std::span<const Round> rounds) {
   perf_ != nullptr ? perf_->note_asleep(thread) : stops.repairs().note_asleep(thread, where.call);
   if (!recorder.needs_stack(look.state)) {
@@ -180,9 +175,9 @@ Observer::Peek Observer::peek_asleep(Thread& thread, const Look& look, const Whe
                         .state = look.state,
                         .asleep_in = where.call,
                         .budget = recorder.room(),
-                        .may_postpone = !turns_.is_ending(),
-                        .restless = woke},
-                       [&] { return !(woke = thread.read_progress() != look.holds_while); });
+                        .may_postpone = !backpressure_.is_ending(),
+                        .wakes_often = woke},
+                       [&] { return !(woke = thread.read_schedstat() != look.holds_while); });
   if (!capture) return Peek::Moved;
   record(thread, look, std::move(capture), rounds);
   return Peek::Done;
@@ -201,14 +196,14 @@ void Observer::count_unseen(Thread& thread, Round round) {
 std::optional<StopRequest> Observer::stop(Thread& thread, StopRequest request) {
   activities[thread].saw({request.state});
   if (!recorder.wanted(request.state)) return std::nullopt;
-  request.large = turns_.is_large(thread);
+  request.large = backpressure_.is_large(thread);
   if (request.large) capturer.make_room(capturer.extent(thread).expected());
   request.made_at = Clock::now();
   const int error = tracees.request_stop(thread, request);
   if (error == 0) {
     request.local = thread.cpu() == sched_getcpu();
     if (request.local) tracees.note_local(thread);
-    if (request.large) turns_.note_large_stop(thread);
+    if (request.large) backpressure_.note_large_stop(thread);
     return request;
   }
   stops.restraint().note_refusal(thread, error);
@@ -237,16 +232,16 @@ std::optional<StopRequest> Observer::observe(Thread& thread, Moment moment) {
       break;
     }
     if (first && !evidence->stop_awaited) {
-      dispatcher_.skid(thread).note_progress(activity.progress(), evidence->progress);
-      activity.note_progress(evidence->progress, Clock::now());
+      dispatcher_.skid(thread).note_schedstat(activity.schedstat(), evidence->schedstat);
+      activity.note_schedstat(evidence->schedstat, Clock::now());
     }
     Way way = choose_way(activity, *evidence);
     if (way == Way::Peek) {
-      if (turns_.await_room(thread)) continue;
+      if (backpressure_.await_room(thread)) continue;
       if (notice_exec(thread, round) && (!thread.alive() || !admit(thread, thread.read_stat())))
         break;
       const Peek found =
-          peeks_left-- > 0 ? peek(thread, evidence->progress, {&round, 1}) : Peek::Running;
+          peeks_left-- > 0 ? peek(thread, evidence->schedstat, {&round, 1}) : Peek::Running;
       if (found == Peek::Done || found == Peek::Gone) break;
       if (found == Peek::InOurStop) dispatcher_.poll_for(thread, Time());
       if (found != Peek::Running) continue;
@@ -267,7 +262,7 @@ std::optional<StopRequest> Observer::observe(Thread& thread, Moment moment) {
       continue;
     }
     if (way == Way::Stop) {
-      if (turns_.is_large(thread) && turns_.await_large_stop()) continue;
+      if (backpressure_.is_large(thread) && backpressure_.await_large_stop()) continue;
       return stop(thread, {.round = round, .woke_meanwhile = moment.woke_meanwhile});
     }
     if (way == Way::Defer) defer(thread, round);
@@ -281,8 +276,8 @@ std::optional<StopRequest> Observer::observe(Thread& thread, Moment moment) {
 std::optional<StopRequest> Observer::observe_by_stop(Thread& thread, Round round) {
   if (!thread.alive() || thread.process.launching) return std::nullopt;
   const auto stat = thread.read_stat();
-  const auto where = thread.read_whereabouts();
-  if (activities[thread].ran_at() == Time()) thread.close_whereabouts();
+  const auto where = thread.read_syscall();
+  if (!activities[thread].has_ever_run()) thread.close_syscall();
   if (where && !where->running) stops.repairs().note_asleep(thread, where->call);
   // One in D state would not stop, and one that is stopped need not, if it can be peeked.
   const bool by_stop =

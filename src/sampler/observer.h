@@ -1,15 +1,16 @@
 // Counts one thread in one round: reads what choose_way() needs, and does what it says.
 #pragma once
 
+#include "sampler/backpressure.h"
 #include "sampler/perf_sampler.h"
-#include "sampler/turns.h"
 
 namespace stacksnap {
 
 class Observer : Sampling {
  public:
-  Observer(const Sampling& parts, Dispatcher& dispatcher, Turns& turns, PerfSampler* perf)
-      : Sampling(parts), dispatcher_(dispatcher), turns_(turns), perf_(perf) {}
+  Observer(const Sampling& parts, Dispatcher& dispatcher, Backpressure& backpressure,
+           PerfSampler* perf)
+      : Sampling(parts), dispatcher_(dispatcher), backpressure_(backpressure), perf_(perf) {}
 
   // With --perf, before all else in a round: counts the threads that were on a CPU at `moment`.
   void observe_on_cpu(Round round, Time moment);
@@ -25,9 +26,7 @@ class Observer : Sampling {
   // The same for --stop-all, which stops sleepers too.
   std::optional<StopRequest> observe_by_stop(Thread& thread, Round round);
 
-  // Counts an idle thread if it still has not run, and otherwise returns false.
-  bool reuse_if_idle(Thread& thread, Round round);
-  // Counts a thread that takes turns as its last look found it.
+  // Counts a thread as its last look found it.
   void hold(Thread& thread, Round round);
 
   // A thread that went to sleep before it could stop is seen there instead.
@@ -38,7 +37,7 @@ class Observer : Sampling {
 
   struct Memo {
     bool woke_during_peek = false;
-    std::optional<Progress> runnable_with;  // while a stop is awaited
+    std::optional<Schedstat> runnable_with;  // while a stop is awaited
   };
 
   bool admit(Thread& thread, const std::optional<Stat>& stat);
@@ -48,14 +47,14 @@ class Observer : Sampling {
   void reuse(Thread& thread, Round round, const Evidence& evidence);
   void record(Thread& thread, const Look& look, std::unique_ptr<Capture> capture,
               std::span<const Round> rounds);
-  Peek peek(Thread& thread, const Progress& before, std::span<const Round> rounds);
-  Peek peek_asleep(Thread& thread, const Look& look, const Whereabouts& where,
+  Peek peek(Thread& thread, const Schedstat& before, std::span<const Round> rounds);
+  Peek peek_asleep(Thread& thread, const Look& look, const SyscallInfo& where,
                    std::span<const Round> rounds);
   std::optional<StopRequest> stop(Thread& thread, StopRequest request);
   void count_unseen(Thread& thread, Round round);
 
   Dispatcher& dispatcher_;
-  Turns& turns_;
+  Backpressure& backpressure_;
   PerfSampler* perf_;  // null without --perf
   PerThread<Memo> memos_;
   PerProcess<uint64_t> exec_checked_in_;  // the round

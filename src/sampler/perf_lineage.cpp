@@ -19,7 +19,7 @@ void PerfLineage::rename(Thread& thread, const std::string& name) {
   names_[thread] = name;
   if (!plan.names || !thread.take_names(name, thread.runtime_name(), plan.threads)) return;
   counts.chosen += thread.newly_selected() ? 1 : 0;
-  activities.expire(thread);
+  activities[thread].expire();
 }
 
 void PerfLineage::note_birth(const PerfRecord& record) {
@@ -56,7 +56,7 @@ void PerfLineage::note_exec(Process& process, const PerfRecord& record) {
   if (thread == nullptr) thread = &roster.add(process, record.tid);
   roster.note_exec(*thread, record.tid);
   rename(*thread, events_.name(record));
-  activities.expire(*thread);
+  activities[*thread].expire();
   images_[process] = {
       record.time,
       {std::make_shared<AddressSpace>(AddressSpace{.pid = process.pid, .live_tid = record.tid})}};
@@ -123,7 +123,7 @@ void PerfLineage::describe(Thread& thread, Capture& capture) {
   Image& image = images_[process];
   if (!image.space && image.code.base) image.space = image.code.apply(thread.tid());
   capture.late_space = image.space;
-  // If it is Python, the evaluator's name on its stack then brings the mark.
+  // If it has an interpreter, the evaluator's name on its stack then brings the mark.
   if (plan.scripts) capture.snapshot.script.emplace();
   if (!image.space) capture.snapshot.sight = Sight::Unreadable;
 }

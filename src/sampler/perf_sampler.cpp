@@ -18,7 +18,7 @@ constexpr Duration kQuickStep = 2ms;
 constexpr uint64_t kLongWork = 3;
 
 int64_t awake_ns(const Activity& activity) {
-  return static_cast<int64_t>(activity.progress().ran_ns + activity.progress().queued_ns);
+  return static_cast<int64_t>(activity.schedstat().ran_ns + activity.schedstat().queued_ns);
 }
 
 }  // namespace
@@ -44,8 +44,7 @@ void PerfSampler::keep_in_step(Schedule& schedule) {
 void PerfSampler::note_running(Thread& thread) {
   memos_[thread].has_sleep_stack |= activities[thread].last_look().has_snapshot;
   activities[thread].saw({State::Running});
-  activities.activate(thread);
-  activities.set_takes_turns(thread, false);
+  activities[thread].history.quiet = false;
 }
 
 void PerfSampler::count(Thread& thread, const PerfRecord& record) {
@@ -58,8 +57,8 @@ void PerfSampler::count(Thread& thread, const PerfRecord& record) {
     memo.lately = {};
   }
   note_running(thread);
-  if (const auto progress = plan.waits ? thread.read_progress() : std::nullopt) {
-    activities[thread].note_progress(*progress, Clock::now());
+  if (const auto schedstat = plan.waits ? thread.read_schedstat() : std::nullopt) {
+    activities[thread].note_schedstat(*schedstat, Clock::now());
   }
   counted_ns(thread) += period_ns_;
   if (!plan.on_cpu) return;
@@ -107,7 +106,6 @@ void PerfSampler::take(Round round, Time moment, const std::function<bool(Thread
   }
   counts.throttled = counts.throttled || events_.throttled();
   events_.release();
-  activities.admit_arrivals();
 }
 
 // Whether the last of these switches was to sleep. Their mix is only the second best sign, since
@@ -125,7 +123,7 @@ bool PerfSampler::judge_switches(Thread& thread) {
   // So many show its habit, which is then taken to hold for a while.
   constexpr uint64_t kHabit = 16;
   Memo& memo = memos_[thread];
-  const uint64_t turns = activities[thread].progress().turns;
+  const uint64_t turns = activities[thread].schedstat().turns;
   const uint64_t new_turns = turns - std::exchange(memo.turns, turns);
   if (new_turns == 0 && memo.read_in != 0) return false;
   if (new_turns < kHabit / 2 || memo.lately.all() < kHabit ||
@@ -200,7 +198,7 @@ void PerfSampler::note_asleep(Thread& thread) {
   counted_ns(thread);
   if (memo.read_in == 0 || memo.peeks++ % 8 != 0) return;
   auto frames = read_kernel_frames(thread.process.pid, thread.tid());
-  if (thread.read_progress() == activities[thread].progress()) sleeps_.insert(std::move(frames));
+  if (thread.read_schedstat() == activities[thread].schedstat()) sleeps_.insert(std::move(frames));
 }
 
 bool PerfSampler::take_loss() {
@@ -218,7 +216,7 @@ void PerfSampler::wind_down(bool in_haste) {
   }
   catch_up(Clock::now());
   if (!in_haste && Clock::now() < *ends_at_) return;
-  for (Thread* thread : activities.active()) settle(*thread);
+  for (const Tid tid : roster.tids()) settle(*roster.find(tid));
 }
 
 }  // namespace stacksnap

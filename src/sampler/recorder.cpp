@@ -9,7 +9,7 @@ constexpr size_t kWakeBytes = 512 << 10;
 constexpr size_t kCapturesInBatch = 128;
 
 CpuTimes times_of(const Activity& activity) {
-  return {Duration(activity.progress().ran_ns), Duration(activity.progress().queued_ns)};
+  return {Duration(activity.schedstat().ran_ns), Duration(activity.schedstat().queued_ns)};
 }
 
 }  // namespace
@@ -22,7 +22,7 @@ void Recorder::borrow(const Thread& thread, Round round, State state, bool on_cp
   // It must not overtake its snapshot.
   const bool behind = !lock_waiters_.empty() && lock_waiters_.back().serial == thread.serial;
   if (!wanted(state)) return;
-  (behind ? lock_waiters_ : sightings_)
+  (behind ? lock_waiters_ : samples_)
       .push_back(
           {thread.slot, state, false, on_cpu, thread.serial, round, times_of(activities_[thread])});
 }
@@ -64,7 +64,7 @@ void Recorder::add(Thread& thread, std::unique_ptr<Capture> capture, std::span<c
   channel_.charge(bytes);
   bytes_since_wake_ += bytes;
   lock_waiter_bytes_ += kept_back ? bytes : 0;
-  (kept_back ? lock_waiters_ : sightings_)
+  (kept_back ? lock_waiters_ : samples_)
       .push_back({thread.slot, state, provisional, on_cpu, thread.serial, rounds.front(),
                   times_of(activities_[thread]), pause, std::move(capture)});
   for (const Round& round : rounds.subspan(1)) borrow(thread, round, state, on_cpu);
@@ -75,11 +75,11 @@ void Recorder::send() {
   Batch batch{.counts = counts_,
               .task_surveys = std::exchange(task_surveys_, {}),
               .crashes = std::exchange(crashes_, {})};
-  if (!sightings_.empty()) batch.sightings.swap(sightings_);
+  if (!samples_.empty()) batch.samples.swap(samples_);
   // The next round will be much like this one.
-  if (!in_round_ && batch.sightings.size() > 1) sightings_.reserve(batch.sightings.size());
-  channel_.charge(bytes_in(batch.sightings));
-  bytes_since_wake_ += bytes_in(batch.sightings);
+  if (!in_round_ && batch.samples.size() > 1) samples_.reserve(batch.samples.size());
+  channel_.charge(bytes_in(batch.samples));
+  bytes_since_wake_ += bytes_in(batch.samples);
   batch.wakes_worker = std::exchange(wakes_worker_, false) || bytes_since_wake_ > kWakeBytes;
   if (batch.wakes_worker) bytes_since_wake_ = 0;
   const bool urgent = std::exchange(wakes_wait_stage_, false) || batch.wakes_worker;
@@ -89,7 +89,7 @@ void Recorder::send() {
 
 void Recorder::send_lock_waiters() {
   wakes_wait_stage_ = wakes_wait_stage_ || !lock_waiters_.empty();
-  std::ranges::move(lock_waiters_, std::back_inserter(sightings_));
+  std::ranges::move(lock_waiters_, std::back_inserter(samples_));
   lock_waiters_.clear();
   lock_waiter_bytes_ = 0;
   send();

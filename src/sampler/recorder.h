@@ -1,9 +1,9 @@
-// Counts threads: turns what was seen of them into sightings, and sends those on in batches.
+// Counts threads: turns what was seen of them into samples, and sends those on in batches.
 #pragma once
 
 #include <span>
 
-#include "sampler/activities.h"
+#include "sampler/activity.h"
 #include "sampler/channel.h"
 
 namespace stacksnap {
@@ -62,9 +62,9 @@ class Recorder {
   Channel& channel_;
   TraceCounts& counts_;
 
-  std::vector<Sighting> sightings_;
+  std::vector<RawSample> samples_;
   // They are kept back until the round ends, to be searched for deadlocks together.
-  std::vector<Sighting> lock_waiters_;
+  std::vector<RawSample> lock_waiters_;
   std::vector<TaskSurvey> task_surveys_;
   std::vector<Crash> crashes_;
   size_t lock_waiter_bytes_ = 0;

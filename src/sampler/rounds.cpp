@@ -7,11 +7,12 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// With this many, the rest of a round takes longer than a move to another CPU does.
-constexpr size_t kManyThreads = 100;
+// With this many active threads, a round outlasts a short time slice.
+constexpr size_t kManyThreads = 32;
 
 // So many looks take about 0.1 ms.
 constexpr size_t kLooksInSpurt = 32;
+constexpr size_t kMostSpurts = 8;
 constexpr Duration kRestAfterSpurt = 150us;
 
 // How long --stop-all keeps the others waiting for a thread that is slow to stop.
@@ -19,16 +20,15 @@ constexpr Duration kLongestHold = 20ms;
 
 }  // namespace
 
-Rounds::Rounds(const Sampling& parts, Dispatcher& dispatcher, Turns& turns, Promptness& promptness,
-               PerfSampler* perf)
+Rounds::Rounds(const Sampling& parts, Dispatcher& dispatcher, Backpressure& backpressure,
+               Promptness& promptness, PerfSampler* perf)
     : Sampling(parts),
       dispatcher_(dispatcher),
-      turns_(turns),
+      backpressure_(backpressure),
       promptness_(promptness),
-      observer_(parts, dispatcher, turns, perf),
-      idle_watch_(plan, activities, dispatcher),
+      observer_(parts, dispatcher, backpressure, perf),
       disturbance_(dispatcher),
-      visits_(parts, dispatcher, observer_, disturbance_, promptness) {}
+      local_stops_(parts, dispatcher, observer_, disturbance_, promptness) {}
 
 void Rounds::observe_now(Thread& thread) {
   dispatcher_.give_way();
@@ -40,7 +40,7 @@ void Rounds::observe_at_once(Thread& thread) {
   const Activity& activity = activities[thread];
   // Whatever can be done before the stop is, for one that will most likely be stopped again.
   const bool runs = !plan.perf && activity.state() == State::Running && thread.selected() &&
-                    !activity.crowded() && capturer.has_copied(thread) &&
+                    !activity.is_contended() && capturer.has_copied(thread) &&
                     tracees.life(thread).may_interrupt();
   if (runs) capturer.warm_up(thread);
   const auto request =
@@ -48,21 +48,22 @@ void Rounds::observe_at_once(Thread& thread) {
   if (!request) return;
   if (request->local) {
     disturbance_.displace(thread);
-  } else if (!activity.crowded()) {
+  } else if (!activity.is_contended()) {
     dispatcher_.poll_for(thread, request->made_at);
     disturbance_.add(Clock::now() - request->made_at);
   }
 }
 
 void Rounds::observe_or_put_in_line(Thread& thread) {
-  const bool in_line = turns_.is_large(thread) && activities[thread].state() == State::Running &&
-                       thread.selected() && tracees.life(thread).may_interrupt();
-  in_line ? turns_.put_in_line(thread, round_) : observe_now(thread);
+  const bool in_line = backpressure_.is_large(thread) &&
+                       activities[thread].state() == State::Running && thread.selected() &&
+                       tracees.life(thread).may_interrupt();
+  in_line ? backpressure_.put_in_line(thread, round_) : observe_now(thread);
 }
 
 void Rounds::observe_line() {
   disturbance_.await_displaced();
-  while (const auto next = turns_.next_in_line()) {
+  while (const auto next = backpressure_.next_in_line()) {
     round_ = next->round;
     observe_now(*next->thread);
     counts.lost_exited += next->thread->alive() ? 0 : 1;
@@ -70,60 +71,127 @@ void Rounds::observe_line() {
   }
 }
 
-void Rounds::observe_in_turn(Thread& thread, const IdleWatch::Pace& pace) {
-  const Activity& activity = activities[thread];
-  const Progress before = activity.progress();
-  const bool rested = activities.is_idle(thread) || activities.takes_turns(thread);
-  activities.activate(thread);
-  // Brief work would be over by the time that events had been served.
-  observe_at_once(thread);
-  dispatcher_.give_way();
-  if (!rested || !thread.selected() || thread.ended()) return;
-  const bool woke = activity.progress() != before || activity.state() == State::Running;
-  counts.wakes_late += woke && pace.late ? 1 : 0;
-  if (woke && pace.by_turns) counts.idle_stride = std::max(counts.idle_stride, pace.stride);
-  // One that waits for a lock must come to be seen in the same round as the others of a deadlock.
-  const bool stirs = woke || !activity.last_look().holds_while;
-  const bool takes_turns = stirs ? idle_watch_.note_wake(thread, pace) : pace.by_turns;
-  // The clock events see it in every round that it runs.
-  activities.set_takes_turns(thread,
-                             takes_turns && !(plan.perf && activity.state() == State::Running));
+void Rounds::note_look(Watch& watch, Thread& thread) {
+  if (thread.ended()) return;
+  Activity& activity = activities[thread];
+  const bool was_quiet = activity.history.quiet;
+  const bool runs = thread.selected() && activity.state() == State::Running;
+  const bool has_run = activity.take_has_run() || runs;
+  const bool rests = !thread.selected() || (activity.last_look().holds_while && !runs &&
+                                            tracees.life(thread).may_interrupt());
+  watch.policy.note_look(activity.history, {has_run, rests});
+  if (activity.history.quiet && !was_quiet) thread.close_syscall();
+  if (!was_quiet || !has_run) return;
+  // Its run is among the known times from now on, so the bounds no longer hold.
+  watch.most.reset();
+  counts.wakes_late += watch.policy.trusted_clock() ? 1 : 0;
+  if (watch.policy.takes_turns())
+    counts.idle_stride = std::max(counts.idle_stride, watch.policy.quiet_stride());
 }
 
-// While we hold a CPU, a thread that hands out work may queue for it, and its pool runs dry as we
-// look. So we let go often, if we are sure to get the CPU back at a moment of our own choosing.
-size_t Rounds::threads_in_spurt(const IdleWatch::Pace& pace) const {
-  if (!pace.by_turns || plan.perf || !promptness_.hurries()) return SIZE_MAX;
-  // The rests take at most an eighth of the time.
-  const double rests = 1.0s / plan.frequency / 8 / kRestAfterSpurt;
-  const double threads = static_cast<double>(roster.thread_count()) / rests;
-  return std::max(kLooksInSpurt * pace.stride, static_cast<size_t>(threads));
-}
-
-void Rounds::observe_idle(Process& process) {
-  const IdleWatch::Pace pace = idle_watch_.pace(process, round_);
-  had_turns_ = had_turns_ || pace.by_turns;
-  const uint64_t naming_stride = idle_watch_.rounds_in_a_second();
-  const size_t count = process.threads.size();
-  const size_t spurt = threads_in_spurt(pace);
-  for (size_t i = 0; i < count; ++i) {
-    Thread& thread = *process.threads[i];
-    if (i % (pace.stride > 8 ? 256 : 8) == 0) dispatcher_.give_way();
-    if (i % spurt == spurt - 1) dispatcher_.rest(kRestAfterSpurt);
-    if (activities.is_seen_to(thread) || thread.ended()) continue;
-    // Scattered, since a pool's threads may wake in the order in which they were made.
-    const uint64_t turn = round_.number + (thread.serial * 0x9e3779b97f4a7c15 >> 40);
-    const bool in_turn = turn % pace.stride == 0;
-    if (in_turn && pace.by_turns) idle_watch_.prepare(thread);
-    // Another thread can rename one that is asleep.
-    const bool name_due = plan.names && turn % naming_stride == 0;
-    if (!name_due && activities.is_idle(thread)) {
-      if (!thread.selected()) continue;
-      if (!in_turn) recorder.reuse(thread, round_);
-      if (!in_turn || observer_.reuse_if_idle(thread, round_)) continue;
+// A process's CPU clock is the sum of its threads' times. What is left of it, less the times that
+// we know, grows only if a quiet thread has run. Times that were read before the clock leave too
+// much of it, and those read after it too little.
+Policy::Verdict Rounds::read_clock(const Process& process, Watch& watch) {
+  const auto known_ns = [&](bool read) {
+    int64_t sum = watch.quiet_ran_ns;
+    for (Thread* thread : watch.active) {
+      if (read) thread->read_schedstat();
+      sum += static_cast<int64_t>(thread->ran_ns());
+      dispatcher_.serve_if_due(1ms);
     }
-    const bool held = !name_due && !in_turn && pace.by_turns && activities.takes_turns(thread);
-    held ? observer_.hold(thread, round_) : observe_in_turn(thread, pace);
+    return sum;
+  };
+  using enum Policy::Verdict;
+  const int64_t before = known_ns(watch.most != watch.least);
+  const auto clock = static_cast<int64_t>(process_ran_ns(process.pid).value_or(0));
+  // Where the threads have no times, the clock cannot be held against them.
+  if (clock == 0 || before == 0) return Unknown;
+  if (watch.most == watch.least && clock - before == watch.least) return SurelySlept;
+  const int64_t least = clock - known_ns(true);
+  const bool had_bounds = watch.most.has_value();
+  const bool slept = had_bounds && least <= watch.most;
+  watch.most = slept ? std::min(*watch.most, clock - before) : clock - before;
+  watch.least = slept ? std::max(watch.least, least) : least;
+  return slept ? Slept : had_bounds ? Woke : Unknown;
+}
+
+void Rounds::observe_quiet(const Process& process) {
+  Watch& watch = watches_[process];
+  Policy& policy = watch.policy;
+  if (!policy.trusted_clock()) watch.most.reset();
+  if (policy.asks_clock()) policy.note_clock(read_clock(process, watch));
+  // While we hold a CPU, a thread that hands out work may queue for it, and its pool runs dry as we
+  // look. So we let go often, if we are sure to get the CPU back at a moment of our own choosing.
+  const bool in_spurts =
+      policy.takes_turns() && !plan.perf && promptness_.hurries() && plan.frequency <= 200;
+  size_t looks = 0;
+  for (size_t i = 0; Thread * thread : watch.quiet) {
+    if (++i % 256 == 0) dispatcher_.give_way();
+    History& history = activities[*thread].history;
+    if (!(thread->selected() ? policy.is_due(history) : plan.names && policy.is_swept(history))) {
+      if (thread->selected()) observer_.hold(*thread, round_);
+      continue;
+    }
+    history.must_look = false;
+    // Brief work would be over by the time that events had been served.
+    observe_at_once(*thread);
+    note_look(watch, *thread);
+    ++looks % kLooksInSpurt == 0 && in_spurts&& looks <= kMostSpurts* kLooksInSpurt
+        ? dispatcher_.rest(kRestAfterSpurt)
+        : dispatcher_.give_way();
+  }
+}
+
+void Rounds::sort_threads() {
+  const Time now = Clock::now();
+  size_t active = 0;
+  for (const auto& process : roster.processes()) {
+    Watch& watch = watches_[*process];
+    watch.active.clear();
+    watch.quiet.clear();
+    watch.quiet_ran_ns = 0;
+    for (const auto& thread : process->threads) {
+      if (thread->ended()) continue;
+      Activity& activity = activities[*thread];
+      History& history = activity.history;
+      if (history.phase == 0) {
+        // Scattered, since a pool's threads may wake in the order in which they were made.
+        history.phase = thread->serial * 0x9e3779b97f4a7c15 >> 40 | 1U << 24;
+        if (has_begun_) history.ran_at = now;
+      }
+      (history.quiet ? watch.quiet : watch.active).push_back(thread.get());
+      watch.quiet_ran_ns += history.quiet ? static_cast<int64_t>(activity.schedstat().ran_ns) : 0;
+    }
+    active += watch.active.size();
+  }
+  // The clock events see every running thread in each round.
+  const uint64_t stride =
+      !std::exchange(has_begun_, true) || plan.perf ? 1 : budget_.stride(active);
+  counts.active_stride = std::max(counts.active_stride, stride);
+  due_.clear();
+  has_turns_ = false;
+  for (const auto& process : roster.processes()) {
+    Watch& watch = watches_[*process];
+    const size_t quiet = plan.threads.empty()
+                             ? watch.quiet.size()
+                             : std::ranges::count_if(watch.quiet, &Thread::selected);
+    watch.policy.begin_round({round_.number, now, plan.frequency, watch.active.size(), quiet,
+                              stride, plan.names || plan.states});
+    has_turns_ = has_turns_ || watch.policy.takes_turns();
+    for (Thread* thread : watch.active) {
+      Activity& activity = activities[*thread];
+      // The members of a deadlock must come to be seen in the same round.
+      const bool waits_for_lock =
+          activity.state() != State::Running && !activity.last_look().holds_while;
+      if (waits_for_lock ? round_.number % stride == 0 || activity.history.must_look
+                         : watch.policy.is_due(activity.history)) {
+        activity.history.must_look = false;
+        due_.push_back(thread);
+      } else if (thread->selected()) {
+        observer_.hold(*thread, round_);
+      }
+    }
   }
 }
 
@@ -149,48 +217,46 @@ void Rounds::stop_all() {
 }
 
 void Rounds::observe_all() {
-  // Active threads come first: we may have taken the CPU of one that feeds them.
-  visits_.choose(round_, plain_);
+  sort_threads();
+  const Time started = Clock::now();
+  local_stops_.choose(round_, due_, plain_);
   // A stop frees a CPU for whoever queues there, so those that come and go are seen before any.
   std::partition(plain_.begin(), plain_.end(),
                  [&](const Thread* thread) { return !activities[*thread].always_busy(); });
-  const bool has_many = roster.thread_count() >= kManyThreads;
-  const bool is_long = had_turns_ || activities.active().size() >= kLeastCrowd;
-  const bool is_full = (has_many || is_long) && promptness_.machine_is_full();
+  const bool is_long = has_turns_ || due_.size() >= kManyThreads;
+  const bool is_full = is_long && promptness_.machine_is_full();
   promptness_.expect_long_rounds(is_long);
-  if (is_long && is_full) promptness_.note_delay(Duration::max());
-  const size_t processes = roster.processes().size();
+  if (is_full) promptness_.note_delay(Duration::max());
   // A thread that takes turns may be the one whose CPU we have taken. If we let go of that, as we
   // do to await a stop, it would finish its work unseen.
-  const bool keeps_cpu = std::exchange(had_turns_, false) && is_full;
-  const auto runs = [&](const Thread* thread) {
-    return activities[*thread].state() == State::Running;
-  };
-  // On a full machine, a move is quick only in real time, and helps only if it is to another's CPU.
-  dispatcher_.step_aside(
-      has_many && !keeps_cpu &&
-      (!is_full ||
-       (promptness_.hurries() && std::ranges::count_if(activities.active(), runs) < cpu_count())));
-  if (!keeps_cpu) visits_.observe_at_start();
+  const bool keeps_cpu = has_turns_ && is_full;
+  const size_t processes = roster.processes().size();
+
+  // Active threads come first: we may have taken the CPU of one that feeds the others.
+  if (!keeps_cpu) local_stops_.observe_at_start();
   for (Thread* thread : plain_) observe_or_put_in_line(*thread);
   if (!keeps_cpu) observe_line();
-  for (size_t i = 0; i < processes; ++i) observe_idle(*roster.processes()[i]);
-  if (keeps_cpu) visits_.observe_at_start();
+  const Time before_quiet = Clock::now();
+  for (size_t i = 0; i < processes; ++i) observe_quiet(*roster.processes()[i]);
+  const Duration for_quiet = Clock::now() - before_quiet;
+  if (keeps_cpu) local_stops_.observe_at_start();
   observe_line();
-  for (Thread* thread : visits_.tour()) {
+  for (Thread* thread : local_stops_.tour()) {
     observe_now(*thread);
     const bool running = activities[*thread].state() == State::Running;
-    counts.forbidden += running && !dispatcher_.pin().allows(thread->cpu()) ? 1 : 0;
+    counts.forbidden += running && !local_stops_.may_visit(thread->cpu()) ? 1 : 0;
   }
   disturbance_.await_displaced();
+  for (Thread* thread : due_) note_look(watches_[thread->process], *thread);
+  budget_.note(due_.size(), Clock::now() - started - for_quiet);
 }
 
 void Rounds::survey_tasks() {
   for (size_t i = 0; i < roster.processes().size(); ++i) {
     Process& process = *roster.processes()[i];
-    for (TaskReader& reader : scripts.task_readers(process)) {
+    for (auto& [runtime, reader] : readers.task_readers(process)) {
       recorder.survey_tasks({capturer.identity_of(process), round_, process.loaded->code().space(),
-                             std::move(reader)});
+                             runtime, std::move(reader)});
     }
     dispatcher_.serve_if_due();
   }
@@ -204,7 +270,6 @@ void Rounds::begin(Round round, Time moment) {
 }
 
 Duration Rounds::take(Duration late) {
-  activities.begin_round(round_.number);
   disturbance_.begin_round();
   plan.stop_all ? stop_all() : observe_all();
   if (plan.tasks) survey_tasks();
@@ -228,7 +293,7 @@ bool Rounds::follow_hints() {
       capturer.extent(*thread).learn(hint);
     const bool may_do_better =
         cut ? hint.copied < kLargestCopy : hint.kind == Hint::Kind::WaitAgain;
-    if (thread != nullptr && may_do_better) activities.expire(*thread);
+    if (thread != nullptr && may_do_better) activities[*thread].expire();
     if (!cut || !hint.provisional) continue;
     if (thread != nullptr && thread->alive()) {
       retake(*thread, hint.round);
@@ -242,8 +307,13 @@ bool Rounds::follow_hints() {
 }
 
 bool Rounds::settle_owed() {
-  for (size_t i = 0; i < activities.active().size(); ++i) {
-    Thread& thread = *activities.active()[i];
+  std::vector<Thread*> owed;
+  for (const Tid tid : roster.tids()) {
+    const Life& life = tracees.life(*roster.find(tid));
+    if (life.owed() > 0 || life.replay_due()) owed.push_back(roster.find(tid));
+  }
+  for (Thread* each : owed) {
+    Thread& thread = *each;
     dispatcher_.serve_if_due();
     Life& life = tracees.life(thread);
     if (life.owed() > 0 && life.awaited()) observer_.settle_owed(thread);
@@ -253,7 +323,7 @@ bool Rounds::settle_owed() {
     }
   }
   observe_line();
-  return std::ranges::any_of(activities.active(), [&](const Thread* thread) {
+  return std::ranges::any_of(owed, [&](const Thread* thread) {
     const Life& life = tracees.life(*thread);
     return !thread->ended() && (life.owed() > 0 || life.replay_due());
   });

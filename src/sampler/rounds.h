@@ -1,16 +1,15 @@
-// One round: the order in which threads are observed.
+// One round: looks at the threads that the policy chooses, and counts the rest as they last were.
 #pragma once
 
-#include "sampler/idle_watch.h"
-#include "sampler/visits.h"
+#include "sampler/local_stops.h"
 
 namespace stacksnap {
 
 // Belongs to the thread that made it, whose CPU it changes.
 class Rounds : Sampling {
  public:
-  Rounds(const Sampling& parts, Dispatcher& dispatcher, Turns& turns, Promptness& promptness,
-         PerfSampler* perf);
+  Rounds(const Sampling& parts, Dispatcher& dispatcher, Backpressure& backpressure,
+         Promptness& promptness, PerfSampler* perf);
 
   // `moment` is when it was due, and with --perf, when the clock events fired for it.
   void begin(Round round, Time moment);
@@ -29,29 +28,43 @@ class Rounds : Sampling {
   bool settle_owed();
 
  private:
+  struct Watch {
+    Policy policy;
+    std::vector<Thread*> active;
+    std::vector<Thread*> quiet;
+    int64_t quiet_ran_ns = 0;
+    // Bounds on the CPU time that no known thread accounts for, since the last look at them all.
+    std::optional<int64_t> most;
+    int64_t least = 0;
+  };
+
+  void sort_threads();
   void observe_now(Thread& thread);
   void observe_at_once(Thread& thread);
   void observe_or_put_in_line(Thread& thread);
   void observe_line();
-  void observe_in_turn(Thread& thread, const IdleWatch::Pace& pace);
-  size_t threads_in_spurt(const IdleWatch::Pace& pace) const;
-  void observe_idle(Process& process);
+  void note_look(Watch& watch, Thread& thread);
+  Policy::Verdict read_clock(const Process& process, Watch& watch);
+  void observe_quiet(const Process& process);
   void observe_all();
   void stop_all();
   void survey_tasks();
   void retake(Thread& thread, Round round);
 
   Dispatcher& dispatcher_;
-  Turns& turns_;
+  Backpressure& backpressure_;
   Promptness& promptness_;
   Observer observer_;
-  IdleWatch idle_watch_;
   Disturbance disturbance_;
-  Visits visits_;
+  LocalStops local_stops_;
+  Budget budget_{plan.frequency};
+  PerProcess<Watch> watches_;
 
   Round round_;
-  bool had_turns_ = false;      // the idle threads of some process, in the last round
-  std::vector<Thread*> plain_;  // to be observed from wherever we are
+  bool has_begun_ = false;
+  bool has_turns_ = false;      // the quiet threads of some process take them
+  std::vector<Thread*> due_;    // active ones
+  std::vector<Thread*> plain_;  // those of them that are observed from wherever we are
 };
 
 }  // namespace stacksnap

@@ -121,7 +121,7 @@ void StackCopier::copy_piece(const Source& source, Address sp) {
   if (piece.size > 0) pieces_.push_back(piece);
 }
 
-// Go's runtime reads the clock and calls C on a stack of its own. The goroutine's is copied too, if
+// A runtime may read the clock and call C on a stack of its own. The task's is copied too, if
 // a short chain of frame pointers leads there.
 void StackCopier::follow_switch(const Source& source, Address fp) {
   constexpr int kMostLinks = 4;
@@ -189,9 +189,9 @@ StackCopier::Outcome StackCopier::copy(const Source& source, const Registers& re
                            std::min<size_t>(first.size, first.is_own ? kNear / 4 : 4 * kNear));
   const auto interrupted = arch::interrupted_sp(first.start, searched);
   if (interrupted && *interrupted - first.start >= first.size) copy_piece(source, *interrupted);
-  if (program.is_go()) follow_switch(source, registers.get(arch::kFp).value_or(0));
-  is_away_ = !first.is_own && !interrupted && !program.is_go() && source.extent.anchor != 0 &&
-             !source.extent.links_misled();
+  if (program.switches_stacks()) follow_switch(source, registers.get(arch::kFp).value_or(0));
+  is_away_ = !first.is_own && !interrupted && !program.switches_stacks() &&
+             source.extent.anchor != 0 && !source.extent.links_misled();
   if (is_away_) copy_other_stacks(source, registers);
   source.extent.note_wanted(wanted_);
   return over_budget_ ? Outcome::OverBudget : Outcome::Copied;

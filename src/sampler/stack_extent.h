@@ -1,7 +1,7 @@
 // What has been learned of where one thread's stacks end. Nothing here touches a process.
 #pragma once
 
-#include "core/sighting.h"
+#include "core/raw_sample.h"
 
 namespace stacksnap {
 

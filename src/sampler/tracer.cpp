@@ -55,21 +55,21 @@ struct Tracer::Parts {
       [this](std::string text) { tracer.channel_.to_worker().warn(std::move(text)); }};
   Roster roster{counts};
   Stops stops{roster, warnings, counts, tracer.command_ != nullptr ? tracer.command_->pid() : 0};
-  Activities activities{roster, stops.tracees()};
-  Scripts scripts{plan, warnings};
-  Capturer capturer{plan, activities, stops.tracees(), scripts};
+  Activities activities;
+  RuntimeReaders readers{plan, warnings};
+  Capturer capturer{plan, activities, stops.tracees(), readers};
   Recorder recorder{plan, activities, tracer.channel_, counts};
   Sampling sampling{plan,       counts,  roster,   stops,   stops.tracees(),
-                    activities, scripts, capturer, recorder};
+                    activities, readers, capturer, recorder};
   Dispatcher dispatcher{sampling, promptness};
   Attacher attacher{plan, roster, stops, warnings, [this](Duration spare) {
                       spare > 0ns ? dispatcher.wait(Clock::now() + spare) : dispatcher.give_way();
                     }};
-  Turns turns{sampling, dispatcher, [this] {
-                return tracer.interrupted_ || (plan.duration && Clock::now() > tracer.ends_at());
-              }};
+  Backpressure backpressure{
+      sampling, dispatcher,
+      [this] { return tracer.interrupted_ || (plan.duration && Clock::now() > tracer.ends_at()); }};
   std::unique_ptr<PerfSampler> perf = plan.perf ? std::make_unique<PerfSampler>(sampling) : nullptr;
-  Rounds rounds{sampling, dispatcher, turns, promptness, perf.get()};
+  Rounds rounds{sampling, dispatcher, backpressure, promptness, perf.get()};
   Search search{plan};
   std::unique_ptr<Follower> follower =
       plan.follows && !plan.perf ? std::make_unique<Follower>(sampling) : nullptr;
@@ -102,7 +102,7 @@ void Tracer::attach_targets() {
       if (my.roster.find_process(pid) == nullptr) my.attacher.attach(pid);
     } catch (const Error& error) {
       failures.emplace_back(error.what());
-      my.activities.sweep(Time());
+      my.roster.sweep();
     }
   }
   if (plan_.searches()) attach_found(failures);
@@ -116,7 +116,7 @@ void Tracer::attach_targets() {
   if (plan_.tree) my.attacher.attach_descendants(0);
 
   // The first round may be the only one.
-  const auto is_preparing = [&](const auto& process) { return my.scripts.is_preparing(*process); };
+  const auto is_preparing = [&](const auto& process) { return my.readers.is_preparing(*process); };
   const Time deadline = Clock::now() + 2s;
   while (std::ranges::count_if(my.roster.processes(), is_preparing) > 0 && !interrupted_ &&
          Clock::now() < deadline) {
@@ -138,7 +138,7 @@ void Tracer::attach_found(std::vector<std::string>& failures) {
       }
     } catch (const Error& error) {
       if (++refused <= kMostTold) failures.emplace_back(error.what());
-      my.activities.sweep(Time());
+      my.roster.sweep();
     }
   }
   if (refused > kMostTold) {
@@ -213,7 +213,7 @@ bool Tracer::wait_until(Time deadline) {
     const Time now = Clock::now();
     if (now >= deadline) return true;
     if (attached) continue;
-    if (my.roster.needs_sweep()) my.activities.sweep(Time());
+    if (my.roster.needs_sweep()) my.roster.sweep();
     // No event tells of the end of a process that we do not hold.
     const Time next = std::min(deadline, now + (my.perf ? 50ms : 250ms));
     my.dispatcher.wait(next);
@@ -252,7 +252,7 @@ bool Tracer::sample() {
       schedule.begin_at_once();
     }
     const Time end = ends_at();
-    (my.turns.was_held_up() ? counts_.missed_backlog : counts_.missed_late) +=
+    (my.backpressure.was_held_up() ? counts_.missed_backlog : counts_.missed_late) +=
         schedule.skip_to(std::min(began, end));
     if (schedule.due() >= end || began >= std::max(end, schedule.due() + schedule.period())) break;
     if (schedule.due() > began || (my.perf && !schedule.in_step())) continue;
@@ -275,7 +275,7 @@ bool Tracer::sample() {
     counts_.elapsed = began - started_;
     const Duration disturbed = my.rounds.take(std::exchange(late, {}));
     const Duration given_way = my.dispatcher.take_given_way();
-    my.activities.sweep(began - kIdleAfter);
+    my.roster.sweep();
     my.dispatcher.serve();
     // The first round opens each thread's files and reads every stack. It is part of attaching,
     // so it costs the second no slot.

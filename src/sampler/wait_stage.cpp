@@ -18,10 +18,10 @@ class WaitStage {
     if (std::exchange(round_, batch.counts.rounds) != batch.counts.rounds) reader_.begin_round();
     // A round's waiters for locks all come in one batch, which is its last.
     std::vector<Waiter> waiters;
-    for (const Sighting& sighting : batch.sightings) {
-      if (!sighting.capture) continue;
-      note_name(sighting.capture->snapshot.identity);
-      if (const auto waiter = read_wait(*sighting.capture)) waiters.push_back(*waiter);
+    for (const RawSample& sample : batch.samples) {
+      if (!sample.capture) continue;
+      note_name(sample.capture->snapshot.identity);
+      if (const auto waiter = read_wait(*sample.capture)) waiters.push_back(*waiter);
     }
     if (plan_.deadlocks && !waiters.empty()) look_for_deadlocks(waiters);
     for (const Waiter& waiter : waiters) {
@@ -29,7 +29,12 @@ class WaitStage {
       if (given == runtime_names_.end() || waiter.wait->held_by_process()) continue;
       waiter.wait->holder_name = given->second;
     }
-    for (TaskSurvey& survey : batch.task_surveys) survey.tasks = survey.read();
+    // Each takes about 4 µs.
+    constexpr double kTasksASecond = 25'000;
+    const auto most = static_cast<size_t>(std::clamp(kTasksASecond / plan_.frequency, 20.0, 1e5));
+    for (TaskSurvey& survey : batch.task_surveys) {
+      survey.tasks = survey.read({plan_.rounds == 1U ? SIZE_MAX : most, round_, plan_.every_task});
+    }
   }
 
  private:

@@ -10,7 +10,7 @@
 #include <set>
 
 #include "core/error.h"
-#include "os/errand.h"
+#include "os/background.h"
 #include "os/inspect.h"
 #include "os/kernel.h"
 #include "targets/refusal.h"
@@ -190,7 +190,7 @@ void Attacher::attach_descendants(uint64_t since) {
       const bool only_found = plan_.searches() && !process->followed;
       if (since == 0 || !only_found) roots.push_back(process->pid);
     }
-    const auto found = start_errand([roots] { return descendants_of(roots); });
+    const auto found = run_in_background([roots] { return descendants_of(roots); });
     while (!is_done(found)) serve_(200us);
     for (const Pid pid : found.get()) {
       serve_(0ns);

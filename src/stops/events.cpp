@@ -29,7 +29,7 @@ Events::Events(const Roster& roster, Pid command) : roster_(roster), command_(co
 Duration Events::time_queued() {
   static thread_local const std::pair us(getpid(), gettid());
   const auto text = own_schedstat_.read(us.first, us.second);
-  return Duration(parse_schedstat(text.value_or("")).value_or(Progress()).queued_ns);
+  return Duration(parse_schedstat(text.value_or("")).value_or(Schedstat()).queued_ns);
 }
 
 void Events::note_clear(Time time) {

@@ -131,7 +131,7 @@ void Repairs::end_finishing(ThreadState& state) {
 
 void Repairs::forget(const Thread& thread) { end_finishing(states_[thread]); }
 
-bool Repairs::carry_on(Thread& thread, const Event& event, Life& life, Reaction& reaction) {
+bool Repairs::continue_repair(Thread& thread, const Event& event, Life& life, Reaction& reaction) {
   const Tid tid = thread.tid();
   ThreadState& state = states_[thread];
   if (event.signal == SIGPIPE && std::exchange(state.sigpipe_is_ours, false)) reaction.signal = 0;
@@ -211,8 +211,8 @@ bool Repairs::restart(Thread& thread, const arch::RawRegisters& raw,
   return true;
 }
 
-void Repairs::mend(Thread& thread, const Event& event, const arch::RawRegisters& raw,
-                   arch::FinishedCall finished, Life& life, Reaction& reaction) {
+void Repairs::repair_call(Thread& thread, const Event& event, const arch::RawRegisters& raw,
+                          arch::FinishedCall finished, Life& life, Reaction& reaction) {
   const Tid tid = thread.tid();
   ThreadState& state = states_[thread];
   const auto memory = [&]() -> const ProcessMemory& {

@@ -17,12 +17,12 @@ class Repairs {
   Repairs(Warnings& warnings, TraceCounts& counts);
 
   // For every stop, first of all. It sees to a call that is being finished, and may amend the
-  // reaction. Returns false if there is none, and so mend() has its turn.
-  bool carry_on(Thread& thread, const Event& event, Life& life, Reaction& reaction);
+  // reaction. Returns false if there is none, and so repair_call() has its turn.
+  bool continue_repair(Thread& thread, const Event& event, Life& life, Reaction& reaction);
 
   // For a stop at the end of a call.
-  void mend(Thread& thread, const Event& event, const arch::RawRegisters& raw,
-            arch::FinishedCall finished, Life& life, Reaction& reaction);
+  void repair_call(Thread& thread, const Event& event, const arch::RawRegisters& raw,
+                   arch::FinishedCall finished, Life& life, Reaction& reaction);
 
   // A transfer is better not cut at all. So a thread that makes blocking ones is not stopped until
   // a second after its last. note_asleep() is for each new sleep, and is_unsafe_to_stop(), which

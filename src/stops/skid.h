@@ -18,7 +18,7 @@ class Skid {
 
   // One that sleeps and wakes all the time makes frequent calls, but may never be stopped: if our
   // CPU is that of the thread that feeds it, it is asleep before we can look.
-  void note_progress(const Progress& before, const Progress& now) {
+  void note_schedstat(const Schedstat& before, const Schedstat& now) {
     constexpr uint64_t kShortTurnNs = 300'000;
     const uint64_t turns = now.turns - before.turns;
     // We ourselves take it off its CPU up to four times in a round.

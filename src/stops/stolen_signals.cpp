@@ -19,8 +19,7 @@ void StolenSignals::note_signal(Thread& taker, int signal) {
   state.ignored_signal_at = state.signal_at;
   for (const auto& sibling : process.threads) {
     if (sibling.get() == &taker || !sibling->alive() || !is_exposed_(*sibling)) continue;
-    if (is_covered_(*sibling) || !sibling->read_whereabouts().value_or(Whereabouts()).running)
-      continue;
+    if (is_covered_(*sibling) || !sibling->read_syscall().value_or(SyscallInfo()).running) continue;
     // If it is still on its way out of the call, it now stops there.
     ptrace::interrupt(sibling->tid());
     // Each thread is then let go at its next stop, and such signals wake it no more.

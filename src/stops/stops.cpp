@@ -55,10 +55,11 @@ void Stops::repair(Stop& stop) {
   const Tid tid = stop.thread.tid();
   Reaction& reaction = stop.reaction;
   Life& life = tracees_.life(stop.thread);
-  const bool seen_to = repairs_.carry_on(stop.thread, stop.event, life, reaction);
-  const bool may_mend = !seen_to && (reaction.repair != Repair::None || reaction.call_returned ||
-                                     stop.event.kind == Kind::Signal);
-  if (!may_mend && reaction.counted.empty()) return;
+  const bool is_handled = repairs_.continue_repair(stop.thread, stop.event, life, reaction);
+  const bool may_repair =
+      !is_handled && (reaction.repair != Repair::None || reaction.call_returned ||
+                      stop.event.kind == Kind::Signal);
+  if (!may_repair && reaction.counted.empty()) return;
   const auto raw = ptrace::registers(tid);
   if (!raw) {
     counts_.lost_exited += std::exchange(reaction.counted, {}).size();
@@ -68,7 +69,7 @@ void Stops::repair(Stop& stop) {
   const auto finished = call_at_stop(tid, *raw);
   if (!finished) return;
   stop.call = finished->call;
-  if (may_mend) repairs_.mend(stop.thread, stop.event, *raw, *finished, life, reaction);
+  if (may_repair) repairs_.repair_call(stop.thread, stop.event, *raw, *finished, life, reaction);
   restraint_.note_signal(stop.thread.process, stop.event.signal, finished->call);
 }
 

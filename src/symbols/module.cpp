@@ -68,7 +68,12 @@ Module::Module(const ElfImage& image, Origin origin, SymbolContext& context)
   if (origin_.start() != 0) info.name += fmt::format("@{:#x}", origin_.start());
   info.build_id = link_.build_id;
   const uint64_t bias = origin_.kind() == Origin::Kind::Memory ? origin_.mapping().range.start : 0;
-  info.has_interpreter = Exports(image, bias).find("PyEval_EvalCode").has_value();
+  const Exports exports(image, bias);
+  for (const Runtime* runtime : runtimes()) {
+    if (runtime->detect == nullptr || !runtime->detect(image, exports).has_value()) continue;
+    info.has_interpreter = info.has_interpreter || runtime->is_interpreter;
+    if (runtime->load_table != nullptr) table_runtime_ = runtime;
+  }
   for (const Elf64_Phdr& segment : placed_at(origin_.start(), image.segments())) {
     if (segment.p_type != PT_LOAD) continue;
     segments_.push_back(segment);
@@ -84,10 +89,11 @@ Module::Module(const ElfImage& image, Origin origin, SymbolContext& context)
     if (is_plt(section)) plt_sections_.push_back(section.range());
   }
   load_symbols(image);
-  if (is_go(image)) go_ = GoTable::load(image);
-  if (!warn_if_over_budget(image) && is_go(image) && !go_ && !has_symbols(image)) {
-    context_.warnings.add("the Go tables of " + info_->path +
-                          " cannot be read; build it with Go 1.18 or later, or without -s -w");
+  if (table_runtime_ != nullptr) table_ = table_runtime_->load_table(image);
+  if (!warn_if_over_budget(image) && table_runtime_ != nullptr && !table_ && !has_symbols(image)) {
+    context_.warnings.add(fmt::format(
+        "the {} tables of {} cannot be read; build it with a newer compiler, or with symbols",
+        table_runtime_->title, info_->path));
   }
 }
 
@@ -219,7 +225,7 @@ const PltStub* Module::plt_stub_at(uint64_t address) {
 
 std::optional<Range> Module::function_at(FileAddress address) {
   const auto at = static_cast<uint64_t>(address);
-  if (const auto function = go_ ? go_->function_at(at) : std::nullopt) return function->range;
+  if (const auto function = table_ ? table_->function_at(at) : std::nullopt) return function->range;
   if (const auto symbol = symbols_.function_at(at)) return symbol->range;
   if (const PltStub* stub = plt_stub_at(at)) return stub->range;
   return unwind_entry_at(at);
@@ -230,8 +236,8 @@ std::string_view Module::symbol_at(FileAddress address) const {
   return symbol ? symbol->name : std::string_view();
 }
 
-std::optional<GoFrame> Module::go_frame(FileAddress address) {
-  return go_ ? go_->frame_at(static_cast<uint64_t>(address)) : std::nullopt;
+std::optional<TableFrame> Module::table_frame(FileAddress address) {
+  return table_ ? table_->frame_at(static_cast<uint64_t>(address)) : std::nullopt;
 }
 
 // Pages count from the start of their segment, which is all that memory can be asked for.
@@ -291,7 +297,7 @@ uint64_t Module::start_of(uint64_t address) {
 
 // Empty if it has none.
 std::string Module::name_at(uint64_t address) {
-  if (const auto function = go_ ? go_->function_at(address) : std::nullopt) {
+  if (const auto function = table_ ? table_->function_at(address) : std::nullopt) {
     return clean_text(function->name);
   }
   auto symbol = symbols_.function_at(address);
@@ -311,13 +317,14 @@ const std::vector<std::string>& Module::twins_at(uint64_t address) {
 
 const std::vector<SourceFrame>& Module::source_at(uint64_t address) {
   return cached(sources_, address, [&]() -> std::vector<SourceFrame> {
-    if (go_ && go_->function_at(address)) {
-      if (!go_->knows_inlined_calls()) {
-        context_.warnings.add("the Go tables of " + info_->path +
-                              " have a layout that is not understood, so inlined calls and their "
-                              "lines are missing; Go 1.18 to 1.27 are known to work");
+    if (table_ && table_->function_at(address)) {
+      if (!table_->knows_inlined_calls()) {
+        context_.warnings.add(fmt::format(
+            "the {} tables of {} have a layout that is not understood, so inlined calls and their "
+            "lines are missing; the man page lists the versions that work",
+            table_runtime_->title, info_->path));
       }
-      return go_->source_at(address, [&](uint64_t at, std::span<uint8_t> into) {
+      return table_->source_at(address, [&](uint64_t at, std::span<uint8_t> into) {
         return read(FileAddress{at}, into);
       });
     }
@@ -339,8 +346,8 @@ std::optional<std::string> Module::variable_at(FileAddress address) {
 
 size_t Module::size() const {
   const auto size_of = [](const auto& part) { return part && *part ? (*part)->size() : 0; };
-  return symbols_.size() + eh_frame_->size() + (go_ ? go_->size() : 0) + size_of(debug_frame_) +
-         size_of(dwarf_) + pages_.size() * kPageSize;
+  return symbols_.size() + eh_frame_->size() + (table_ ? table_->size() : 0) +
+         size_of(debug_frame_) + size_of(dwarf_) + pages_.size() * kPageSize;
 }
 
 }  // namespace stacksnap

@@ -9,10 +9,10 @@
 #include <unordered_map>
 #include <vector>
 
-#include "core/frame.h"
+#include "core/runtime.h"
+#include "symbols/code_table.h"
 #include "symbols/debug_files.h"
 #include "symbols/dwarf_index.h"
-#include "symbols/go_table.h"
 #include "symbols/origin.h"
 #include "symbols/plt.h"
 #include "symbols/symbol_index.h"
@@ -56,7 +56,9 @@ class Module : public std::enable_shared_from_this<Module> {
   // The symbol of that function, as it is in the file; empty if it has none.
   std::string_view symbol_at(FileAddress address) const;
 
-  std::optional<GoFrame> go_frame(FileAddress address);
+  // The runtime whose own table it has, and what that says.
+  const Runtime* table_runtime() const { return table_runtime_; }
+  std::optional<TableFrame> table_frame(FileAddress address);
 
   // Copies loadable bytes. Returns how many, from the start of `into`, there were.
   size_t read(FileAddress address, std::span<uint8_t> into);
@@ -106,7 +108,8 @@ class Module : public std::enable_shared_from_this<Module> {
   bool linker_folds_ = false;
   bool warned_of_twins_ = false;
   std::unique_ptr<UnwindTable> eh_frame_;
-  std::optional<GoTable> go_;
+  const Runtime* table_runtime_ = nullptr;
+  std::unique_ptr<CodeTable> table_;
 
   // Empty until first asked for.
   std::optional<std::unique_ptr<UnwindTable>> debug_frame_;

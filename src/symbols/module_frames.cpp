@@ -47,13 +47,17 @@ std::vector<Frame> Module::frames_at(FileAddress address, const std::string* cal
     sources = has_twins ? twin_source_at(at, name, is_chosen) : source_at(at);
   }
 
+  const auto language = std::ranges::find_if(runtimes(), [&](const Runtime* runtime) {
+    return runtime->has_symbol != nullptr && runtime->has_symbol(symbol_at(address));
+  });
   std::vector<Frame> frames;
   const auto add = [&](std::string function, FrameKind kind, const SourceFrame& source) {
     frames.push_back({.name = std::move(function),
                       .kind = kind,
                       .module = info_,
                       .file = options.lines ? source.file : "",
-                      .line = options.lines ? source.line : 0});
+                      .line = options.lines ? source.line : 0,
+                      .language = language == runtimes().end() ? nullptr : *language});
   };
   for (size_t i = 0; options.inlines && i + 1 < sources.size(); ++i) {
     if (!sources[i].function.empty()) add(sources[i].function, FrameKind::Inlined, sources[i]);

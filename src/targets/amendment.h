@@ -4,7 +4,7 @@
 
 #include <cstring>
 
-#include "core/sighting.h"
+#include "core/raw_sample.h"
 #include "os/map_query.h"
 
 namespace stacksnap {

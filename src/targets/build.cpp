@@ -36,16 +36,7 @@ void read_imports(const ElfImage& image, Build& build) {
 
 void read_executable(const Fd& handle, Build& build) {
   const auto image = ElfImage::parse(bytes_in_file(Fd::open(handle.path(), O_RDONLY | O_NONBLOCK)));
-  if (!image) return;
-  read_imports(*image, build);
-  for (const Elf64_Phdr& segment : image->segments()) {
-    if (segment.p_type != PT_NOTE) continue;
-    // The type and the name of the note that holds Go's build id.
-    constexpr std::string_view kGoNote("\4\0\0\0Go\0", 7);
-    const auto notes =
-        image->contents(segment.p_offset, std::min<uint64_t>(segment.p_filesz, 1024));
-    if (notes.find(kGoNote) != std::string::npos) build.is_go = true;
-  }
+  if (image) read_imports(*image, build);
 }
 
 }  // namespace

@@ -12,7 +12,6 @@ namespace stacksnap {
 struct Build {
   std::atomic<bool> checks_for_leaks = false;  // a sanitizer, which stops its threads with ptrace
   std::atomic<bool> uses_ptrace = false;
-  std::atomic<bool> is_go = false;
 };
 
 // Each file is read once. One on a remote mount is waited for only briefly, and its answer may come

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "os/errand.h"
+#include "os/background.h"
 #include "os/mapped_file.h"
 #include "os/maps.h"
 #include "os/procfs.h"
@@ -76,13 +76,13 @@ void CodeMap::adopt(std::shared_ptr<const Listing> listing) {
 }
 
 void CodeMap::take_errand() {
-  if (!errand_.valid() || !is_done(errand_)) return;
-  if (auto listing = std::exchange(errand_, {}).get().listing) adopt(std::move(listing));
-  size_checked_in_ = 0;  // it may have changed again since the errand began
+  if (!job_.valid() || !is_done(job_)) return;
+  if (auto listing = std::exchange(job_, {}).get().listing) adopt(std::move(listing));
+  size_checked_in_ = 0;  // it may have changed again since the job began
 }
 
 bool CodeMap::reread(Tid tid) {
-  if (errand_.valid()) return false;
+  if (job_.valid()) return false;
   const ListingOrder order{pid_,           tid,     memory_, entry_, !query_.available(),
                            code_size(tid), listing_};
   if (!is_long_) {
@@ -92,7 +92,7 @@ bool CodeMap::reread(Tid tid) {
     is_long_ = listed.too_long;
   }
   errand_started_ = Clock::now();
-  errand_ = start_errand(
+  job_ = run_in_background(
       [owned = order]() mutable { return read_listing(std::exchange(owned, {}), Pace::Patient); });
   return false;
 }
@@ -107,7 +107,7 @@ bool CodeMap::awaits_first_listing() {
   take_errand();
   // Short maps take this long only on a silent mount.
   const Duration patience = is_long_ ? kListingPatience : 300ms;
-  return !listing_ && errand_.valid() && Clock::now() < errand_started_ + patience;
+  return !listing_ && job_.valid() && Clock::now() < errand_started_ + patience;
 }
 
 const FoundRuntimes& CodeMap::runtimes() const {
@@ -196,11 +196,10 @@ void CodeMap::make_do(Tid tid, Capture& capture, Amendment amendment, bool held)
   unloads_code_ = unloads_code_ || !amendment.holes.empty();
   // Only the first is waited for. In a later one, another file may have taken the place of new
   // code.
-  if (errand_.valid() && !listing_) {
+  if (job_.valid() && !listing_) {
     capture.reusable = false;
-    capture.late_space = [errand = errand_, deadline = errand_started_ + kListingPatience] {
-      const auto listing =
-          is_done(errand, deadline - Clock::now()) ? errand.get().listing : nullptr;
+    capture.late_space = [job = job_, deadline = errand_started_ + kListingPatience] {
+      const auto listing = is_done(job, deadline - Clock::now()) ? job.get().listing : nullptr;
       return listing ? listing->space : nullptr;
     };
     return;

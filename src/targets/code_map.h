@@ -9,8 +9,8 @@
 
 namespace stacksnap {
 
-// Short maps are read on the spot. Long ones are read by an errand, and until it is back, each
-// snapshot gets the last listing with an amendment.
+// Short maps are read on the spot. Long ones are read by a background job, and until it is back,
+// each snapshot gets the last listing with an amendment.
 //
 // Each `tid` is a thread of the process that is alive: the leader may not be.
 class CodeMap {
@@ -25,7 +25,7 @@ class CodeMap {
 
   // The same, but only if code has been loaded since.
   void update(Tid tid);
-  // Whether an errand is out for the first listing, and is still worth waiting for.
+  // Whether a background job is out for the first listing, and is still worth waiting for.
   bool awaits_first_listing();
 
   // The writable mapping that holds `address`, if that can be learned cheaply.
@@ -82,7 +82,7 @@ class CodeMap {
   bool unloads_code_ = false;
 
   bool is_long_ = false;
-  std::shared_future<Listed> errand_;
+  std::shared_future<Listed> job_;
   Time errand_started_;
   Amendment last_amendment_;
   LateSpace last_amended_;

@@ -5,7 +5,7 @@
 
 #include "core/text.h"
 #include "os/mapped_file.h"
-#include "symbols/go_table.h"
+#include "symbols/exports.h"
 #include "symbols/layout.h"
 #include "symbols/origin.h"
 
@@ -13,9 +13,7 @@ namespace stacksnap {
 namespace {
 
 struct FileFacts {
-  python::Anchors anchors;
-  std::optional<hotspot::ExportAddresses> jvm;
-  bool is_go = false;
+  std::vector<RuntimeFile> found;  // with no addresses yet
   std::vector<Elf64_Phdr> segments;
 };
 
@@ -24,24 +22,17 @@ struct KnownFiles {
   std::map<FileVersion, FileFacts> files;
 };
 
-std::optional<hotspot::ExportAddresses> find_jvm(const Exports& exports) {
-  hotspot::ExportAddresses addresses{};
-  for (size_t i = 0; i < addresses.size(); ++i) {
-    addresses[i] = exports.find(hotspot::kExports[i]).value_or(0);
-    if (addresses[i] == 0) return std::nullopt;
-  }
-  return addresses;
-}
-
 std::optional<FileFacts> read_facts(const AddressSpace& space, const Mapping& mapping) {
   ByteSource source = open_module(space, mapping);
   const auto image = ElfImage::parse(std::move(source));
   if (!image) return std::nullopt;
   const Exports exports(*image, mapping.file ? 0 : first_page_mapping(space, mapping)->range.start);
-  FileFacts facts{python::find_anchors(*image, exports), find_jvm(exports), is_go(*image)};
-  if (facts.anchors != python::Anchors() || facts.jvm || facts.is_go) {
-    facts.segments = image->segments();
+  FileFacts facts;
+  for (const Runtime* runtime : runtimes()) {
+    std::any found = runtime->detect != nullptr ? runtime->detect(*image, exports) : std::any();
+    if (found.has_value()) facts.found.push_back({runtime, std::move(found)});
   }
+  if (!facts.found.empty()) facts.segments = image->segments();
   return facts;
 }
 
@@ -49,20 +40,17 @@ void add_runtimes(const AddressSpace& space, const Mapping& mapping, const FileF
                   FoundRuntimes& found) {
   const auto bias = load_bias(space, mapping, facts.segments);
   if (!bias) return;
-  if (facts.is_go) std::tie(found.go_code, found.go_bias) = std::pair(mapping.range.start, *bias);
-  if (facts.jvm) {
-    for (Address& address : found.jvm.emplace(*facts.jvm)) address += *bias;
-  }
-  const python::Anchors& anchors = facts.anchors;
-  if (anchors.asyncio_offsets != 0) found.python.asyncio_offsets = *bias + anchors.asyncio_offsets;
-  if (anchors.version == 0 || found.python.version != 0) return;
-  found.python.version = anchors.version;
-  found.python.runtime = *bias + anchors.runtime;
   // An optimiser of the binary may have moved its hot code to a segment of its own.
-  Range& code = found.python_code;
+  Range code = mapping.range;
   for (const Mapping& other : space.mappings) {
-    if (!other.executable || !same_file(other, mapping)) continue;
-    code = {code.start != 0 ? code.start : other.range.start, other.range.end};
+    if (other.executable && same_file(other, mapping) &&
+        load_bias(space, other, facts.segments) == bias) {
+      code = {std::min(code.start, other.range.start), std::max(code.end, other.range.end)};
+    }
+  }
+  for (RuntimeFile file : facts.found) {
+    std::tie(file.bias, file.code) = std::tie(*bias, code);
+    if (std::ranges::count(found, file) == 0) found.push_back(std::move(file));
   }
 }
 
@@ -70,17 +58,16 @@ void add_runtimes(const AddressSpace& space, const Mapping& mapping, const FileF
 
 std::optional<FoundRuntimes> find_runtimes(const AddressSpace& space, Address entry, Pace pace) {
   constexpr size_t kMostKnown = 4096;
-  // Never destroyed: an errand may outlive main().
+  // Never destroyed: a background job may outlive main().
   static KnownFiles& known = *new KnownFiles;
 
   FoundRuntimes found;
   for (const Mapping& mapping : space.mappings) {
     if (!mapping.executable || mapping.inode == 0) continue;
-    const auto name = file_name(mapping.path);
-    if (!mapping.range.contains(entry) && !name.starts_with("libpython") &&
-        !name.starts_with("_asyncio.") && !name.starts_with("libjvm.so")) {
-      continue;
-    }
+    const auto may_be_in_it = [&](const Runtime* runtime) {
+      return matches_any(file_name(mapping.path), runtime->libraries);
+    };
+    if (!mapping.range.contains(entry) && std::ranges::none_of(runtimes(), may_be_in_it)) continue;
     std::unique_lock lock(known.mutex);
     const auto earlier =
         mapping.file ? known.files.find(mapping.file->version()) : known.files.end();

@@ -1,6 +1,6 @@
 #include "targets/program.h"
 
-#include "os/errand.h"
+#include "os/background.h"
 #include "os/inspect.h"
 #include "os/procfs.h"
 
@@ -20,7 +20,7 @@ Program::Program(Pid pid, Tid tid, Opened opened)
       is_unfinished_(!is_32_bit_ && entry_point(opened.auxv) == 0) {}
 
 void Program::try_memory() {
-  trial_ = start_errand([memory = memory_] { return memory->current(); });
+  trial_ = run_in_background([memory = memory_] { return memory->current(); });
 }
 
 bool Program::memory_is_locked() const { return trial_.valid() && !is_done(trial_); }

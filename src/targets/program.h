@@ -23,7 +23,11 @@ class Program {
   bool is_32_bit() const { return is_32_bit_; }
   // It was met in the middle of its exec, before the kernel had loaded it.
   bool is_unfinished() const { return is_unfinished_; }
-  bool is_go() const { return build_->is_go; }
+  bool switches_stacks() const {
+    return std::ranges::any_of(code_.runtimes(), [](const RuntimeFile& file) {
+      return file.runtime->cross_stacks != nullptr;
+    });
+  }
   bool uses_ptrace() const { return build_->uses_ptrace; }
   // LeakSanitizer stops its own threads with ptrace, and fails if we hold them.
   bool checks_for_leaks() const { return build_->checks_for_leaks || code_.has_leak_checker(); }

@@ -42,7 +42,6 @@ Thread& Roster::add(Process& process, Tid tid) {
   Thread& thread = *process.threads.emplace_back(
       std::make_unique<Thread>(process, tid, thread_slots_.take(), ++serials));
   by_tid_[tid] = &thread;
-  arrivals_.push_back(&thread);
   return thread;
 }
 
@@ -93,7 +92,6 @@ bool Roster::empty() const {
 }
 
 void Roster::sweep() {
-  std::erase_if(arrivals_, [](const Thread* thread) { return thread->ended(); });
   for (const Thread* thread : departures_) thread_slots_.give_back(thread->slot);
   departures_.clear();
 

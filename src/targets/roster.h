@@ -28,11 +28,8 @@ class Roster {
   // A process that threads_unsure is kept, even with no thread, until this is called.
   void note_threads_sure(Process& process);
 
-  // The threads added since the last call, and those that the next sweep will free.
-  std::vector<Thread*> take_arrivals() { return std::exchange(arrivals_, {}); }
-  const std::vector<Thread*>& departures() const { return departures_; }
-
   bool needs_sweep() const { return departures_.size() >= 16; }
+  // Frees what has ended.
   void sweep();
 
   size_t thread_count() const { return by_tid_.size(); }
@@ -57,7 +54,6 @@ class Roster {
   std::vector<std::unique_ptr<Process>> processes_;
   std::unordered_map<Pid, Process*> by_pid_;
   std::unordered_map<Tid, Thread*> by_tid_;
-  std::vector<Thread*> arrivals_;
   std::vector<Thread*> departures_;
   std::vector<Process*> maybe_empty_;
   Slots thread_slots_;

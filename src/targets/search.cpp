@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "os/errand.h"
+#include "os/background.h"
 #include "os/front.h"
 #include "os/procfs.h"
 #include "targets/selection.h"
@@ -70,8 +70,8 @@ Search::Look Search::look(const Plan& plan, const std::set<Pid>& settled) {
 }
 
 std::optional<Pid> Search::next() {
-  if (awaited_ && is_done(errand_)) {
-    found_.assign(errand_.get().found.begin(), errand_.get().found.end());
+  if (awaited_ && is_done(job_)) {
+    found_.assign(job_.get().found.begin(), job_.get().found.end());
     awaited_ = false;
     ++looks_;
   }
@@ -80,8 +80,8 @@ std::optional<Pid> Search::next() {
     found_.pop_front();
     return pid;
   }
-  if (!awaited_ && (looks_ == 0 || Clock::now() >= errand_.get().next_due)) {
-    errand_ = start_errand([plan = plan_, before = errand_]() mutable {
+  if (!awaited_ && (looks_ == 0 || Clock::now() >= job_.get().next_due)) {
+    job_ = run_in_background([plan = plan_, before = job_]() mutable {
       // Or each look would keep all the earlier ones.
       const auto last = std::move(before);
       return look(plan, last.valid() ? last.get().settled : std::set<Pid>());

@@ -28,7 +28,7 @@ class Search {
   static Look look(const Plan& plan, const std::set<Pid>& settled);
 
   const Plan& plan_;
-  std::shared_future<Look> errand_;
+  std::shared_future<Look> job_;
   bool awaited_ = false;
   uint64_t looks_ = 0;
   std::deque<Pid> found_;

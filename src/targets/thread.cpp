@@ -10,14 +10,14 @@ namespace {
 
 // For kernels with no schedstat. These counts move only as a thread leaves a CPU, so one that is
 // running gets a value that equals no other.
-std::optional<Progress> progress_from_status(Pid pid, Tid tid) {
+std::optional<Schedstat> progress_from_status(Pid pid, Tid tid) {
   const auto status = TaskFile("status").read(pid, tid);
   if (!status) return std::nullopt;
   const uint64_t switches = parse_switches(*status).all();
   if (status_field(*status, "State").starts_with('R') || switches == 0) {
-    return Progress{.turns = static_cast<uint64_t>(Clock::now().time_since_epoch().count())};
+    return Schedstat{.turns = static_cast<uint64_t>(Clock::now().time_since_epoch().count())};
   }
-  return Progress{.turns = switches};
+  return Schedstat{.turns = switches};
 }
 
 }  // namespace
@@ -36,7 +36,7 @@ bool Thread::take_names(const std::string& name, const std::string& runtime_name
   return true;
 }
 
-std::optional<Progress> Thread::read_progress() {
+std::optional<Schedstat> Thread::read_schedstat() {
   const auto text = schedstat_file_.read(process.pid, tid_);
   if (!text && errno == ESRCH) return std::nullopt;
   const auto parsed = text ? parse_schedstat(*text) : std::nullopt;
@@ -44,10 +44,10 @@ std::optional<Progress> Thread::read_progress() {
   return parsed && parsed->turns != 0 ? parsed : progress_from_status(process.pid, tid_);
 }
 
-std::optional<Whereabouts> Thread::read_whereabouts() {
+std::optional<SyscallInfo> Thread::read_syscall() {
   if (!can_peek()) {
     const auto stat = read_stat();
-    return stat && stat->letter == 'R' ? std::optional(Whereabouts{.running = true}) : std::nullopt;
+    return stat && stat->letter == 'R' ? std::optional(SyscallInfo{.running = true}) : std::nullopt;
   }
   const auto text = syscall_file_.read(process.pid, tid_);
   return text ? parse_syscall(*text) : std::nullopt;

@@ -40,13 +40,13 @@ class Thread {
   // True once, for a thread that has been selected.
   bool newly_selected() { return selected_ && !std::exchange(ever_selected_, true); }
 
-  // Each is none if the thread has gone; read_whereabouts() also if we may not look.
-  std::optional<Progress> read_progress();
-  std::optional<Whereabouts> read_whereabouts();
+  // Each is none if the thread has gone; read_syscall() also if we may not look.
+  std::optional<Schedstat> read_schedstat();
+  std::optional<SyscallInfo> read_syscall();
   std::optional<Stat> read_stat();
   std::optional<Switches> read_switches();
   // Descriptors may be too few for two each, so a thread that seldom runs keeps only one.
-  void close_whereabouts() { syscall_file_.close(); }
+  void close_syscall() { syscall_file_.close(); }
 
   // As of the last read that showed them.
   int cpu() const { return cpu_; }

@@ -120,7 +120,7 @@ Calls::Entered Calls::entered_by(const AddressSpace& space, const Target& target
 Link Calls::between(const AddressSpace& space, const Place& caller, const Place& callee) {
   const Site& site = *caller.site;
   // A JIT patches its calls, and leads them through stubs of its own.
-  if (caller.module == nullptr || site.planted || site.in_go) return Link::Possible;
+  if (caller.module == nullptr || site.planted || site.runtime != nullptr) return Link::Possible;
   if (!site.call) return Link::None;
   const Entered entered = entered_by(space, *site.call, caller.bias, callee.address.inside());
   return entered.found ? Link::Direct : entered.open_ended ? Link::Possible : Link::None;

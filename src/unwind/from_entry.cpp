@@ -8,7 +8,7 @@ namespace {
 
 using arch::Effect;
 using arch::Flow;
-using arch::Role;
+using arch::RegisterRole;
 using arch::Target;
 
 constexpr int64_t kUnbounded = Distance::kUnbounded;
@@ -29,25 +29,26 @@ StackLevel lowered(StackLevel level, int64_t least, int64_t most) {
 // Where base + amount points, if into this frame.
 std::optional<StackLevel> level_of(const FrameShape& shape, const Effect& effect) {
   std::optional<StackLevel> base;
-  if (effect.base == Role::Sp) base = shape.sp;
-  if (effect.base == Role::Probe) base = shape.probe;
-  if (effect.base == Role::Fp && shape.sp.below_fp) base = {shape.fp_below_entry, Distance{}};
+  if (effect.base == RegisterRole::Sp) base = shape.sp;
+  if (effect.base == RegisterRole::Probe) base = shape.probe;
+  if (effect.base == RegisterRole::Fp && shape.sp.below_fp)
+    base = {shape.fp_below_entry, Distance{}};
   return base ? std::optional(lowered(*base, -effect.amount, -effect.amount)) : std::nullopt;
 }
 
-void assign(FrameShape& shape, Role reg, const std::optional<StackLevel>& level) {
-  if (reg == Role::Probe) {
+void assign(FrameShape& shape, RegisterRole reg, const std::optional<StackLevel>& level) {
+  if (reg == RegisterRole::Probe) {
     shape.probe = level;
     shape.probe_constant.reset();
   }
-  if (reg == Role::Link) shape.link.changed = true;
-  if (reg == Role::Sp && level) {
+  if (reg == RegisterRole::Link) shape.link.changed = true;
+  if (reg == RegisterRole::Sp && level) {
     shape.sp = *level;
-  } else if (reg == Role::Sp) {
+  } else if (reg == RegisterRole::Sp) {
     // Put back from a register, after an array of variable length: anywhere in the frame.
     shape.sp.below_entry = {0, kUnbounded};
     if (shape.sp.below_fp) shape.sp.below_fp = {0, kUnbounded};
-  } else if (reg == Role::Fp) {
+  } else if (reg == RegisterRole::Fp) {
     shape.fp.changed = true;
     shape.sp.below_fp.reset();
     shape.fp_below_entry = {};
@@ -57,14 +58,14 @@ void assign(FrameShape& shape, Role reg, const std::optional<StackLevel>& level)
 
 void apply(FrameShape& shape, const Effect& effect) {
   const std::optional<StackLevel> level = level_of(shape, effect);
-  Custody* custody = effect.reg == Role::Fp     ? &shape.fp
-                     : effect.reg == Role::Link ? &shape.link
-                                                : nullptr;
+  Custody* custody = effect.reg == RegisterRole::Fp     ? &shape.fp
+                     : effect.reg == RegisterRole::Link ? &shape.link
+                                                        : nullptr;
   const bool in_slot = custody != nullptr && level && level->below_entry.exact();
   switch (effect.kind) {
     case Effect::Kind::Add:
       assign(shape, effect.reg, level);
-      if (effect.reg == Role::Fp && effect.base == Role::Sp && level) {
+      if (effect.reg == RegisterRole::Fp && effect.base == RegisterRole::Sp && level) {
         shape.sp.below_fp = {effect.amount, effect.amount};
         shape.fp_below_entry = level->below_entry;
       }
@@ -79,7 +80,7 @@ void apply(FrameShape& shape, const Effect& effect) {
       }
       break;
     case Effect::Kind::Clobber:
-      if (effect.reg == Role::Sp) {
+      if (effect.reg == RegisterRole::Sp) {
         shape.sp = lowered(shape.sp, 0, kUnbounded);
 
       } else {
@@ -100,7 +101,7 @@ void apply(FrameShape& shape, const Effect& effect) {
       } else if (effect.amount < 0) {
         shape.sp = lowered(shape.sp, 0, kUnbounded);
       } else {
-        assign(shape, Role::Sp, std::nullopt);
+        assign(shape, RegisterRole::Sp, std::nullopt);
       }
       break;
     case Effect::Kind::Reach:
@@ -213,7 +214,7 @@ class Follower {
     const Flow flow = instruction->flow;
     if (flow == Flow::Call) {
       note_call(target, next, shape, first_visit);
-      assign(shape, Role::Probe, std::nullopt);
+      assign(shape, RegisterRole::Probe, std::nullopt);
       if (!extent_ || extent_->contains(next)) reach(next, shape);
     }
     if (flow == Flow::Next || flow == Flow::Branch) reach(next, shape);

@@ -13,7 +13,7 @@ constexpr Range kEverywhere{0, ~Address{0}};
 
 bool lowers_sp(const arch::Instruction& instruction) {
   return std::ranges::any_of(instruction.effects(), [](const arch::Effect& effect) {
-    return effect.kind == arch::Effect::Kind::Add && effect.reg == arch::Role::Sp &&
+    return effect.kind == arch::Effect::Kind::Add && effect.reg == arch::RegisterRole::Sp &&
            effect.amount < 0;
   });
 }
@@ -53,12 +53,12 @@ bool is_dead_end(CodeReader& code, Address address) {
 void consult_tables(Module& module, FileAddress address, Site& site) {
   std::optional<FrameRule> rule = rule_from_cfi(module.eh_frame(), address);
   if (!rule) {
-    if (const std::optional<GoFrame> frame = module.go_frame(address)) {
-      site.kind = frame->outermost ? Site::Kind::Entry : Site::Kind::Go;
-      site.rule = rule_from_go(*frame);
-      site.in_go = true;
+    if (const std::optional<TableFrame> frame = module.table_frame(address)) {
+      site.kind = frame->outermost ? Site::Kind::Entry : Site::Kind::Table;
+      site.rule = rule_from_table(*frame);
+      site.runtime = module.table_runtime();
       site.switches_stack = frame->switches_stack;
-      site.go_role = frame->role;
+      site.table_kind = frame->kind;
       return;
     }
     rule = rule_from_cfi(module.debug_frame(), address);
@@ -78,7 +78,7 @@ bool is_fiber_exit(Module& module, CodeReader& code, const arch::Surroundings& a
     const std::optional<Range> function = module.function_at(FileAddress{address});
     if (function && function->start == address) return true;
   }
-  if (site.call || site.in_go) return false;
+  if (site.call || site.runtime != nullptr) return false;
   const std::optional<FrameRule> rule = rule_from_cfi(module.eh_frame(), FileAddress{address});
   if (rule && rule->return_address.kind == Saved::Kind::Lost && site.kind != Site::Kind::Entry)
     return true;

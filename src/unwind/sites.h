@@ -4,7 +4,7 @@
 
 #include <unordered_map>
 
-#include "symbols/go_table.h"
+#include "core/runtime.h"
 #include "symbols/modules.h"
 #include "unwind/code_reader.h"
 #include "unwind/frame_rule.h"
@@ -19,16 +19,16 @@ struct Site {
     Entry,         // the outermost frame of a thread or a fiber
     SignalReturn,  // the kernel has saved the caller's registers on the stack
     Cfi,           // has a rule, for the engine
-    Go,            // has a rule
+    Table,         // has a rule, from a runtime's own table
     Bare,          // no table covers it
   };
   Kind kind = Kind::Bare;
   FrameRule rule;
   std::optional<arch::Target> call;  // the one that returns here
   bool planted = false;              // a return address that no call pushed
-  bool in_go = false;                // whose runtime makes up return addresses
-  bool switches_stack = false;       // an Entry of Go's whose caller is on another stack
-  GoFrame::Role go_role = GoFrame::Role::None;
+  const Runtime* runtime = nullptr;  // whose table covers it, and who makes up return addresses
+  bool switches_stack = false;       // an Entry of that table whose caller is on another stack
+  uint8_t table_kind = 0;
   bool throws = false;  // it ends by writing a landing pad over its own return address
   bool after_clone = false;
 

@@ -40,7 +40,7 @@ WalkedFrame Stepper::frame_at(const Position& at, bool unproven) const {
   // A planted return address is named by the code that it points at, not by what lies before.
   const CodeAddress& address = at.place.address;
   WalkedFrame frame{{address.value, address.is_return && !at.place.site->planted}, unproven};
-  if (is_java(address.value)) describe_java(at, frame);
+  if (is_generated(address.value)) snapshot_.generated->describe(snapshot_, at, frame);
   return frame;
 }
 
@@ -92,13 +92,14 @@ Step Stepper::arrive(const Position& from, const Unwound& unwound, bool interrup
   if (switched && to.sp() <= from.sp()) ++to.stack_switches;
   if (switched ? to.stack_switches > kMostStackSwitches : !rose) return ended(Verdict::Corrupt);
   to.place = sites_.find(space_, {to.registers.pc, !interrupted});
-  if (interrupted || is_java(to.registers.pc)) return step;
+  if (interrupted || is_generated(to.registers.pc)) return step;
 
   const Site& site = *to.place.site;
   if (to.place.module != nullptr) {
     // Before glibc 2.20, a lock's slow path is jumped to, and its table computes the way back.
     const bool computed = from.place.site->rule.return_address.kind == Saved::Kind::ByExpression;
-    if (!site.call && !site.planted && !site.in_go && !computed) return ended(Verdict::Corrupt);
+    if (!site.call && !site.planted && site.runtime == nullptr && !computed)
+      return ended(Verdict::Corrupt);
   } else {
     // An interpreter that a JIT made pushes return addresses with no call, so any code will do.
     const Mapping* mapping = space_.find(to.place.address.inside());
@@ -219,16 +220,17 @@ Step Stepper::step(const Position& at) {
   if (at.place.site->after_clone && at.registers.get(arch::kResult) == 0) {
     return ended(Verdict::Complete);
   }
-  if (is_java(at.place.address.value)) return in_java(at);
+  if (is_generated(at.place.address.value)) return snapshot_.generated->step(*this, at);
   switch (at.place.site->kind) {
     case Site::Kind::Entry:
-      return at.place.site->switches_stack ? across_switch(at) : ended(Verdict::Complete);
+      return at.place.site->switches_stack ? at.place.site->runtime->cross_stacks(*this, at)
+                                           : ended(Verdict::Complete);
     case Site::Kind::SignalReturn: {
       const Address end = at.sp() + arch::kSignalFrameSize - kWord;
       return arrive(at, {arch::interrupted_registers(snapshot_, at.sp()), end}, true);
     }
     case Site::Kind::Cfi:
-    case Site::Kind::Go:
+    case Site::Kind::Table:
       return by_table(at);
     case Site::Kind::Bare:
       break;

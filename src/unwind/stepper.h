@@ -18,7 +18,7 @@ struct Position {
   Place place;
   Address sp_before_call = 0;  // if the callee moved sp and kept a note of it, as HotSpot's do
   unsigned stack_switches = 0;
-  Address callback_sp = 0;  // on the thread's own stack: of the next call from C into Go
+  Address callback_sp = 0;  // on the thread's own stack: of the next call from C into a runtime
 
   Address sp() const { return registers.get(arch::kSp).value_or(0); }
 };
@@ -64,6 +64,10 @@ class Stepper {
   Link link(const Position& caller, const Position& callee) {
     return calls_.between(space_, caller.place, callee.place);
   }
+  // For a runtime's own steps. The first checks the caller that it has worked out.
+  Step arrive(const Position& from, const Unwound& unwound, bool interrupted);
+  Step without_table(const Position& at);
+
   const Snapshot& snapshot() const { return snapshot_; }
   Sites& sites() { return sites_; }
   Calls& calls() { return calls_; }
@@ -75,12 +79,9 @@ class Stepper {
   Step by_table(const Position& at);
   Step by_way_out(const Position& at, const WayOut& way);
   Step by_frame_pointer(const Position& at);
-  Step across_switch(const Position& at);
-  bool is_java(Address pc) const { return snapshot_.java && snapshot_.java->cache.contains(pc); }
-  Step in_java(const Position& at);
-  void describe_java(const Position& at, WalkedFrame& frame) const;
-  Step without_table(const Position& at);
-  Step arrive(const Position& from, const Unwound& unwound, bool interrupted);
+  bool is_generated(Address pc) const {
+    return snapshot_.generated && snapshot_.generated->contains(pc);
+  }
   Address sp_before_call(const Position& at, Address cfa) const;
   bool may_be_new_code(const Place& place) const;
 

@@ -76,7 +76,7 @@ std::optional<FrameRule> rule_from_cfi(Dwarf_CFI* cfi, FileAddress address) {
   return rule;
 }
 
-FrameRule rule_from_go(const GoFrame& frame) {
+FrameRule rule_from_table(const TableFrame& frame) {
   const auto size = static_cast<int64_t>(frame.size);
   constexpr uint8_t kLink = arch::kReturnAddress;
   FrameRule rule{.offset = size + arch::kInstructionSet.pushed_by_call};

@@ -10,6 +10,6 @@ namespace stacksnap {
 // address is Lost.
 std::optional<FrameRule> rule_from_cfi(Dwarf_CFI* cfi, FileAddress address);
 
-FrameRule rule_from_go(const GoFrame& frame);
+FrameRule rule_from_table(const TableFrame& frame);
 
 }  // namespace stacksnap

@@ -28,8 +28,8 @@ std::string_view verdict_name(Verdict verdict);
 struct WalkedFrame {
   CodeAddress address;
   bool unproven = false;
-  int java_offset = kNoOffset;  // in the JVM's interpreter
-  Address java_method = 0;
+  int offset = kNoOffset;  // these two are for GeneratedCode alone
+  Address function = 0;
 
   bool operator==(const WalkedFrame&) const = default;
 };

@@ -80,7 +80,7 @@ SleepingCall identify_call(const Sleeper& sleeper) {
 
 // It may have been restarted since, which changes its number alone.
 bool still_in(const SleepingCall& call) {
-  const auto now = read_whereabouts(call.pid, call.tid);
+  const auto now = read_syscall(call.pid, call.tid);
   return now && now->call && now->call->args == call.call.args;
 }
 

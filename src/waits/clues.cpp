@@ -18,7 +18,9 @@ std::optional<OpenDescriptor> connecting_to(const SleepingCall& call) {
   const auto address = socket_address_text(bytes);
   if (!address) return std::nullopt;
   const int number = call.int_arg(0);
-  return OpenDescriptor{number, {socket_protocol(call.tid, number) + ' ' + *address}};
+  return OpenDescriptor{
+      number,
+      {.on = socket_protocol(call.tid, number) + ' ' + *address, .endpoint = Endpoint::Outgoing}};
 }
 
 // Outside a call, a thread sleeps only for a page or in a frozen cgroup.
@@ -28,7 +30,9 @@ std::optional<WaitClues> clues_outside_call(const Sleeper& sleeper) {
   if (function == "ptrace_stop" || function == "do_signal_stop") return std::nullopt;
   const bool frozen = function == "do_freezer_trap" || function == "get_signal" ||
                       function.ends_with("refrigerator");
-  return WaitClues{{.call = frozen ? "freezer" : "page fault", .kernel_function = function}};
+  return WaitClues{{.call = frozen ? "freezer" : "page fault",
+                    .kernel_function = function,
+                    .kind = frozen ? CallKind::Frozen : CallKind::Other}};
 }
 
 Held held_by_process(const SleepingCall& call) {
@@ -69,8 +73,11 @@ std::optional<WaitClues> gather_clues(const Sleeper& sleeper) {
 
   WaitClues clues{.call = identify_call(sleeper)};
   const SleepingCall& call = clues.call;
-  clues.wait = {
-      .call = call.name, .on = awaited_path(call).value_or(""), .held = held_by_process(call)};
+  clues.wait = {.call = call.name,
+                .on = awaited_path(call).value_or(""),
+                .kind = kind_of_call(call.name),
+                .held = held_by_process(call)};
+  if (clues.wait.kind == CallKind::Futex) clues.wait.identity = call.call.args[0];
   if (clues.wait.held == Held::Child) clues.wait.on = "child";
   if (sleeper.state == State::Uninterruptible) {
     clues.wait.kernel_function = read_wchan(sleeper.pid, sleeper.tid);

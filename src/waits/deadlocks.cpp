@@ -29,7 +29,7 @@ std::optional<uint64_t> standstill_of(const WaitClues& clues) {
 
 // A stop or a signal wakes even a deadlocked thread, which needs a CPU to go back to sleep.
 void let_settle(const SleepingCall& call, Time deadline) {
-  while (read_whereabouts(call.pid, call.tid).value_or(Whereabouts{}).running &&
+  while (read_syscall(call.pid, call.tid).value_or(SyscallInfo{}).running &&
          Clock::now() < deadline) {
     std::this_thread::sleep_for(kWatchStep);
   }

@@ -72,7 +72,11 @@ OpenDescriptor look_at_descriptor(Tid tid, int number) {
   }
   if (const auto kind = bracketed(*link, "anon_inode:[")) return {number, {std::string(*kind)}};
   constexpr std::string_view kAnonymous = "anon_inode:";
-  return {number, {link->substr(link->starts_with(kAnonymous) ? kAnonymous.size() : 0)}};
+  if (link->starts_with(kAnonymous)) return {number, {link->substr(kAnonymous.size())}};
+  const Medium medium = medium_of(tid, number);
+  const bool is_stored =
+      (medium == Medium::File || medium == Medium::Fuse) && !link->starts_with("/proc/");
+  return {number, {.on = *link, .endpoint = is_stored ? Endpoint::File : Endpoint::Pipe}};
 }
 
 void Descriptors::begin_round() {
@@ -92,7 +96,7 @@ Description Descriptors::describe(Tid tid, const OpenDescriptor& descriptor) {
   if (!table.sockets.contains(inode)) {
     const Time start = Clock::now();
     if (table.round == round_ || start < table.read_at + kRestPerListing * table.took) {
-      return {.on = protocol, .unsettled = true};
+      return {.on = protocol, .unsettled = true, .endpoint = Endpoint::Unknown};
     }
     // The thread may have gone since, but its namespace is most often ours.
     const bool ours = descriptor.network == read_link("/proc/self/ns/net");
@@ -102,7 +106,11 @@ Description Descriptors::describe(Tid tid, const OpenDescriptor& descriptor) {
     table.took = table.read_at - start;
   }
   // One that is not listed even now was made in another namespace, or has no address yet.
-  return table.sockets.try_emplace(inode, Description{protocol}).first->second;
+  return table.sockets
+      .try_emplace(
+          inode, Description{.on = protocol,
+                             .endpoint = protocol == "unix" ? Endpoint::Pipe : Endpoint::Outgoing})
+      .first->second;
 }
 
 }  // namespace stacksnap

@@ -141,7 +141,8 @@ void Holders::describe_peers(const SleepingCall& call, const std::map<int, Descr
 
 void Holders::describe_lock(const SleepingCall& call, const PthreadLock& lock, Wait& wait) {
   wait.held = lock.held;
-  wait.lock = lock.address;
+  wait.identity = lock.address;
+  wait.is_pthread_lock = true;
   wait.timed = call.call.args[3] != 0;
   if (lock.held == Held::MaybeMutex) return;
   wait.on = lock.held == Held::Mutex ? "mutex" : lock.held == Held::Rwlock ? "rwlock" : "thread";

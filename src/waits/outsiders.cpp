@@ -25,7 +25,7 @@ bool Outsiders::read_process(Pid pid, std::vector<Waiter>& waiters) {
     const auto stat = read_stat(pid, tid);
     if (!stat || stat->dead()) return true;
     auto& [thread, clues] = entries_.emplace_back(Entry{{pid, tid, stat->name, stat->state()}});
-    const auto where = read_whereabouts(pid, tid);
+    const auto where = read_syscall(pid, tid);
     // One that is stuck in the kernel may hold the lock on its memory.
     if (where && !where->running && thread.state == State::Sleeping) {
       if (!memory) memory = std::make_shared<ProcessMemory>(tid);

@@ -17,35 +17,35 @@
 namespace stacksnap {
 namespace {
 
-struct Endpoint {
+struct InetAddress {
   std::array<uint32_t, 4> host{};  // as it lies in memory; IPv4 has only the first word
   bool v6 = false;
   unsigned port = 0;
 
-  bool operator<(const Endpoint& other) const {
+  bool operator<(const InetAddress& other) const {
     return std::tie(port, v6, host) < std::tie(other.port, other.v6, other.host);
   }
 };
 
 // An IPv6 socket shows an IPv4 peer as ::ffff:10.0.0.7, which is the same peer.
-Endpoint unmapped(const Endpoint& end) {
+InetAddress unmapped(const InetAddress& end) {
   const bool mapped =
       end.v6 && end.host[0] == 0 && end.host[1] == 0 && end.host[2] == htonl(0xffff);
-  return mapped ? Endpoint{{end.host[3]}, false, end.port} : end;
+  return mapped ? InetAddress{{end.host[3]}, false, end.port} : end;
 }
 
-std::string text_of(const Endpoint& end) {
+std::string text_of(const InetAddress& end) {
   char host[INET6_ADDRSTRLEN] = "";
   inet_ntop(end.v6 ? AF_INET6 : AF_INET, end.host.data(), host, sizeof host);
   return (end.v6 ? '[' + std::string(host) + ']' : host) + ':' + std::to_string(end.port);
 }
 
 // "0100007F:1F90": each word of the address is printed as a number.
-std::optional<Endpoint> parse_endpoint(std::string_view text) {
+std::optional<InetAddress> parse_endpoint(std::string_view text) {
   const std::string_view host = take_until(text, ':');
   const auto port = parse_number<uint16_t>(text, 16);
   if (!port || (host.size() != 8 && host.size() != 32)) return std::nullopt;
-  Endpoint end{.v6 = host.size() == 32, .port = *port};
+  InetAddress end{.v6 = host.size() == 32, .port = *port};
   for (size_t i = 0; i < host.size() / 8; ++i) {
     const auto word = parse_number<uint32_t>(host.substr(8 * i, 8), 16);
     if (!word) return std::nullopt;
@@ -55,8 +55,8 @@ std::optional<Endpoint> parse_endpoint(std::string_view text) {
 }
 
 struct InetSocket {
-  Endpoint local;
-  Endpoint peer;
+  InetAddress local;
+  InetAddress peer;
   int state = 0;
   uint64_t inode = 0;  // 0 if no process has it
   bool has_unsent = false;
@@ -81,8 +81,8 @@ std::optional<InetSocket> parse_inet_socket(std::string_view line) {
 
 SocketTable parse_inet_table(std::string_view protocol, std::string_view text, PassingPorts ports) {
   std::vector<InetSocket> sockets;
-  std::map<Endpoint, uint64_t> listeners;
-  std::map<std::pair<Endpoint, Endpoint>, InetSocket> connected;
+  std::map<InetAddress, uint64_t> listeners;
+  std::map<std::pair<InetAddress, InetAddress>, InetSocket> connected;
   while (!text.empty()) {
     const auto socket = parse_inet_socket(take_until(text, '\n'));
     if (!socket || socket->state == TCP_TIME_WAIT) continue;
@@ -90,9 +90,9 @@ SocketTable parse_inet_table(std::string_view protocol, std::string_view text, P
     if (socket->state == TCP_LISTEN) listeners[socket->local] = socket->inode;
     if (protocol == "tcp") connected[{socket->local, socket->peer}] = *socket;
   }
-  const auto listener_at = [&](const Endpoint& end) -> uint64_t {
-    for (const Endpoint& bound :
-         {end, Endpoint{{}, false, end.port}, Endpoint{{}, true, end.port}}) {
+  const auto listener_at = [&](const InetAddress& end) -> uint64_t {
+    for (const InetAddress& bound :
+         {end, InetAddress{{}, false, end.port}, InetAddress{{}, true, end.port}}) {
       if (const auto found = listeners.find(bound); found != listeners.end()) return found->second;
     }
     return 0;
@@ -110,13 +110,18 @@ SocketTable parse_inet_table(std::string_view protocol, std::string_view text, P
     const std::string local = text_of(socket.local);
     Description& entry = table[socket.inode];
     if (socket.peer.port == 0 && socket.state != TCP_LISTEN && passing(socket.local.port)) {
-      entry = {std::string(protocol), "at " + local};
+      entry = {
+          .on = std::string(protocol), .particular = "at " + local, .endpoint = Endpoint::Outgoing};
     } else if (socket.peer.port == 0) {
-      entry = {prefix + local + " (listening)"};
+      entry = {.on = prefix + local + " (listening)", .endpoint = Endpoint::Listener};
     } else if (accepted(socket)) {
-      entry = {prefix + local + " (accepted)", "from " + text_of(socket.peer)};
+      entry = {.on = prefix + local + " (accepted)",
+               .particular = "from " + text_of(socket.peer),
+               .endpoint = Endpoint::Accepted};
     } else {
-      entry = {prefix + text_of(socket.peer), "from " + local};
+      entry = {.on = prefix + text_of(socket.peer),
+               .particular = "from " + local,
+               .endpoint = Endpoint::Outgoing};
     }
     const auto found = connected.find({socket.peer, socket.local});
     if (found == connected.end()) continue;
@@ -164,12 +169,13 @@ SocketTable make_unix_table(std::span<const UnixSocket> sockets) {
     Description& entry = table[socket.inode];
     // An accepted socket has its listener's name.
     if (!peer.empty() && !listeners.contains(socket.name)) {
-      entry = {"unix " + peer};
+      entry = {.on = "unix " + peer, .endpoint = Endpoint::Outgoing};
     } else if (socket.name.empty()) {
       entry = {"unix"};
     } else {
       const bool listens = socket.listening || socket.datagram;
-      entry = {"unix " + socket.name + (listens ? " (listening)" : " (accepted)")};
+      entry = {.on = "unix " + socket.name + (listens ? " (listening)" : " (accepted)"),
+               .endpoint = listens ? Endpoint::Listener : Endpoint::Accepted};
     }
     // Anybody may send to one that takes datagrams under a name.
     if (!socket.datagram || socket.name.empty()) entry.peer_inode = peer_inode;
@@ -193,7 +199,7 @@ std::optional<std::string> socket_address_text(std::span<const uint8_t> address)
     case AF_INET:
       return text_of({{any.v4.sin_addr.s_addr}, false, ntohs(any.v4.sin_port)});
     case AF_INET6: {
-      Endpoint end{.v6 = true, .port = ntohs(any.v6.sin6_port)};
+      InetAddress end{.v6 = true, .port = ntohs(any.v6.sin6_port)};
       std::memcpy(end.host.data(), &any.v6.sin6_addr, sizeof end.host);
       return text_of(unmapped(end));
     }

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <unordered_map>
 
+#include "core/wait.h"
 #include "os/unix_sockets.h"
 
 namespace stacksnap {
@@ -19,10 +20,7 @@ struct Description {
   bool unsettled = false;   // a later look may tell more
   uint64_t peer_inode = 0;  // of the other end if that is on this machine, or else of its listener
   bool in_flight = false;   // bytes are on their way, so that one end or the other will soon wake
-
-  bool has_address() const {
-    return on.starts_with("tcp ") || on.starts_with("udp ") || on.starts_with("unix ");
-  }
+  Endpoint endpoint = Endpoint::Pipe;
 };
 
 // By inode.

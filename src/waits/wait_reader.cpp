@@ -31,6 +31,8 @@ void WaitReader::describe_few(const WaitClues& clues, Wait& wait) {
     const Description& found = awaited[descriptor.number] =
         descriptors_.describe(clues.call.tid, descriptor);
     kinds.insert(found.on);
+    if (found.endpoint >= wait.endpoint) wait.identity = descriptor.socket_inode;
+    wait.endpoint = std::max(wait.endpoint, found.endpoint);
     wait.unsettled = wait.unsettled || found.unsettled;
     add_detail(wait.detail, found, descriptor.number);
   }
@@ -48,12 +50,13 @@ void WaitReader::describe_event_loop(const WaitClues& clues, Wait& wait) {
   std::map<int, Description> sockets;
   for (const int number : std::span(numbers).first(std::min(numbers.size(), kMostSearched))) {
     const Description found = descriptors_.describe(tid, look_at_descriptor(tid, number));
-    if (!found.has_address()) continue;
+    wait.endpoint = std::max(wait.endpoint, found.endpoint);
+    if (found.endpoint < Endpoint::Outgoing || sockets.size() == kFewDescriptors) continue;
     add_detail(wait.detail, found, number);
     sockets[number] = found;
-    if (sockets.size() == kFewDescriptors) break;
   }
   const size_t listed = sockets.size();
+  if (listed == 0 && numbers.size() > kMostSearched) wait.endpoint = Endpoint::Unknown;
   if (listed == 1 && numbers.size() <= kMostSearched) {
     holders_.describe_peers(clues.call, sockets, numbers.size() == 1, wait);
   }

@@ -67,8 +67,8 @@ class Crowds(Case):
         # The clock alone would notice next to none of them in time, and looks with no weight a quarter.
         self.assertGreater(profile.count("work"), 0.45 * due)
         self.assertLess(profile.count("work"), 2 * due)
-        self.assertEqual(stats["idle_weight"], 4)
-        self.assertIn("1 in 4", profile.stderr)
+        self.assertEqual(stats["idle_weight"], 8)
+        self.assertIn("1 in 8", profile.stderr)
 
     def test_threads_that_take_turns_are_counted_once_in_each_round(self):
         target = self.pool(600, 3000)
@@ -79,7 +79,7 @@ class Crowds(Case):
         for stack, count in profile.stacks.items():
             counts[stack[0]] += count
         self.assertEqual(counts, {f"tid-{tid}": 100 for tid in threads(target.pid)})
-        self.assertEqual(profile.stats["idle_weight"], 3)
+        self.assertEqual(profile.stats["idle_weight"], 5)
 
     def test_a_few_chosen_threads_take_no_turns(self):
         target = self.pool(600, 9000)

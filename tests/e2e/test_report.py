@@ -210,6 +210,14 @@ class Reading(triage.Case):
                 result = self.read(content, "-q")
                 self.assertEqual((result.stdout, result.stderr), (FOLDED, ""))
 
+    def test_a_path_keeps_the_method_that_called_a_driver(self):
+        names = ["java.lang.Thread.run", "com.shop.Orders.loadRecent"]
+        names += [f"org.postgresql.core.v3.QueryExecutorImpl.step{i}" for i in range(6)]
+        names += ["java.net.Socket$SocketInputStream.read", "sun.nio.ch.NioSocketImpl$1.read"]
+        line = json.loads(record(1, state="sleeping", wait={"call": "read", "on": "tcp 10.0.0.7:5432"}))
+        line["frames"] = [{"name": name, "language": "java"} for name in reversed(names)]
+        self.assertIn("Orders.loadRecent", self.read(json.dumps(line), "--format", "report").stdout)
+
     def test_recordings_that_are_joined_follow_one_another(self):
         joined = OLD + OLD.replace('"time":100', '"time":200')
         report = self.read(joined, "--format", "report").stdout

@@ -1,4 +1,3 @@
-// Links: src/symbols/elf_image.cpp src/symbols/symbol_index.cpp src/symbols/exports.cpp src/symbols/names.cpp src/symbols/plt.cpp src/symbols/unwind_table.cpp src/symbols/excerpt.cpp src/symbols/dwarf_package.cpp src/symbols/split_unit.cpp src/os/fd.cpp src/core/text.cpp
 #include "symbols/elf_image.h"
 
 #include <cstdlib>

@@ -1,4 +1,3 @@
-// Links: src/formats/folded_reader.cpp src/formats/folded.cpp src/formats/text_lines.cpp src/formats/foreign.cpp src/formats/wording.cpp src/findings/comparison.cpp src/profile/stacks.cpp src/profile/tally.cpp src/profile/frame_text.cpp src/core/text.cpp src/os/fd.cpp
 // Whatever the reader accepts is written as clean text, which then reads back unchanged.
 #include <sys/mman.h>
 #include <unistd.h>

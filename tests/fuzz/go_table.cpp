@@ -1,7 +1,6 @@
-// Links: src/symbols/go_table.cpp src/symbols/elf_image.cpp src/os/fd.cpp src/core/text.cpp
-#include "symbols/go_table.h"
-
 #include <cstdlib>
+
+#include "runtimes/go/table.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::string bytes(reinterpret_cast<const char*>(data), size);

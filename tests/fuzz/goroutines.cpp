@@ -1,4 +1,3 @@
-// Links: src/runtimes/go/layout.cpp src/runtimes/go/collections.cpp src/runtimes/go/goroutines.cpp src/symbols/go_table.cpp src/symbols/elf_image.cpp src/core/text.cpp src/arch/x86_64/instruction.cpp src/arch/x86_64/encoding.cpp src/arch/aarch64/instruction.cpp
 // The input is all of a process's memory, which is searched for its types and its variables.
 #include "runtimes/go/goroutines.h"
 
@@ -19,14 +18,14 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
       {0, size},
       {0, size}};
   go::find_variables(*memory, layout);
-  go::GoroutineReader reader(memory, layout, [](Address pc) -> std::optional<GoFrame> {
+  go::GoroutineReader reader(memory, layout, [](Address pc) -> std::optional<TableFrame> {
     if (pc % 7 == 0) return std::nullopt;
-    return GoFrame{pc % 4 * 8, pc % 5 == 0, false, pc % 3 == 0, static_cast<GoFrame::Role>(pc % 6)};
+    return TableFrame{pc % 4 * 8, pc % 5 == 0, false, pc % 3 == 0, static_cast<uint8_t>(pc % 6)};
   });
   for (const size_t most : {SIZE_MAX, size_t{2}}) {
-    const TaskList list = reader.read(most, most > 2);
+    const TaskList list = reader.read({most, 0, most > 2});
     for (const TaskGroup& group : list.groups) {
-      if (!group.goroutines || group.count == 0 || group.count % list.weight != 0) abort();
+      if (group.count == 0 || group.count % list.weight != 0) abort();
     }
   }
   return 0;

@@ -1,4 +1,3 @@
-// Links: src/arch/x86_64/encoding.cpp src/arch/x86_64/instruction.cpp src/arch/aarch64/instruction.cpp src/unwind/code_reader.cpp src/unwind/from_entry.cpp src/unwind/to_return.cpp
 // A target's machine code, for both decoders and both ways of following it.
 #include <algorithm>
 #include <cstdlib>

@@ -1,4 +1,3 @@
-// Links: src/formats/jsonl_reader.cpp src/formats/report.cpp src/formats/report_text.cpp src/formats/report_changes.cpp src/formats/dump_text.cpp src/formats/wording.cpp src/formats/folded_reader.cpp src/formats/folded.cpp src/formats/text_lines.cpp src/formats/foreign.cpp src/findings/call_path.cpp src/findings/comparison.cpp src/findings/differences.cpp src/findings/idleness.cpp src/findings/ranking.cpp src/findings/findings.cpp src/findings/homes.cpp src/findings/idle.cpp src/findings/ledger.cpp src/findings/main_paths.cpp src/findings/places.cpp src/findings/stalls.cpp src/findings/stretches.cpp src/profile/stacks.cpp src/profile/tally.cpp src/profile/frame_text.cpp src/core/text.cpp src/os/fd.cpp
 // Whatever the reader accepts makes a report of clean text.
 #include <sys/mman.h>
 #include <unistd.h>

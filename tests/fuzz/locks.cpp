@@ -1,4 +1,3 @@
-// Links: src/waits/lock_table.cpp src/waits/pthread_locks.cpp src/core/text.cpp
 // The kernel's list of file locks, and the bytes that a target keeps beside a futex.
 #include <cstdlib>
 #include <cstring>

@@ -1,4 +1,3 @@
-// Links: src/os/maps.cpp src/os/mapped_file.cpp src/os/target_file.cpp src/os/mounts.cpp src/os/errand.cpp src/os/procfs.cpp src/os/fd.cpp src/core/text.cpp src/os/kernel.cpp
 #include "os/maps.h"
 
 #include <cstdlib>

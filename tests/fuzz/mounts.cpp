@@ -1,4 +1,3 @@
-// Links: src/os/mounts.cpp src/os/errand.cpp src/os/procfs.cpp src/os/fd.cpp src/core/text.cpp src/os/kernel.cpp
 #include "os/mounts.h"
 
 #include <algorithm>

@@ -1,4 +1,3 @@
-// Links: src/symbols/perf_map.cpp src/core/text.cpp
 #include "symbols/perf_map.h"
 
 #include <cstdlib>

@@ -1,4 +1,3 @@
-// Links: src/runtimes/python/layout.cpp src/runtimes/python/objects.cpp src/runtimes/python/lines.cpp src/runtimes/python/functions.cpp src/runtimes/python/global.cpp src/runtimes/python/frames.cpp src/runtimes/python/thread_states.cpp src/runtimes/python/interpreter.cpp src/runtimes/python/tasks.cpp src/symbols/exports.cpp src/symbols/elf_image.cpp src/core/text.cpp
 // The input is a version, and then all of a process's memory, with the runtime at address 0.
 #include <cstdlib>
 
@@ -34,7 +33,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   if (const Address gil = interpreter.awaited_gil(data[2])) {
     python::read_gil_holder({*memory, *layout}, gil);
   }
-  const auto groups = python::Tasks({memory, *layout, anchors}, true).read();
-  for (const TaskGroup& group : groups.value_or(std::vector<TaskGroup>())) check(group.script);
+  for (const TaskGroup& group : python::Tasks({memory, *layout, anchors}, true).read({}).groups)
+    check(group.script);
   return 0;
 }

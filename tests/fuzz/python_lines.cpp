@@ -1,4 +1,3 @@
-// Links: src/runtimes/python/lines.cpp
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>

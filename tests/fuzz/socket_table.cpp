@@ -1,4 +1,3 @@
-// Links: src/waits/socket_table.cpp src/core/text.cpp
 // The kernel's lists of sockets, and the address that a target gave to connect.
 #include "waits/socket_table.h"
 

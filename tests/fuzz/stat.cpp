@@ -1,4 +1,3 @@
-// Links: src/os/procfs.cpp src/os/fd.cpp src/core/text.cpp
 #include <cstdlib>
 
 #include "os/procfs.h"

@@ -1,4 +1,5 @@
-"""Checks that includes run one way, each library stays in its layer, and each type has one home."""
+"""Checks that includes run one way, each library stays in its layer, each type has one home,
+and only runtimes/ knows a language."""
 
 import re
 import sys
@@ -7,7 +8,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 # A folder may include those before it.
 LAYERS = (
-    "core arch os symbols runtimes waits targets stops sampler unwind profile findings formats app"
+    "core arch os symbols waits targets stops sampler unwind profile findings formats app runtimes"
 ).split()
 SOLE_USERS = {
     r"#\s*include <(elfutils/|gelf|libelf)": ("symbols", "unwind"),
@@ -17,6 +18,14 @@ SOLE_USERS = {
     r"#\s*include <sys/ptrace": ("os",),
     r"#\s*(if|elif).*__(x86_64|aarch64)__": ("arch",),
 }
+# Outside runtimes/, no code may depend on a language. Comments may give one as an example, and so
+# may the texts of --help. jsonl's keys are released, and its old files had no others.
+LANGUAGE = re.compile(
+    r"python|\bjava|jvm|hotspot|goroutine|asyncio|\bgil\b|\bphp|\bruby|\bv8\b|(?-i:\bk?Go([A-Z]|\b)|\bgo_)",
+    re.IGNORECASE,
+)
+MAY_NAME_LANGUAGES = ("app/option_table.cpp", "formats/old_jsonl.cpp", "formats/foreign.cpp")
+JSONL_KEY = re.compile(r'"(jvm|gil)"')
 TYPE = re.compile(
     r"^(?:struct|class|enum class|enum) (\w+)(?: final)?(?: : [^;{]*)? \{", re.MULTILINE
 )
@@ -49,6 +58,10 @@ def faults():
                 yield f"{name}: {kind} is defined in {homes[kind]} too"
         for number, line in enumerate(path.read_text().splitlines(), 1):
             yield from (f"{name}:{number}: {f}" for f in faults_in(name.parts[1], line.strip()))
+            code = JSONL_KEY.sub("", line.partition("//")[0])
+            if name.parts[1] != "runtimes" and not str(name).endswith(MAY_NAME_LANGUAGES):
+                if found := LANGUAGE.search(code):
+                    yield f"{name}:{number}: {found[0]} belongs in its folder of runtimes/"
 
 
 if __name__ == "__main__":

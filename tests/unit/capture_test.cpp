@@ -23,7 +23,7 @@ namespace {
 struct World {
   std::mt19937 random;
   Activity activity;
-  Progress progress{1, 1, 1};
+  Schedstat schedstat{1, 1, 1};
   State state = State::Sleeping;
   int stack = 0;
   uint64_t replay = 0;
@@ -35,7 +35,7 @@ struct World {
   void move() {
     if (state != State::Running && chance(5)) state = State::Running;  // woken, but with no CPU yet
     if (state != State::Running || chance(3)) return;
-    ++progress.turns;
+    ++schedstat.turns;
     if (replay == 0 || chance(4)) {
       ++stack;
       replay = chance(4) ? ++replays : 0;
@@ -43,7 +43,7 @@ struct World {
     state = chance(2) ? State::Running : State::Sleeping;
   }
 
-  void capture(std::optional<Progress> holds_while) {
+  void capture(std::optional<Schedstat> holds_while) {
     // With --on-cpu or --off-cpu, the worker does not get them all.
     const bool delivered = !chance(5);
     if (delivered) snapshot = stack;
@@ -63,7 +63,7 @@ TEST_CASE("a reuse is always of the true stack, and no sleeper is ever stopped")
       Evidence now{.stop_awaited = world.chance(10),
                    .owed_rounds = world.chance(10),
                    .replay = world.replay,
-                   .progress = world.progress,
+                   .schedstat = world.schedstat,
                    .state = seed % 2 == 0 ? std::optional(world.state) : std::nullopt,
                    .may_stop = !world.chance(5)};
       Way way = choose_way(world.activity, now);
@@ -78,7 +78,7 @@ TEST_CASE("a reuse is always of the true stack, and no sleeper is ever stopped")
       ++chosen.at(static_cast<size_t>(way));
       if (way == Way::Reuse) REQUIRE(world.snapshot == world.stack);
       if (way == Way::Stop) REQUIRE((now.may_stop && world.replay == 0));
-      if (way == Way::Peek) world.capture(world.progress);
+      if (way == Way::Peek) world.capture(world.schedstat);
       if (way == Way::Stop) world.capture(std::nullopt);
       if (way == Way::Unseen) world.activity.saw({State::Running, true});
     }
@@ -87,16 +87,16 @@ TEST_CASE("a reuse is always of the true stack, and no sleeper is ever stopped")
 }
 
 TEST_CASE("a thread that has not run costs no peek, unless what is asked of it has changed") {
-  const Progress still{5, 5, 5};
+  const Schedstat still{5, 5, 5};
   Activity activity;
   activity.saw({State::Sleeping, true, still});
-  CHECK(choose_way(activity, {.progress = still}) == Way::Reuse);
-  CHECK(choose_way(activity, {.progress = still, .state = State::Running}) == Way::Reuse);
-  CHECK(choose_way(activity, {.progress = still, .state = State::Stopped}) == Way::Peek);
+  CHECK(choose_way(activity, {.schedstat = still}) == Way::Reuse);
+  CHECK(choose_way(activity, {.schedstat = still, .state = State::Running}) == Way::Reuse);
+  CHECK(choose_way(activity, {.schedstat = still, .state = State::Stopped}) == Way::Peek);
   activity.saw({State::Sleeping, false, still});
-  CHECK(choose_way(activity, {.progress = still, .state = State::Running}) == Way::Peek);
+  CHECK(choose_way(activity, {.schedstat = still, .state = State::Running}) == Way::Peek);
   activity.note_preempted_by_us(still);
-  CHECK(choose_way(activity, {.progress = still}) == Way::Defer);
+  CHECK(choose_way(activity, {.schedstat = still}) == Way::Defer);
 }
 
 TEST_CASE("a thread starts afresh in the slot of another") {

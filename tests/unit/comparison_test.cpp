@@ -49,7 +49,7 @@ TEST_CASE("differences: chance is seldom taken for a change, and a change is fou
     REQUIRE(changed.functions[0].name == "f0");
     REQUIRE(changed.functions[0].is_real);
     REQUIRE(std::ranges::any_of(changed.changed_paths, [&](const PathChange& path) {
-      return changed.paths.name(path.path) == "f0";
+      return changed.paths.innermost(path.path).name == "f0";
     }));
   }
   CHECK(false_alarms <= 2);

@@ -6,6 +6,7 @@
 #include <deque>
 #include <random>
 
+#include "core/runtime.h"
 #include "core/text.h"
 
 namespace stacksnap {
@@ -35,7 +36,21 @@ struct Act {
 // What a thread does next, given the time.
 using Behaviour = std::function<Act(Duration)>;
 
-Wait in(const char* call, const char* on = "") { return {.call = call, .on = on}; }
+Wait in(const char* call, Endpoint endpoint = Endpoint::Unknown, const char* on = "it") {
+  return {.call = call,
+          .on = endpoint == Endpoint::Unknown ? "" : on,
+          .kind = kind_of_call(call),
+          .endpoint = endpoint};
+}
+
+Wait for_mutex(Tid holder, Address address) {
+  return {.call = "futex",
+          .on = "mutex",
+          .kind = CallKind::Futex,
+          .identity = address,
+          .held = Held::Mutex,
+          .holder = holder};
+}
 
 // Samples threads 1, 2... as the tracer would, at a random moment of each slot.
 class Simulation {
@@ -77,7 +92,7 @@ class Simulation {
   }
 
   std::string name(PathId path) const {
-    return path == 0 ? "" : finder_.places().paths().name(path);
+    return path == 0 ? "" : finder_.places().paths().innermost(path).name;
   }
 
  private:
@@ -118,24 +133,28 @@ Behaviour loop(Simulation& simulation, Duration work, Duration rest, const Act& 
   };
 }
 
-TEST_CASE("one sample is judged by its call, what that is on, and the names on its stack") {
+TEST_CASE("one sample is judged by its call, what that is on, and the libraries on its stack") {
   const std::tuple<const char*, Wait, Doing> cases[] = {
       {"worker queue_pop cond_wait", in("futex"), Doing::Idle},
       {"handle_connections wait_for_work cond_wait", in("futex"), Doing::Idle},
-      {"worker handle_request db_get cond_wait", in("futex"), Doing::Blocked},
+      {"worker handle_request db_get cond_wait", in("futex"), Doing::Idle},
+      {"main handle_events nanosleep", in("nanosleep"), Doing::Idle},
+      {"main serve wait_for_result cond_wait", in("futex"), Doing::Idle},
+      {"main lock_free_pop cond_wait", in("futex"), Doing::Idle},
+      {"main serve read", in("read", Endpoint::Pipe, "/run/tcpdump.fifo"), Doing::Idle},
+      {"main gmtime_r __lll_lock_wait_private", in("futex"), Doing::Blocked},
       {"worker fetch std::future<int>::get", in("futex"), Doing::Blocked},
       {"main serve read_client epoll_wait", in("epoll_wait"), Doing::Idle},
       {"main serve WaitOnLock WaitLatch epoll_wait", in("epoll_wait"), Doing::Blocked},
       {"main unlock_and_block clock_tick nanosleep", in("nanosleep"), Doing::Idle},
-      {"main serve onRequest nanosleep", in("nanosleep"), Doing::Blocked},
-      {"main serve read", in("read", "tcp 10.0.0.1:80 (accepted)"), Doing::Idle},
-      {"main serve read", in("read", "tcp 10.0.0.7:5432"), Doing::Blocked},
-      {"main serve poll", in("poll", "eventfd, unix /run/db"), Doing::Blocked},
-      {"main serve write", in("write", "pipe"), Doing::Blocked},
-      {"main serve fsync", in("fsync", "/data"), Doing::Blocked},
+      {"main serve read", in("read", Endpoint::Accepted), Doing::Idle},
+      {"main serve read", in("read", Endpoint::Outgoing), Doing::Blocked},
+      {"main serve poll", in("poll", Endpoint::Outgoing), Doing::Blocked},
+      {"main serve write", in("write", Endpoint::Pipe), Doing::Blocked},
+      {"main serve fsync", in("fsync", Endpoint::File), Doing::Blocked},
       {"main accept", in("accept4"), Doing::Idle},
       {"runtime.stopm runtime.lock2 runtime.futex", in("futex"), Doing::Idle},
-      {"worker futex", {.call = "futex", .on = "mutex", .held = Held::Mutex}, Doing::Blocked}};
+      {"worker futex", for_mutex(0, 8), Doing::Blocked}};
   for (const auto& one : cases) {
     const std::string names = std::get<0>(one);
     Stacks stacks;
@@ -185,7 +204,7 @@ TEST_CASE("waits that are long by habit are no stalls") {
     Simulation simulation(seed);
     const auto client = [&, turn = 0](Duration) mutable -> Act {
       if (++turn % 2 == 0) return {"worker pop cond_wait", in("futex"), simulation.around(20ms)};
-      return {"worker query read", in("read", "tcp 10.0.0.7:5432"),
+      return {"worker query read", in("read", Endpoint::Outgoing),
               seed % 2 == 0 ? 150ms : simulation.around(25ms)};
     };
     CHECK(simulation.run(20s, {client}).stalls.empty());
@@ -207,8 +226,7 @@ TEST_CASE("a run of short waits for a lock is no stall, and one long wait is") {
 TEST_CASE("a wait that is seen once does not make the usual one blocked") {
   Simulation simulation(1);
   const auto server = [turn = 0](Duration) mutable -> Act {
-    if (++turn == 200)
-      return {"main fetch recv", in("recvfrom", "tcp 10.0.0.1:80 (accepted)"), 20ms};
+    if (++turn == 200) return {"main fetch recv", in("recvfrom", Endpoint::Accepted), 20ms};
     if (turn % 2 == 0) return {"main serve", {}, 1ms};
     return {"main fetch await epoll_wait", in("epoll_wait"), 9ms};
   };
@@ -216,7 +234,7 @@ TEST_CASE("a wait that is seen once does not make the usual one blocked") {
 }
 
 TEST_CASE("a wait is set against what its holder did in that round, however late that comes") {
-  const Wait queued{.call = "futex", .on = "mutex m", .held = Held::Mutex, .holder = 2};
+  const Wait queued = for_mutex(2, 8);
   const auto holds = [](Duration now) { return now >= 2s && now < 2500ms; };
   const Behaviour waiter = [&](Duration now) {
     return holds(now) ? Act{"worker futex", queued, 500ms} : Act{"worker compute", {}, 100ms};
@@ -234,6 +252,38 @@ TEST_CASE("a wait is set against what its holder did in that round, however late
     REQUIRE(found.stalls.size() == 1);
     CHECK(found.stalls[0].longest.holder == 2);
     CHECK(found.running + found.blocked + found.idle == 800);
+  }
+}
+
+TEST_CASE("stalls on two locks with the same text keep their own holders") {
+  const auto holds = [](Duration now) { return now >= 2s && now < 2500ms; };
+  const auto waiter = [&](Tid holder) -> Behaviour {
+    return [=](Duration now) {
+      return holds(now) ? Act{"worker futex", for_mutex(holder, Address{64} * holder), 500ms}
+                        : Act{"worker compute", {}, 100ms};
+    };
+  };
+  const auto holder = [](const char* stack) -> Behaviour {
+    return [=](Duration) { return Act{stack, {}, 100ms}; };
+  };
+  Simulation simulation(1);
+  const Findings found =
+      simulation.run(4s, {waiter(3), waiter(4), holder("main index"), holder("main flush")});
+  REQUIRE(found.stalls.size() == 2);
+  for (const StallGroup& group : found.stalls) {
+    REQUIRE(group.longest.threads.size() == 1);
+    CHECK(group.longest.holder == group.longest.threads.begin()->first + 2);
+  }
+}
+
+TEST_CASE("core:: is a library only in Rust") {
+  for (const Runtime* language : {runtime_called("rust"), runtime_called("none")}) {
+    Stacks stacks;
+    StackId stack = stack_of(stacks, "main", false);
+    for (const char* name : {"core::Engine::run", "core::Engine::hot"}) {
+      stack = stacks.push(stack, stacks.intern({.name = name, .language = language}));
+    }
+    CHECK(call_path(stacks, stack).own == (language != nullptr ? 1 : 3));
   }
 }
 

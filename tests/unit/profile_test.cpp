@@ -153,7 +153,7 @@ TEST_CASE("filters: collapsing keeps the ends and every call, and twice is as on
 
 TEST_CASE("filters: every sample is written or counted as dropped, also across forgetting") {
   std::mt19937 random(3);
-  Capture capture(Format::Folded, {patterns("b"), patterns("d"), patterns("c"), true});
+  Capture capture(&kFolded, {patterns("b"), patterns("d"), patterns("c"), true});
   uint64_t kept = 0;
   for (int i = 1; i <= 2000; ++i) {
     const std::string text = random_stack(random);
@@ -169,7 +169,7 @@ TEST_CASE("filters: every sample is written or counted as dropped, also across f
 }
 
 TEST_CASE("folded: a flush has the counts since the last, merged by text") {
-  Capture capture(Format::Folded);
+  Capture capture(&kFolded);
   capture.add("p|main;f", 10);
   capture.add("p|main;f", 20);
   CHECK(capture.flush() == "p;main;f 2\n");
@@ -178,7 +178,7 @@ TEST_CASE("folded: a flush has the counts since the last, merged by text") {
 }
 
 TEST_CASE("folded: no line looks like a comment, a message or a difference") {
-  Capture capture(Format::Folded);
+  Capture capture(&kFolded);
   for (const char* stack : {"#p|f", "stacksnap: p|f", "worker 2|", "worker 2|f 1.5", ""}) {
     capture.add(stack);
   }
@@ -189,7 +189,7 @@ TEST_CASE("folded: no line looks like a comment, a message or a difference") {
 TEST_CASE("top: one table at the end, with no root frames and with running beside waiting") {
   const SampleOrigin running{.state = State::Running};
   const SampleOrigin waiting{.state = State::Sleeping};
-  Capture capture(Format::Top);
+  Capture capture(&kTop);
   capture.add("p|main;f;f", 0, &running);
   CHECK(capture.flush().empty());
   CHECK(capture.outputs.forget_stacks());
@@ -204,7 +204,7 @@ TEST_CASE("top: one table at the end, with no root frames and with running besid
 
 TEST_CASE("speedscope: samples stay in order, and a run of equal ones is stored once") {
   const SampleOrigin origin{{.pid = 1, .tid = 1, .serial = 1}};
-  Capture capture(Format::Speedscope);
+  Capture capture(&kSpeedscope);
   for (int i = 0; i < 1000; ++i) capture.add("a;b", i % 2, &origin);
   capture.add("a", 0, &origin);
   capture.add("a;b", 0, &origin);

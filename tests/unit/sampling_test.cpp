@@ -77,7 +77,8 @@ TEST_CASE("few samples skid, however often remote stops land on a call") {
 TEST_CASE("many short turns on a CPU show frequent calls, with no stop") {
   const auto prone_after = [](uint64_t turns, uint64_t ran_ns) {
     Skid skid;
-    skid.note_progress({.ran_ns = 1000, .turns = 1}, {.ran_ns = 1000 + ran_ns, .turns = 1 + turns});
+    skid.note_schedstat({.ran_ns = 1000, .turns = 1},
+                        {.ran_ns = 1000 + ran_ns, .turns = 1 + turns});
     return skid.prone();
   };
   CHECK(prone_after(2000, 50'000'000));
@@ -109,11 +110,11 @@ TEST_CASE("a thread's name cannot shift the fields of stat") {
 }
 
 TEST_CASE("the three forms of syscall") {
-  CHECK(parse_syscall("running\n").value_or(Whereabouts()).running);
-  const Whereabouts fault = parse_syscall("-1 0x7ff0 0x401000\n").value_or(Whereabouts());
+  CHECK(parse_syscall("running\n").value_or(SyscallInfo()).running);
+  const SyscallInfo fault = parse_syscall("-1 0x7ff0 0x401000\n").value_or(SyscallInfo());
   CHECK((!fault.call && fault.sp == 0x7ff0 && fault.pc == 0x401000));
-  const Whereabouts call =
-      parse_syscall("7 0x1 0x2 0x3 0x4 0x5 0x6 0x70 0x80\n").value_or(Whereabouts());
+  const SyscallInfo call =
+      parse_syscall("7 0x1 0x2 0x3 0x4 0x5 0x6 0x70 0x80\n").value_or(SyscallInfo());
   CHECK((call.call == Call{7, {1, 2, 3, 4, 5, 6}} && call.sp == 0x70 && call.pc == 0x80));
   CHECK(!parse_syscall("7 0x1 0x2"));
 }

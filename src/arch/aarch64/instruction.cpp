@@ -25,15 +25,15 @@ int64_t signed_field(uint32_t word, unsigned low, unsigned count) {
 }
 
 // Number 31 is sp in some fields, and zero in the others.
-Role data_role(uint32_t word, unsigned low) {
+RegisterRole data_role(uint32_t word, unsigned low) {
   const uint32_t number = field(word, low, 5);
-  return number == 29   ? Role::Fp
-         : number == 30 ? Role::Link
-         : number == 12 ? Role::Probe
-                        : Role::Other;
+  return number == 29   ? RegisterRole::Fp
+         : number == 30 ? RegisterRole::Link
+         : number == 12 ? RegisterRole::Probe
+                        : RegisterRole::Other;
 }
-Role address_role(uint32_t word, unsigned low) {
-  return field(word, low, 5) == 31 ? Role::Sp : data_role(word, low);
+RegisterRole address_role(uint32_t word, unsigned low) {
+  return field(word, low, 5) == 31 ? RegisterRole::Sp : data_role(word, low);
 }
 
 bool is_adrp(uint32_t word) { return (word & 0x9f000000) == 0x90000000; }
@@ -65,7 +65,7 @@ bool describe_flow(uint32_t word, Address address, Instruction& out) {
 }
 
 struct Transfer {
-  std::array<Role, 2> registers{Role::Other, Role::Other};
+  std::array<RegisterRole, 2> registers{RegisterRole::Other, RegisterRole::Other};
   bool loads = false;
   bool whole = false;  // of all 64 bits of general registers
   int64_t offset = 0;
@@ -99,10 +99,10 @@ std::optional<Transfer> parse_transfer(uint32_t word) {
   return out;
 }
 
-void describe_transfer(const Transfer& transfer, Role base, Instruction& out) {
+void describe_transfer(const Transfer& transfer, RegisterRole base, Instruction& out) {
   if (transfer.mode == 3) out.add(Add, base, base, transfer.offset);
   int64_t offset = transfer.mode % 2 != 0 ? 0 : transfer.offset;
-  for (const Role reg : transfer.registers) {
+  for (const RegisterRole reg : transfer.registers) {
     if (transfer.whole) out.add(transfer.loads ? Load : Store, reg, base, offset);
     if (!transfer.whole && transfer.loads) out.add(Clobber, reg);
     offset += 8;
@@ -111,19 +111,19 @@ void describe_transfer(const Transfer& transfer, Role base, Instruction& out) {
 }
 
 void describe_arithmetic(uint32_t word, Instruction& out) {
-  const Role to = address_role(word, 0);
-  const Role from = address_role(word, 5);
+  const RegisterRole to = address_role(word, 0);
+  const RegisterRole from = address_role(word, 5);
   if ((word & 0xbf800000) == 0x91000000) {  // add or sub of a constant
     const int64_t amount = int64_t{field(word, 10, 12)} << 12 * field(word, 22, 1);
     out.add(Add, to, from, field(word, 30, 1) != 0 ? -amount : amount);
   } else if ((word & 0xffe0001f) == 0xd280000c) {  // mov x12, a constant
-    out.add(Set, Role::Probe, Role::Other, field(word, 5, 16));
+    out.add(Set, RegisterRole::Probe, RegisterRole::Other, field(word, 5, 16));
   } else if ((word & 0xbfffffff) == 0x8b2c63ff) {  // add or sub sp, sp, x12
-    out.add(Shift, Role::Sp, Role::Probe, field(word, 30, 1) != 0 ? -1 : 1);
-  } else if ((word & 0xffe00000) == 0xcb200000 && from == Role::Sp) {  // sub of a register
+    out.add(Shift, RegisterRole::Sp, RegisterRole::Probe, field(word, 30, 1) != 0 ? -1 : 1);
+  } else if ((word & 0xffe00000) == 0xcb200000 && from == RegisterRole::Sp) {  // sub of a register
     out.add(Clobber, to);
   } else if ((word & 0xbfe00000) == 0x8b200000 || (word & 0xff800000) == 0x92000000) {
-    out.add(Add, to, Role::Other);  // the only others that can write sp
+    out.add(Add, to, RegisterRole::Other);  // the only others that can write sp
   } else if ((word & 0x1c000000) == 0x10000000 || (word & 0x0e000000) == 0x0a000000) {
     out.add(Clobber, data_role(word, 0));
   }
@@ -155,7 +155,7 @@ std::optional<Instruction> decode(std::span<const uint8_t> bytes, Address addres
   } else if (!describe_flow(word, address, out)) {
     describe_arithmetic(word, out);
   }
-  if (out.flow == Flow::Call) out.add(Clobber, Role::Link);
+  if (out.flow == Flow::Call) out.add(Clobber, RegisterRole::Link);
   return out;
 }
 

@@ -10,18 +10,21 @@ namespace {
 using x86_64::Encoding;
 using enum Effect::Kind;
 
-Role role(unsigned number) {
-  return number == 4 ? Role::Sp : number == 5 ? Role::Fp : number == 11 ? Role::Probe : Role::Other;
+RegisterRole role(unsigned number) {
+  return number == 4    ? RegisterRole::Sp
+         : number == 5  ? RegisterRole::Fp
+         : number == 11 ? RegisterRole::Probe
+                        : RegisterRole::Other;
 }
 
-void push(Instruction& out, Role reg) {
-  out.add(Add, Role::Sp, Role::Sp, -8);
-  out.add(Store, reg, Role::Sp);
+void push(Instruction& out, RegisterRole reg) {
+  out.add(Add, RegisterRole::Sp, RegisterRole::Sp, -8);
+  out.add(Store, reg, RegisterRole::Sp);
 }
 
-void pop(Instruction& out, Role reg) {
-  out.add(Load, reg, Role::Sp);
-  out.add(Add, Role::Sp, Role::Sp, 8);
+void pop(Instruction& out, RegisterRole reg) {
+  out.add(Load, reg, RegisterRole::Sp);
+  out.add(Add, RegisterRole::Sp, RegisterRole::Sp, 8);
 }
 
 // Returns whether it is a transfer of control.
@@ -44,7 +47,7 @@ bool describe_flow(const Encoding& e, Address next, Instruction& out) {
   if (op == 0xe9 || op == 0xeb) return go(Flow::Jump, direct);
   if (op == 0xcc || op == 0xf4 || op == 0xca || op == 0xcb || op == 0xcf) return go(Flow::Trap);
   if (op == 0xc2 || op == 0xc3) {
-    pop(out, Role::Link);
+    pop(out, RegisterRole::Link);
     return go(Flow::Return);
   }
   if (op != 0xff || (group != 2 && group != 4)) return false;
@@ -58,17 +61,17 @@ bool describe_stack(const Encoding& e, Instruction& out) {
   if ((op & 0xf8) == 0x50) {
     push(out, role(e.rm));
   } else if ((op & 0xf8) == 0x58 || op == 0x8f) {
-    pop(out, e.in_memory ? Role::Other : role(e.rm));
+    pop(out, e.in_memory ? RegisterRole::Other : role(e.rm));
   } else if (op == 0x68 || op == 0x6a || op == 0x9c || (op == 0xff && (e.reg & 7) == 6)) {
-    push(out, Role::Other);
+    push(out, RegisterRole::Other);
   } else if (op == 0x9d) {
-    pop(out, Role::Other);
+    pop(out, RegisterRole::Other);
   } else if (op == 0xc9) {  // leave
-    out.add(Add, Role::Sp, Role::Fp);
-    pop(out, Role::Fp);
+    out.add(Add, RegisterRole::Sp, RegisterRole::Fp);
+    pop(out, RegisterRole::Fp);
   } else if (op == 0xc8) {  // enter, which no compiler emits
-    out.add(Clobber, Role::Sp);
-    out.add(Clobber, Role::Fp);
+    out.add(Clobber, RegisterRole::Sp);
+    out.add(Clobber, RegisterRole::Fp);
   } else {
     return false;
   }
@@ -79,12 +82,12 @@ bool describe_stack(const Encoding& e, Instruction& out) {
 bool describe_arithmetic(const Encoding& e, Instruction& out) {
   const uint8_t op = e.opcode;
   const unsigned group = e.reg & 7;
-  const Role reg = role(e.reg);
-  const Role rm = role(e.rm);
+  const RegisterRole reg = role(e.reg);
+  const RegisterRole rm = role(e.rm);
   const bool with_constant = (op == 0x81 || op == 0x83) && !e.in_memory;
   if (with_constant && (group == 0 || group == 5)) {
     out.add(Add, rm, rm, group == 0 ? e.immediate : -e.immediate);
-  } else if (with_constant && group == 4 && rm == Role::Sp && e.immediate < 0) {
+  } else if (with_constant && group == 4 && rm == RegisterRole::Sp && e.immediate < 0) {
     out.add(Align, rm, rm, -e.immediate);
   } else if (op == 0x89 && !e.in_memory) {
     out.add(Add, rm, reg);
@@ -92,7 +95,7 @@ bool describe_arithmetic(const Encoding& e, Instruction& out) {
     out.add(Add, reg, rm);
   } else if ((op == 0x89 || op == 0x8b || op == 0x8d) && e.plain_base) {
     out.add(op == 0x89 ? Store : op == 0x8b ? Load : Add, reg, rm, e.displacement);
-  } else if (op == 0x39 && !e.in_memory && rm == Role::Sp && reg == Role::Probe) {
+  } else if (op == 0x39 && !e.in_memory && rm == RegisterRole::Sp && reg == RegisterRole::Probe) {
     out.add(Reach, rm, reg);
   } else {
     return false;

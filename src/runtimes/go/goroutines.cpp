@@ -25,7 +25,7 @@ constexpr uint64_t kLargestStack = 1 << 20;
 
 }  // namespace
 
-void GoroutineReader::walk(std::string_view g, bool in_call, Goroutines& found) {
+void GoroutineReader::walk(std::string_view g, bool in_call, TaskGroup& found) {
   const GoFields& fields = layout_.fields;
   const uint64_t pushed = arch::kInstructionSet.pushed_by_call;
   const auto sp = value_at<Address>(g, in_call ? fields.syscall_sp : fields.sp);
@@ -33,29 +33,29 @@ void GoroutineReader::walk(std::string_view g, bool in_call, Goroutines& found) 
   const std::string stack = memory_->bytes(sp, std::min(top - sp, kLargestStack));
   CodeAddress pc{value_at<Address>(g, in_call ? fields.syscall_pc : fields.pc), true};
   for (uint64_t at = 0; at <= stack.size();) {
-    const auto frame_at = [&](Address address) -> const std::optional<GoFrame>& {
+    const auto frame_at = [&](Address address) -> const std::optional<TableFrame>& {
       const auto [entry, is_new] = frames_.try_emplace(address);
       return is_new ? entry->second = frame_at_(address) : entry->second;
     };
     // One that has yet to start is at its function's first instruction.
     if (const auto& exact = frame_at(pc.value); exact && exact->at_entry) pc.is_return = false;
-    const std::optional<GoFrame>& frame = frame_at(pc.inside());
+    const std::optional<TableFrame>& frame = frame_at(pc.inside());
     if (!frame) return;
     found.frames.push_back(pc);
     // A call back from C is made to look like a call from where Go went to C.
-    found.complete = frame->outermost && frame->role != GoFrame::Role::Callback;
+    found.complete = frame->outermost && frame->kind != kCallback;
     if (found.complete) return;
     const bool in_link = pushed == 0 && frame->size == 0;
     if (in_link && found.frames.size() > 1) return;
     pc = {in_link ? value_at<Address>(g, fields.link)
                   : value_at<Address>(stack, pushed == 0 ? at : at + frame->size),
-          frame->role != GoFrame::Role::Interruption};
+          frame->kind != kInterruption};
     at += frame->size + pushed;
   }
 }
 
 // None for one that is dead, or not wanted.
-std::optional<Goroutines> GoroutineReader::read_one(Address address, bool on_threads_too) {
+std::optional<TaskGroup> GoroutineReader::read_one(Address address, bool on_threads_too) {
   constexpr int kAttempts = 4;
   const GoFields& fields = layout_.fields;
   const auto status_in = [&](std::string_view g) {
@@ -66,14 +66,16 @@ std::optional<Goroutines> GoroutineReader::read_one(Address address, bool on_thr
     const auto word = [&](uint32_t offset) { return value_at<uint64_t>(g, offset); };
     const uint32_t status = status_in(g);
     const size_t reason = value_at<uint8_t>(g, fields.wait_reason);
-    Goroutines found{.creator = word(fields.creator)};
+    TaskGroup found{.complete = false, .creator = word(fields.creator)};
     if (word(fields.self) != address) return std::nullopt;
     if (status == kWaiting || status == kLeaked) {
       found.state = reason < layout_.wait_reasons.size() ? layout_.wait_reasons[reason] : "waiting";
     } else if (status == kRunnable || status == kPreempted || status == kBeingMoved) {
       found.state = "runnable";
+      found.runs = true;
     } else if (on_threads_too && (status == kRunning || status == kInCall)) {
       found.state = status == kRunning ? "running" : "syscall";
+      found.runs = status == kRunning;
     } else {
       return std::nullopt;
     }
@@ -91,24 +93,26 @@ std::optional<Goroutines> GoroutineReader::read_one(Address address, bool on_thr
             std::array{fields.id, fields.stack, fields.sp, fields.pc, fields.syscall_sp},
             [&](uint32_t offset) { return value_at<uint64_t>(after, offset) == word(offset); });
     if (still && (found.complete || attempt == kAttempts)) return found;
-    if (attempt == kAttempts) return Goroutines{.state = "moving", .creator = found.creator};
+    if (attempt == kAttempts)
+      return TaskGroup{
+          .complete = false, .state = "moving", .runs = true, .creator = found.creator};
     g = after;
   }
 }
 
-TaskList GoroutineReader::read(size_t most, bool on_threads_too) {
+TaskList GoroutineReader::read(const TaskOrder& order) {
   collections_.begin_survey();
   const auto slice = memory_->read<std::array<uint64_t, 2>>(layout_.goroutines);
   const uint64_t count = slice ? std::min((*slice)[1], kMostGoroutines) : 0;
-  TaskList list{.weight = count <= most ? 1 : (count + most - 1) / most};
+  TaskList list{.weight = order.weight(count)};
   constexpr size_t kMostKnownFrames = 1 << 20;
   if (frames_.size() > kMostKnownFrames) frames_.clear();
   const ReadAhead ahead(*memory_);
   std::unordered_map<std::string, size_t> places;
-  for (uint64_t i = surveys_++ % list.weight; slice && i < count; i += list.weight) {
+  for (uint64_t i = order.offset % list.weight; slice && i < count; i += list.weight) {
     const auto address = ahead.read<Address>((*slice)[0] + 8 * i);
     if (!address) break;
-    std::optional<Goroutines> found = read_one(*address, on_threads_too);
+    std::optional<TaskGroup> found = read_one(*address, order.on_threads_too);
     if (!found) continue;
     std::string key = found->state;
     const auto add = [&](Address word) { key.append(reinterpret_cast<char*>(&word), sizeof word); };
@@ -116,10 +120,10 @@ TaskList GoroutineReader::read(size_t most, bool on_threads_too) {
     for (const CodeAddress& frame : found->frames) add(frame.value);
     const Waited waited = found->waited;
     const auto [place, is_new] = places.try_emplace(std::move(key), list.groups.size());
-    if (is_new) list.groups.push_back({.goroutines = std::move(found)});
+    if (is_new) list.groups.push_back(std::move(*found));
     TaskGroup& group = list.groups[place->second];
     group.count += list.weight;
-    if (group.goroutines) group.goroutines->waited.add(waited);
+    group.waited.add(waited);
   }
   return list;
 }

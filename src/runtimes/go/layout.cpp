@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <map>
 
+#include "runtimes/go/table.h"
 #include "runtimes/read_ahead.h"
 #include "symbols/bytes.h"
-#include "symbols/go_table.h"
 
 namespace stacksnap::go {
 namespace {

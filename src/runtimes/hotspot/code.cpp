@@ -1,4 +1,5 @@
 #include "runtimes/hotspot/code.h"
+#include "runtimes/table.h"
 
 #include <algorithm>
 
@@ -153,7 +154,7 @@ Proven<JavaMethod> read_method(const Vm& vm, Address method, bool wants_lines) {
       .file = vm.pool_symbol(pool, vm(pool, "ConstantPool::_source_file_name_index") +
                                        vm(klass, "InstanceKlass::_source_file_name_index")),
       .line_at = vm.tables.version() < 20 ? line_at<8> : line_at<20>,
-      .kind = FrameKind::Java};
+      .language = &kHotspot};
   const uint64_t flags = vm(fixed, "ConstMethod::_flags") | vm(fixed, "ConstMethod::_flags._flags");
   if (wants_lines && (flags & 1) != 0) {
     constexpr uint64_t kLargestTable = 64 << 10;

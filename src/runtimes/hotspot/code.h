@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "core/java_code.h"
+#include "runtimes/hotspot/frames.h"
 #include "runtimes/hotspot/tables.h"
 
 namespace stacksnap::hotspot {

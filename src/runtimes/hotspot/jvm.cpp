@@ -1,5 +1,7 @@
 #include "runtimes/hotspot/jvm.h"
 
+#include <sys/syscall.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -87,18 +89,19 @@ class Jvm final : public RuntimeReader {
   bool read_rest(Snapshot& copy, bool held) override {
     const auto still = std::exchange(still_, std::nullopt);
     if (!is_ready()) return !trouble_.empty();
-    copy.identity.in_jvm = true;
+    copy.identity.prefers_runtime_name = true;
     JavaCode code = bounds_;
     // It gives back what it has not needed, while the JVM starts.
     code.interpreter.end += tables_->get(*memory_, interpreter_, "StubQueue::_buffer_limit");
     note_addresses(copy, code);
     recall(*memory_, sites_, code.sites);
     recall(*memory_, methods_, code.methods);
-    JavaCode& result = *(copy.java = std::make_shared<JavaCode>(std::move(code)));
+    const auto result = std::make_shared<JavaCode>(std::move(code));
+    copy.generated = result;
 
     // What is read for the first time may have taken the place of what the thread was running.
     std::vector<std::function<void()>> withdrawals;
-    const bool whole = read_news(result, withdrawals);
+    const bool whole = read_news(*result, withdrawals);
     const bool in_time =
         withdrawals.empty() || held ||
         (still && still->collections == collections() &&
@@ -113,6 +116,7 @@ class Jvm final : public RuntimeReader {
   }
 
   std::optional<RuntimeLock> awaited_lock(Tid id, const Call& futex) override {
+    if (futex.number != SYS_futex) return std::nullopt;
     const bool timed = futex.args[3] != 0;
     auto lock = is_ready() ? threads_->awaited_lock(id, timed, options_.holders) : std::nullopt;
     if (!lock || !options_.holders) return lock;
@@ -161,7 +165,8 @@ class Jvm final : public RuntimeReader {
     interpreter_ = vm("AbstractInterpreter::_code");
     const Address start = vm(interpreter_, "StubQueue::_stub_buffer");
     if (start == 0) return false;
-    bounds_ = {{~Address{0}, 0}, {start, start}};
+    bounds_.cache = {~Address{0}, 0};
+    bounds_.interpreter = {start, start};
     for (const Address heap : list_code_heaps(vm)) {
       const Range extent = code_heaps_[heap] = extent_of_heap(vm, heap);
       bounds_.cache = {std::min(bounds_.cache.start, extent.start),
@@ -229,9 +234,10 @@ class Jvm final : public RuntimeReader {
 
 }  // namespace
 
-std::unique_ptr<RuntimeReader> make_reader(std::shared_ptr<const Memory> memory,
-                                           const ExportAddresses& exports, RuntimeOptions options) {
-  return std::make_unique<Jvm>(std::move(memory), exports, options);
+std::unique_ptr<RuntimeReader> make_reader(const ReaderSetup& setup) {
+  auto exports = std::any_cast<ExportAddresses>(setup.files.front().facts);
+  for (Address& address : exports) address += setup.files.front().bias;
+  return std::make_unique<Jvm>(setup.memory, exports, setup.options);
 }
 
 }  // namespace stacksnap::hotspot

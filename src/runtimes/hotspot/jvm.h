@@ -1,12 +1,12 @@
 // One process's HotSpot JVM.
 #pragma once
 
+#include "core/runtime.h"
 #include "runtimes/hotspot/tables.h"
-#include "runtimes/runtime.h"
 
 namespace stacksnap::hotspot {
 
-std::unique_ptr<RuntimeReader> make_reader(std::shared_ptr<const Memory> memory,
-                                           const ExportAddresses& exports, RuntimeOptions options);
+// The file's facts are ExportAddresses.
+std::unique_ptr<RuntimeReader> make_reader(const ReaderSetup& setup);
 
 }  // namespace stacksnap::hotspot

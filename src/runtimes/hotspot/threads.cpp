@@ -18,11 +18,14 @@ Tid JavaThreads::id_of(Address thread) const {
 // Reads the list from its newest thread back to one that is known, which is mostly the first.
 void JavaThreads::catch_up() {
   const Address list = vm_("ThreadsSMRSupport::_java_thread_list");
-  const uint64_t count =
+  uint64_t count =
       std::min(list != 0 ? vm_(list, "ThreadsList::_length") : vm_("Threads::_number_of_threads"),
                kMostThreads);
   const Address array = list != 0 ? vm_(list, "ThreadsList::_threads") : 0;
   if (known_.size() > 2 * count + 64) known_.clear();
+  // A long array is read in parts, the oldest first, since each thread takes about 5 µs.
+  constexpr uint64_t kMostAtOnce = 400;
+  if (list != 0 && count > known_.size() + kMostAtOnce) count = known_.size() + kMostAtOnce;
   std::vector<Known> news;
   Address thread = 0;
   for (uint64_t i = 0; i < count; ++i) {
@@ -121,10 +124,9 @@ std::optional<RuntimeLock> JavaThreads::awaited_lock(Tid id, bool timed, bool wa
     // Its waiters do set timeouts, but go on waiting after them.
     const Address object = heap_.held_by(monitor + tables_->place("ObjectMonitor::_object"));
     const std::string kind = vm_.class_name(heap_.class_of(object));
-    return RuntimeLock{Held::Mutex,
-                       kind.empty() ? "monitor" : "monitor " + kind,
-                       false,
-                       {{wants_holder ? holder_of(monitor) : 0}, monitor}};
+    return RuntimeLock{Held::Mutex, kind.empty() ? "monitor" : "monitor " + kind,
+                       false,       {{wants_holder ? holder_of(monitor) : 0}, monitor},
+                       nullptr,     monitor};
   }
 
   // Semaphores and latches are of this class too, but never have an owner.
@@ -137,7 +139,7 @@ std::optional<RuntimeLock> JavaThreads::awaited_lock(Tid id, bool timed, bool wa
   if (owner == 0 && !kind.starts_with("Reentrant")) return std::nullopt;
   const Address holder = vm_.memory.word(heap_.field(owner, kThread, "eetop"));
   const bool proven = holder != 0 && object_of(holder) == owner;
-  return RuntimeLock{Held::Mutex, kind, timed, {{proven ? id_of(holder) : 0}}};
+  return RuntimeLock{Held::Mutex, kind, timed, {{proven ? id_of(holder) : 0}}, nullptr, lock};
 }
 
 }  // namespace stacksnap::hotspot

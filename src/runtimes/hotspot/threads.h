@@ -3,8 +3,8 @@
 
 #include <unordered_map>
 
+#include "core/runtime.h"
 #include "runtimes/hotspot/heap.h"
-#include "runtimes/runtime.h"
 
 namespace stacksnap::hotspot {
 

@@ -6,6 +6,7 @@
 #include "core/text.h"
 #include "runtimes/python/lines.h"
 #include "runtimes/read_ahead.h"
+#include "runtimes/table.h"
 #include "symbols/bytes.h"
 
 namespace stacksnap::python {
@@ -149,7 +150,8 @@ const Functions::Known* Functions::learn(Objects& objects, const RawFrame& frame
                      value_at<int>(code, layout.first_line), std::move(table->text),
                      layout.minor < 10    ? line_until_3_9
                      : layout.minor == 10 ? line_in_3_10
-                                          : line_from_3_11});
+                                          : line_from_3_11,
+                     &kPython});
   return &(known_[frame.code] = std::move(known));
 }
 

@@ -9,10 +9,11 @@ namespace {
 
 constexpr size_t kMostThreads = 16384;
 constexpr size_t kNewestStates = 64;
+constexpr size_t kMostAtOnce = 1024;  // about 2 ms
 
 }  // namespace
 
-Interpreter::Interpreter(Runtime runtime, bool wants_lines)
+Interpreter::Interpreter(Instance runtime, bool wants_lines)
     : runtime_(std::move(runtime)),
       objects_(*runtime_.memory, runtime_.layout),
       functions_(objects_, wants_lines) {}
@@ -42,8 +43,12 @@ void Interpreter::find_states(Tid id) {
   size_t passed = 0;
   for (const Address interpreter : interpreters) {
     gils_.push_back(gil_of(objects_, runtime_.anchors.runtime, interpreter));
-    const size_t most = rested ? kMostThreads : passed + kNewestStates;
-    visit_states(objects_, interpreter, [&](Address address, std::string_view bytes) {
+    const size_t most = passed + (rested ? kMostAtOnce : kNewestStates);
+    // A long list is read in parts, and its newest states each time.
+    Address& rest = unread_[interpreter];
+    const Address first = rested ? std::exchange(rest, 0) : 0;
+    size_t limit = passed + (first != 0 ? kNewestStates : most - passed);
+    const auto note = [&](Address address, std::string_view bytes) {
       const State state{address, value_at<uint64_t>(bytes, runtime_.layout.pthread)};
       bool found = false;
       for (const Tid owner : possible_ids(objects_, bytes)) {
@@ -55,10 +60,14 @@ void Interpreter::find_states(Tid id) {
         // Before 3.12, a new thread's state has its maker's ids until the thread starts.
         found = found || (owner == id && id != 0 && runtime_.layout.minor >= 12);
       }
-      return ++passed < most && (!found || interpreters.size() > 1);
-    });
+      if (++passed == most && rested) rest = address;
+      return passed < limit && (!found || interpreters.size() > 1);
+    };
+    visit_states(objects_, objects_.word(interpreter + runtime_.layout.first_thread), note);
+    limit = most;
+    visit_states(objects_, first, note);
   }
-  if (rested && passed > kNewestStates)
+  if (rested && passed > kNewestStates && passed < kMostAtOnce)
     whole_search_allowed_ = Clock::now() + 10 * (Clock::now() - started);
 }
 

@@ -8,7 +8,7 @@
 namespace stacksnap::python {
 
 // What reading needs, as a value that any thread can be given.
-struct Runtime {
+struct Instance {
   std::shared_ptr<const Memory> memory;
   Layout layout;
   Anchors anchors;
@@ -17,11 +17,11 @@ struct Runtime {
 // Each `id` is a thread's in its own PID namespace.
 class Interpreter {
  public:
-  Interpreter(Runtime runtime, bool wants_lines);
+  Interpreter(Instance runtime, bool wants_lines);
   Interpreter(const Interpreter&) = delete;
   Interpreter& operator=(const Interpreter&) = delete;
 
-  const Runtime& runtime() const { return runtime_; }
+  const Instance& runtime() const { return runtime_; }
 
   // The thread must stand still, and `copy` be of its stack.
   Script read_script(Tid id, const Snapshot& copy);
@@ -42,13 +42,14 @@ class Interpreter {
   void find_states(Tid id);
   Script read_known(Tid id, const Snapshot& copy);
 
-  Runtime runtime_;
+  Instance runtime_;
   Objects objects_;
   Functions functions_;
 
   std::vector<uint64_t> heads_;  // as of the last search
   std::vector<Address> gils_;
   Time whole_search_allowed_;
+  std::unordered_map<Address, Address> unread_;         // by interpreter: the state to go on from
   std::unordered_map<Tid, std::vector<State>> states_;  // one for each interpreter that it has used
 
   Global active_threads_{"threading", "_active", 4096};

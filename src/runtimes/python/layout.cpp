@@ -12,18 +12,49 @@ constexpr int kOldest = 8;
 // From this one on, the runtime opens with a table of its own offsets.
 constexpr int kSelfDescribing = 13;
 
-// For those, the numbers up to `bytecode_copies` are places in that table.
+// From each release's headers: pycore_runtime.h, pycore_interp.h, cpython/pystate.h,
+// cpython/code.h, and frameobject.h or pycore_frame.h. From 3.13, the numbers up to
+// `bytecode_copies` are indexes in _Py_DebugOffsets, of pycore_runtime.h and later
+// pycore_debug_offsets.h.
 // clang-format off
 constexpr Layout kLayouts[] = {
-//     runtime     interpreter       thread                 frame                          code
-  { 8, 32, 1152,   0, 8,  56,   0,   8, 24,  0, 176,   0,   0,   24, 32, 104, 96,  0, 72,  0,   104, 112, 120, 40,   0,  0,   48,   0},
-  { 9, 32,  352,   0, 8, 856,   0,   8, 24,  0, 176,   0,   0,   24, 32, 104, 96,  0, 72,  0,   104, 112, 120, 40,   0,  0,   48,   0},
-  {10, 32,  352,   0, 8, 856,   0,   8, 24, 48, 176,   0,   8,   24, 32,  96, 88,  0, 80,  0,   104, 112, 120, 40,   0,  0,   48,   0},
-  {11, 40,  360,   0, 16, 888,  0,   8,  8, 56, 152, 160,  16,   48, 32,  56, 68, 72, 64,  0,   112, 128, 136, 72, 184,  0,    8, 856},
-  {12, 40,    0,   0, 72, 944, 384,  8,  0, 56, 136, 144,   8,    8,  0,  56, 70, 72, 64,  0,   112, 128, 136, 68, 192,  0,   24, 864},
-  {13,  5,    0,   8, 9,  11,  14,  21, 23,  0,  24,  25,   0,   29, 30,  31, 33, 32,  0,  0,    35,  37,  38, 39,  43,  0,   24, 864},
-  {14,  5,    0,   8, 9,  12,  15,  24, 26,  0,  27,  28,   0,   32, 33,  34, 36, 35, 37, 38,    40,  42,  43, 44,  48, 49,   24, 864},
-  {15,  5,    0,   8, 9,  12,  15,  24, 26,  0,  30,  31,   0,   40, 41,  42, 44, 43, 45, 46,    48,  50,  51, 52,  56, 57,   24, 872},
+  {.minor = 8, .first_interpreter = 32, .gil_in_runtime = 1152, .first_thread = 8,
+   .modules = 56, .next_thread = 8, .current_frame = 24, .pthread = 176, .previous_frame = 24,
+   .code = 32, .instruction = 104, .owner = 96, .stack_top = 72, .file = 104, .name = 112,
+   .line_table = 120, .first_line = 40, .globals = 48},
+  {.minor = 9, .first_interpreter = 32, .gil_in_runtime = 352, .first_thread = 8,
+   .modules = 856, .next_thread = 8, .current_frame = 24, .pthread = 176, .previous_frame = 24,
+   .code = 32, .instruction = 104, .owner = 96, .stack_top = 72, .file = 104, .name = 112,
+   .line_table = 120, .first_line = 40, .globals = 48},
+  {.minor = 10, .first_interpreter = 32, .gil_in_runtime = 352, .first_thread = 8,
+   .modules = 856, .next_thread = 8, .current_frame = 24, .cframe = 48, .pthread = 176,
+   .previous_cframe = 8, .previous_frame = 24, .code = 32, .instruction = 96, .owner = 88,
+   .stack_top = 80, .file = 104, .name = 112, .line_table = 120, .first_line = 40, .globals = 48},
+  {.minor = 11, .first_interpreter = 40, .gil_in_runtime = 360, .first_thread = 16,
+   .modules = 888, .next_thread = 8, .current_frame = 8, .cframe = 56, .pthread = 152,
+   .native_id = 160, .previous_cframe = 16, .previous_frame = 48, .code = 32, .instruction = 56,
+   .owner = 68, .locals = 72, .stack_top = 64, .file = 112, .name = 128, .line_table = 136,
+   .first_line = 72, .bytecode = 184, .globals = 8, .shared_keys = 856},
+  {.minor = 12, .first_interpreter = 40, .first_thread = 72, .modules = 944, .gil_pointer = 384,
+   .next_thread = 8, .cframe = 56, .pthread = 136, .native_id = 144, .previous_cframe = 8,
+   .previous_frame = 8, .instruction = 56, .owner = 70, .locals = 72, .stack_top = 64,
+   .file = 112, .name = 128, .line_table = 136, .first_line = 68, .bytecode = 192, .globals = 24,
+   .shared_keys = 864},
+  {.minor = 13, .first_interpreter = 5, .next_interpreter = 8, .first_thread = 9, .modules = 11,
+   .gil_pointer = 14, .next_thread = 21, .current_frame = 23, .pthread = 24, .native_id = 25,
+   .previous_frame = 29, .code = 30, .instruction = 31, .owner = 33, .locals = 32, .file = 35,
+   .name = 37, .line_table = 38, .first_line = 39, .bytecode = 43, .globals = 24,
+   .shared_keys = 864},
+  {.minor = 14, .first_interpreter = 5, .next_interpreter = 8, .first_thread = 9, .modules = 12,
+   .gil_pointer = 15, .next_thread = 24, .current_frame = 26, .pthread = 27, .native_id = 28,
+   .previous_frame = 32, .code = 33, .instruction = 34, .owner = 36, .locals = 35,
+   .stack_top = 37, .bytecode_index = 38, .file = 40, .name = 42, .line_table = 43,
+   .first_line = 44, .bytecode = 48, .bytecode_copies = 49, .globals = 24, .shared_keys = 864},
+  {.minor = 15, .first_interpreter = 5, .next_interpreter = 8, .first_thread = 9, .modules = 12,
+   .gil_pointer = 15, .next_thread = 24, .current_frame = 26, .pthread = 30, .native_id = 31,
+   .previous_frame = 40, .code = 41, .instruction = 42, .owner = 44, .locals = 43,
+   .stack_top = 45, .bytecode_index = 46, .file = 48, .name = 50, .line_table = 51,
+   .first_line = 52, .bytecode = 56, .bytecode_copies = 57, .globals = 24, .shared_keys = 872},
 };
 // clang-format on
 

@@ -1,8 +1,10 @@
 #include "runtimes/python/reader.h"
 
 #include <fmt/core.h>
+#include <sys/syscall.h>
 
 #include "runtimes/python/tasks.h"
+#include "runtimes/table.h"
 
 namespace stacksnap::python {
 namespace {
@@ -37,6 +39,7 @@ class Reader final : public RuntimeReader {
     const bool in_it = interpreter() != nullptr && may_be_in(code_, copy);
     copy.script = in_it && copy.sight != Sight::Perf ? interpreter_->read_script(id, copy)
                                                      : Script{.unread = in_it};
+    copy.script->runtime = &kPython;
   }
 
   bool read_rest(Snapshot& copy, bool /*held*/) override {
@@ -50,9 +53,11 @@ class Reader final : public RuntimeReader {
   }
 
   std::optional<RuntimeLock> awaited_lock(Tid /*id*/, const Call& futex) override {
-    const Address gil = interpreter() != nullptr ? interpreter_->awaited_gil(futex.args[0]) : 0;
+    const Address gil = futex.number == SYS_futex && interpreter() != nullptr
+                            ? interpreter_->awaited_gil(futex.args[0])
+                            : 0;
     if (gil == 0) return std::nullopt;
-    RuntimeLock lock{Held::Gil, "GIL"};
+    RuntimeLock lock{.held = Held::Interpreter, .name = "GIL", .identity = gil};
     if (!options_.holders) return lock;
     lock.read_turn = [runtime = interpreter_->runtime(), gil] {
       auto holder = read_gil_holder({*runtime.memory, runtime.layout}, gil);
@@ -65,10 +70,7 @@ class Reader final : public RuntimeReader {
   TaskReader task_reader() override {
     if (interpreter() == nullptr) return nullptr;
     if (!tasks_) tasks_ = std::make_shared<Tasks>(interpreter_->runtime(), options_.lines);
-    return [tasks = tasks_]() -> TaskList {
-      if (auto groups = tasks->read()) return {std::move(*groups)};
-      return {.trouble = "asyncio's tasks are not shown: that needs Python 3.11 or later"};
-    };
+    return [tasks = tasks_](const TaskOrder& order) { return tasks->read(order); };
   }
 
  private:
@@ -77,7 +79,7 @@ class Reader final : public RuntimeReader {
     if (interpreter_) return interpreter_.get();
     if (const auto layout = read_layout(*memory_, anchors_)) {
       interpreter_ =
-          std::make_unique<Interpreter>(Runtime{memory_, *layout, anchors_}, options_.lines);
+          std::make_unique<Interpreter>(Instance{memory_, *layout, anchors_}, options_.lines);
     }
     return interpreter_.get();
   }
@@ -92,10 +94,19 @@ class Reader final : public RuntimeReader {
 
 }  // namespace
 
-std::unique_ptr<RuntimeReader> make_reader(std::shared_ptr<const Memory> memory,
-                                           const Anchors& anchors, Range code,
-                                           RuntimeOptions options) {
-  return std::make_unique<Reader>(std::move(memory), anchors, code, options);
+std::unique_ptr<RuntimeReader> make_reader(const ReaderSetup& setup) {
+  Anchors all;
+  Range code;
+  for (const RuntimeFile& file : setup.files) {
+    const auto anchors = std::any_cast<Anchors>(file.facts);
+    if (anchors.asyncio_offsets != 0) all.asyncio_offsets = file.bias + anchors.asyncio_offsets;
+    if (anchors.version == 0 || all.version != 0) continue;
+    all.version = anchors.version;
+    all.runtime = file.bias + anchors.runtime;
+    code = file.code;
+  }
+  if (all.version == 0) return nullptr;
+  return std::make_unique<Reader>(setup.memory, all, code, setup.options);
 }
 
 }  // namespace stacksnap::python

@@ -1,14 +1,12 @@
 // One process's CPython, as the tracer uses any runtime.
 #pragma once
 
+#include "core/runtime.h"
 #include "runtimes/python/layout.h"
-#include "runtimes/runtime.h"
 
 namespace stacksnap::python {
 
-// `code` is the interpreter's own.
-std::unique_ptr<RuntimeReader> make_reader(std::shared_ptr<const Memory> memory,
-                                           const Anchors& anchors, Range code,
-                                           RuntimeOptions options);
+// Each file's facts are Anchors.
+std::unique_ptr<RuntimeReader> make_reader(const ReaderSetup& setup);
 
 }  // namespace stacksnap::python

@@ -27,7 +27,7 @@ bool is_coroutine(std::string_view type) {
 
 }  // namespace
 
-Tasks::Tasks(Runtime runtime, bool wants_lines)
+Tasks::Tasks(Instance runtime, bool wants_lines)
     : runtime_(std::move(runtime)),
       objects_(*runtime_.memory, runtime_.layout),
       functions_(objects_, wants_lines) {}
@@ -68,10 +68,11 @@ void Tasks::list_linked(Address interpreter, std::vector<Address>& tasks) {
     }
   };
   list(interpreter + (*offsets)[kInterpreterList]);
-  visit_states(objects_, interpreter, [&](Address state, std::string_view) {
-    list(state + (*offsets)[kThreadList]);
-    return true;
-  });
+  visit_states(objects_, objects_.word(interpreter + runtime_.layout.first_thread),
+               [&](Address state, std::string_view) {
+                 list(state + (*offsets)[kThreadList]);
+                 return true;
+               });
 }
 
 // Before 3.14 no offset is published, but of a task's fields only one is a coroutine.
@@ -145,11 +146,12 @@ Tasks::Chain Tasks::read_chain(Address coroutine, std::vector<RawFrame>& frames)
   return frames.empty() ? Chain::NotWaiting : Chain::Waiting;
 }
 
-std::optional<std::vector<TaskGroup>> Tasks::read() {
+TaskList Tasks::read(const TaskOrder& order) {
   const Layout& layout = runtime_.layout;
   const std::vector<Address> interpreters = list_interpreters(objects_, runtime_.anchors.runtime);
   std::vector<Address> tasks = list_weak_set();
-  if (layout.minor < 11 && !tasks.empty()) return std::nullopt;
+  if (layout.minor < 11 && !tasks.empty())
+    return {.trouble = "asyncio's tasks are not shown: that needs Python 3.11 or later"};
   for (const Address interpreter : interpreters) {
     if (runtime_.anchors.asyncio_offsets != 0) list_linked(interpreter, tasks);
   }
@@ -163,8 +165,9 @@ std::optional<std::vector<TaskGroup>> Tasks::read() {
   // The empty key is that of the torn ones.
   std::map<std::vector<std::pair<Address, uint64_t>>, TaskGroup> groups;
   std::vector<RawFrame> frames;
-  for (const Address task : tasks) {
-    const Address coroutine = coroutine_of(task);
+  TaskList list{.weight = order.weight(tasks.size())};
+  for (size_t i = order.offset % list.weight; i < tasks.size(); i += list.weight) {
+    const Address coroutine = coroutine_of(tasks[i]);
     Chain chain = Chain::Torn;
     for (int attempt = 0; attempt < 3 && chain == Chain::Torn; ++attempt) {
       chain = read_chain(coroutine, frames);
@@ -183,10 +186,8 @@ std::optional<std::vector<TaskGroup>> Tasks::read() {
     if (chain == Chain::Torn)
       ++groups.try_emplace({}, TaskGroup{{.unread = true}}).first->second.count;
   }
-  std::vector<TaskGroup> found;
-  found.reserve(groups.size());
-  for (auto& [key, group] : groups) found.push_back(std::move(group));
-  return found;
+  for (auto& [key, group] : groups) list.groups.emplace_back(std::move(group)).count *= list.weight;
+  return list;
 }
 
 }  // namespace stacksnap::python

@@ -9,13 +9,11 @@ namespace stacksnap::python {
 
 class Tasks {
  public:
-  Tasks(Runtime runtime, bool wants_lines);
+  Tasks(Instance runtime, bool wants_lines);
   Tasks(const Tasks&) = delete;
   Tasks& operator=(const Tasks&) = delete;
 
-  // It takes the longer the more there are. None if asyncio is in use, but this version's tasks
-  // cannot be read.
-  std::optional<std::vector<TaskGroup>> read();
+  TaskList read(const TaskOrder& order);
 
  private:
   enum class Chain { Waiting, NotWaiting, Torn };
@@ -27,7 +25,7 @@ class Tasks {
   bool yields_from(const RawFrame& frame) const;
   Chain read_chain(Address coroutine, std::vector<RawFrame>& frames);
 
-  Runtime runtime_;
+  Instance runtime_;
   Objects objects_;
   Functions functions_;
   Global weak_set_{"asyncio.tasks", runtime_.layout.minor < 12 ? "_all_tasks" : "_scheduled_tasks",

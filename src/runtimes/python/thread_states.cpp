@@ -33,9 +33,8 @@ std::string read_state(const Objects& objects, Address state) {
   return bytes.size() == size ? bytes : "";
 }
 
-void visit_states(const Objects& objects, Address interpreter,
+void visit_states(const Objects& objects, Address next,
                   const std::function<bool(Address, std::string_view)>& visit) {
-  Address next = objects.word(interpreter + objects.layout.first_thread);
   Address passed = 0;  // to come to it again is to go round in a circle
   for (size_t count = 1; next != 0 && next != passed && count <= kMostStates; ++count) {
     if (std::has_single_bit(count)) passed = next;

@@ -11,8 +11,8 @@ std::vector<Address> list_interpreters(const Objects& objects, Address runtime);
 // A thread state's first bytes, which hold all that we read of it. Empty if they cannot be read.
 std::string read_state(const Objects& objects, Address state);
 
-// Calls `visit` with the address and bytes of each, the newest first, until it returns false.
-void visit_states(const Objects& objects, Address interpreter,
+// Calls `visit` with the address and bytes of `next` and of each older one, until it returns false.
+void visit_states(const Objects& objects, Address next,
                   const std::function<bool(Address, std::string_view)>& visit);
 
 // Numbers of which one is the thread's id in its own PID namespace, and no other is any thread's.

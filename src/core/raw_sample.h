@@ -30,7 +30,7 @@ struct Capture {
 };
 
 // One thread in one round.
-struct Sighting {
+struct RawSample {
   uint32_t slot = 0;  // small, and the thread's own until it ends
   State state = State::Running;
   bool provisional = false;  // the tracer waits for a hint, and can take it again

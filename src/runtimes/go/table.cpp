@@ -1,5 +1,5 @@
 // The layout is that of pcHeader, moduledata, _func and inlinedCall in Go's runtime package.
-#include "symbols/go_table.h"
+#include "runtimes/go/table.h"
 
 #include "core/text.h"
 #include "symbols/bytes.h"
@@ -67,16 +67,15 @@ std::string relocated(const ElfImage& image, const Section& section) {
   return bytes;
 }
 
-GoFrame::Role role_of(std::string_view name) {
-  using Role = GoFrame::Role;
-  constexpr std::pair<std::string_view, Role> kRoles[] = {
-      {"runtime.systemstack", Role::SystemStack},   {"runtime.morestack", Role::MoreStack},
-      {"runtime.asmcgocall", Role::CallC},          {"runtime.cgocallback", Role::Callback},
-      {"runtime.asyncPreempt", Role::Interruption}, {"runtime.sigpanic", Role::Interruption}};
+GoKind kind_named(std::string_view name) {
+  constexpr std::pair<std::string_view, GoKind> kRoles[] = {
+      {"runtime.systemstack", kSystemStack},   {"runtime.morestack", kMoreStack},
+      {"runtime.asmcgocall", kCallC},          {"runtime.cgocallback", kCallback},
+      {"runtime.asyncPreempt", kInterruption}, {"runtime.sigpanic", kInterruption}};
   for (const auto& [function, role] : kRoles) {
     if (name == function) return role;
   }
-  return Role::None;
+  return kOrdinary;
 }
 
 // Where the fields that move can lie in moduledata, in words.
@@ -117,11 +116,6 @@ std::vector<uint64_t> GoModule::possible_function_data() const {
   std::vector<uint64_t> found;
   for (size_t i = kFirstMoving; i < kLastMoving; ++i) found.push_back(word(i));
   return found;
-}
-
-bool is_go(const ElfImage& image) {
-  return image.section(".gopclntab") || image.section(".go.buildinfo") ||
-         image.section(".note.go.buildid");
 }
 
 std::optional<GoTable> GoTable::load(const ElfImage& image) {
@@ -210,16 +204,16 @@ std::optional<int32_t> GoTable::value(const Function& function, size_t field,
   return std::nullopt;
 }
 
-std::optional<GoFrame> GoTable::frame_at(uint64_t address) const {
+std::optional<TableFrame> GoTable::frame_at(uint64_t address) const {
   const auto function = function_at(address);
   const int32_t size = function ? value(*function, kFrameSizes, address).value_or(-1) : -1;
   if (!function || size < 0) return std::nullopt;
   const auto flags = value_at<uint8_t>(function->record, record_size() - 3);
-  return GoFrame{.size = static_cast<uint64_t>(size),
-                 .outermost = (flags & (kTopFrame | kWritesSp)) != 0,
-                 .switches_stack = (flags & kWritesSp) != 0,
-                 .at_entry = address == function->range.start,
-                 .role = role_of(function->name)};
+  return TableFrame{.size = static_cast<uint64_t>(size),
+                    .outermost = (flags & (kTopFrame | kWritesSp)) != 0,
+                    .switches_stack = (flags & kWritesSp) != 0,
+                    .at_entry = address == function->range.start,
+                    .kind = kind_named(function->name)};
 }
 
 SourceFrame GoTable::position(const Function& function, std::string_view name,

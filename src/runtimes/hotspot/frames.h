@@ -3,9 +3,9 @@
 
 #include <unordered_map>
 
-#include "core/script.h"
+#include "core/runtime.h"
 
-namespace stacksnap {
+namespace stacksnap::hotspot {
 
 // One address in generated code, other than the interpreter's.
 struct JavaSite {
@@ -39,7 +39,14 @@ inline bool may_be_callers_sp(Address fp, uint64_t word) {
   return word - (fp + 16) < kMostLocals && word % 8 == 0;
 }
 
-struct JavaCode {
+struct JavaCode final : GeneratedCode {
+  const Runtime& runtime() const override;
+  size_t size() const override { return 48 * (sites.size() + methods.size()); }
+  bool contains(Address pc) const override { return cache.contains(pc); }
+  Step step(Stepper& stepper, const Position& at) const override;
+  void describe(const Snapshot& snapshot, const Position& at, WalkedFrame& frame) const override;
+  Names name(const WalkedFrame& frame) const override;
+
   Range cache;  // all generated code
   Range interpreter;
   std::unordered_map<Address, std::shared_ptr<const JavaSite>> sites;
@@ -56,4 +63,4 @@ struct JavaCode {
   }
 };
 
-}  // namespace stacksnap
+}  // namespace stacksnap::hotspot

@@ -1,16 +1,16 @@
 // Reads what a language's runtime knows of its threads, in the processes that have one.
 #pragma once
 
-#include "runtimes/runtime.h"
+#include "core/runtime.h"
 #include "targets/per_thread.h"
 #include "targets/warnings.h"
 #include "waits/clues.h"
 
 namespace stacksnap {
 
-class Scripts {
+class RuntimeReaders {
  public:
-  Scripts(const Plan& plan, Warnings& warnings) : plan_(plan), warnings_(warnings) {}
+  RuntimeReaders(const Plan& plan, Warnings& warnings) : plan_(plan), warnings_(warnings) {}
 
   // Whether the process has one, as far as its last listing shows.
   bool is_scripted(const Process& process) const;
@@ -27,10 +27,10 @@ class Scripts {
   std::optional<std::string> look_up_name(Thread& thread, std::string_view kernel_name,
                                           uint64_t round);
 
-  std::vector<TaskReader> task_readers(Process& process);
+  std::vector<std::pair<const Runtime*, TaskReader>> task_readers(Process& process);
 
  private:
-  using Readers = std::vector<std::shared_ptr<RuntimeReader>>;
+  using Readers = std::vector<std::pair<const Runtime*, std::shared_ptr<RuntimeReader>>>;
   struct ProcessState {
     uint64_t program = 0;
     FoundRuntimes found;

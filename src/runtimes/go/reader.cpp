@@ -1,13 +1,14 @@
-#include "runtimes/go/program.h"
+#include "runtimes/go/reader.h"
 
 #include <algorithm>
 #include <thread>
 #include <unordered_set>
 
 #include "arch/machine.h"
-#include "os/errand.h"
+#include "os/background.h"
 #include "runtimes/go/goroutines.h"
 #include "symbols/bytes.h"
+#include "symbols/origin.h"
 
 namespace stacksnap::go {
 namespace {
@@ -59,28 +60,27 @@ Survey survey(const Executable& executable) {
 
 class Program final : public RuntimeReader {
  public:
-  Program(Executable executable, RuntimeOptions options)
+  explicit Program(Executable executable)
       : executable_(std::move(executable)),
-        options_(options),
-        errand_(start_errand([copy = executable_] { return survey(copy); })) {}
+        job_(run_in_background([copy = executable_] { return survey(copy); })) {}
 
-  bool is_preparing() override { return layout_ == nullptr && !is_done(errand_); }
+  bool is_preparing() override { return layout_ == nullptr && !is_done(job_); }
 
   std::string trouble() const override {
-    const bool failed = layout_ == nullptr && is_done(errand_) && errand_.get().not_understood;
+    const bool failed = layout_ == nullptr && is_done(job_) && job_.get().not_understood;
     return failed ? std::string(kNotUnderstood) : "";
   }
 
   void read_still(Tid id, Snapshot& copy) override {
-    if (copy.sight == Sight::Perf || is_preparing() || !errand_.get().layout) return;
-    layout_ = &*errand_.get().layout;
+    if (copy.sight == Sight::Perf || is_preparing() || !job_.get().layout) return;
+    layout_ = &*job_.get().layout;
     const GoFields& fields = layout_->fields;
     const std::string m = read_m(id);
     const auto address = value_at<Address>(m, fields.current_g);
     if (address == 0) return;
     const std::string g = memory_.bytes(address, fields.g_size);
     const auto word = [&](uint32_t offset) { return value_at<uint64_t>(g, offset); };
-    GoStacks& stacks = copy.go.emplace(GoStacks{
+    GoStacks& stacks = copy.other_stacks.emplace<GoStacks>(GoStacks{
         address, {word(fields.stack), word(fields.stack + 8)}, word(fields.sp), word(fields.pc)});
     if (stacks.own.contains(stacks.sp) &&
         !stacks.own.contains(copy.registers.get(arch::kSp).value_or(0))) {
@@ -98,20 +98,20 @@ class Program final : public RuntimeReader {
   bool read_rest(Snapshot& /*copy*/, bool /*held*/) override { return !is_preparing(); }
 
   TaskReader task_reader() override {
-    return [executable = executable_, errand = errand_, options = options_,
-            reader = goroutines_]() -> TaskList {
-      if (!is_done(errand, 1s) || !errand.get().layout) return {};
+    return [executable = executable_, job = job_,
+            reader = goroutines_](const TaskOrder& order) -> TaskList {
+      if (!is_done(job, 1s) || !job.get().layout) return {};
       if (!*reader) {
         const auto image = executable.image();
         const auto table =
             std::make_shared<std::optional<GoTable>>(image ? GoTable::load(*image) : std::nullopt);
         if (!*table) return {.trouble = image ? std::string(kNotUnderstood) : ""};
-        reader->emplace(executable.memory, *errand.get().layout,
+        reader->emplace(executable.memory, *job.get().layout,
                         [table, bias = executable.bias](Address address) {
                           return (*table)->frame_at(address - bias);
                         });
       }
-      return (*reader)->read(options.most_tasks, options.running_tasks);
+      return (*reader)->read(order);
     };
   }
 
@@ -137,17 +137,24 @@ class Program final : public RuntimeReader {
   }
 
   void list_threads() {
-    constexpr size_t kMostThreads = 16384;
+    // About 2 ms. The next listing goes on from there.
+    constexpr size_t kMostThreads = 1024;
     const Time started = Clock::now();
     if (started < next_listing_) return;
-    threads_.clear();
+    if (threads_.size() > 64 * kMostThreads) threads_.clear();
+    if (unlisted_.empty()) {
+      for (const Address holder : layout_->m_holders) unlisted_.push_back(memory_.word(holder));
+    }
     std::unordered_set<Address> seen{0};
-    for (const Address holder : layout_->m_holders) {
-      for (Address m = memory_.word(holder); seen.size() < kMostThreads && seen.insert(m).second;) {
-        const std::string bytes = memory_.bytes(m, layout_->fields.m_size);
-        threads_[value_at<Tid>(bytes, layout_->fields.thread_id)] = m;
-        m = value_at<Address>(bytes, layout_->fields.next_m);
+    while (!unlisted_.empty() && seen.size() < kMostThreads) {
+      Address& m = unlisted_.back();
+      if (!seen.insert(m).second) {
+        unlisted_.pop_back();
+        continue;
       }
+      const std::string bytes = memory_.bytes(m, layout_->fields.m_size);
+      threads_[value_at<Tid>(bytes, layout_->fields.thread_id)] = m;
+      m = value_at<Address>(bytes, layout_->fields.next_m);
     }
     // A short list may be read for every stranger.
     if (seen.size() > 32) next_listing_ = Clock::now() + 10 * (Clock::now() - started);
@@ -155,10 +162,10 @@ class Program final : public RuntimeReader {
 
   Executable executable_;
   const Memory& memory_ = *executable_.memory;
-  RuntimeOptions options_;
-  std::shared_future<Survey> errand_;
+  std::shared_future<Survey> job_;
   const GoLayout* layout_ = nullptr;
   std::unordered_map<Tid, Address> threads_;
+  std::vector<Address> unlisted_;
   Time next_listing_;
   // Made by the wait stage.
   std::shared_ptr<std::optional<GoroutineReader>> goroutines_ =
@@ -167,10 +174,12 @@ class Program final : public RuntimeReader {
 
 }  // namespace
 
-std::unique_ptr<RuntimeReader> make_reader(std::shared_ptr<const Memory> memory,
-                                           std::function<ByteSource()> open, uint64_t bias,
-                                           RuntimeOptions options) {
-  return std::make_unique<Program>(Executable{std::move(memory), std::move(open), bias}, options);
+std::unique_ptr<RuntimeReader> make_reader(const ReaderSetup& setup) {
+  const RuntimeFile& file = setup.files.front();
+  const auto open = [space = setup.space, code = file.code.start] {
+    return open_module(*space, *space->find(code));
+  };
+  return std::make_unique<Program>(Executable{setup.memory, open, file.bias});
 }
 
 }  // namespace stacksnap::go

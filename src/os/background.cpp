@@ -1,4 +1,4 @@
-#include "os/errand.h"
+#include "os/background.h"
 
 #include <sched.h>
 #include <sys/prctl.h>
@@ -14,7 +14,7 @@ void start_detached(std::function<void()> work) {
   const auto shared = std::make_shared<std::function<void()>>(std::move(work));
   try {
     std::thread([shared] {
-      prctl(PR_SET_NAME, "errand", 0, 0, 0);
+      prctl(PR_SET_NAME, "job", 0, 0, 0);
       // The tracer may have been pinned to a target's CPU.
       cpu_set_t ours;
       if (sched_getaffinity(getpid(), sizeof ours, &ours) == 0) {

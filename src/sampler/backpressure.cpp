@@ -1,10 +1,10 @@
-#include "sampler/turns.h"
+#include "sampler/backpressure.h"
 
 namespace stacksnap {
 
 using namespace std::chrono_literals;
 
-bool Turns::await_room(const Thread& thread) {
+bool Backpressure::await_room(const Thread& thread) {
   // The stops that are under way may need this much, unless theirs is the large copy.
   constexpr size_t kReserve = 1 << 20;
   const size_t expected = capturer.extent(thread).expected();
@@ -17,7 +17,7 @@ bool Turns::await_room(const Thread& thread) {
   return true;
 }
 
-bool Turns::await_large_stop() {
+bool Backpressure::await_large_stop() {
   const auto under_way = [&] {
     const Thread* thread = roster.find(large_stop_of_);
     return thread != nullptr && tracees.life(*thread).awaited() &&
@@ -29,13 +29,13 @@ bool Turns::await_large_stop() {
   return true;
 }
 
-void Turns::note_large_stop(const Thread& thread) {
+void Backpressure::note_large_stop(const Thread& thread) {
   large_stop_of_ = thread.tid();
   // It may have fallen into a sleep that no stop ends.
   large_stop_until_ = Clock::now() + 500ms;
 }
 
-std::optional<Turns::InLine> Turns::next_in_line() {
+std::optional<Backpressure::InLine> Backpressure::next_in_line() {
   if (line_.empty()) return std::nullopt;
   await_large_stop();
   size_t chosen = line_.size() == 1 ? 0 : line_.size();
@@ -43,7 +43,7 @@ std::optional<Turns::InLine> Turns::next_in_line() {
   for (bool first = true; chosen == line_.size(); first = false) {
     for (size_t i = 0; i < line_.size() && chosen == line_.size(); ++i) {
       dispatcher_.serve_if_due();
-      const uint64_t turns = line_[i].thread->read_progress().value_or(Progress()).turns;
+      const uint64_t turns = line_[i].thread->read_schedstat().value_or(Schedstat()).turns;
       const bool moved = std::exchange(line_[i].turns, turns) != turns && !first;
       if (moved || turns == 0 || Clock::now() > deadline || is_ending()) chosen = i;
     }

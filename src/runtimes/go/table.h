@@ -6,24 +6,12 @@
 #include <string>
 #include <vector>
 
-#include "symbols/elf_image.h"
-#include "symbols/source_frame.h"
+#include "symbols/code_table.h"
 
 namespace stacksnap {
 
-// What Go's own tables say of an address.
-struct GoFrame {
-  // Of the runtime's functions that have no ordinary caller.
-  enum class Role : uint8_t { None, SystemStack, MoreStack, CallC, Callback, Interruption };
-
-  uint64_t size = 0;            // from sp to where it was at the function's entry
-  bool outermost = false;       // a goroutine's or a thread's entry, or a switch of stacks
-  bool switches_stack = false;  // it sets sp, so `size` may not hold
-  bool at_entry = false;
-  Role role = Role::None;
-};
-
-bool is_go(const ElfImage& image);
+// A TableFrame's `kind`, for the runtime's functions that have no ordinary caller.
+enum GoKind : uint8_t { kOrdinary, kSystemStack, kMoreStack, kCallC, kCallback, kInterruption };
 
 // The runtime's moduledata, in file addresses. Fields are added in its middle from time to time, so
 // for the later ones there are only candidates, to be checked.
@@ -44,25 +32,19 @@ class GoModule {
   std::string bytes_;
 };
 
-class GoTable {
+class GoTable final : public CodeTable {
  public:
   // Each is none unless the table is that of Go 1.18 or later.
   static std::optional<GoTable> load(const ElfImage& image);
   // `text` and `function_data` are the addresses that its offsets count from; 0 if unknown.
   static std::optional<GoTable> parse(std::string bytes, uint64_t text, uint64_t function_data);
 
-  struct Function {
-    Range range;
-    std::string_view name;
-    std::string_view record;  // the runtime's _func, and all that follows it
-  };
-  std::optional<Function> function_at(uint64_t address) const;
-  std::optional<GoFrame> frame_at(uint64_t address) const;
-  // The trees of inlined calls lie outside the table: `loaded` reads them, by file address.
-  std::vector<SourceFrame> source_at(uint64_t address, const ByteSource& loaded) const;
-
-  bool knows_inlined_calls() const { return function_data_ != 0; }
-  size_t size() const { return bytes_.size(); }
+  // A function's record is the runtime's _func, and all that follows it.
+  std::optional<Function> function_at(uint64_t address) const override;
+  std::optional<TableFrame> frame_at(uint64_t address) const override;
+  std::vector<SourceFrame> source_at(uint64_t address, const ByteSource& loaded) const override;
+  bool knows_inlined_calls() const override { return function_data_ != 0; }
+  size_t size() const override { return bytes_.size(); }
 
  private:
   enum class Part { Names = 4, UnitFiles, FileNames, Values, Functions };

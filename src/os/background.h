@@ -13,7 +13,7 @@ namespace stacksnap {
 void start_detached(std::function<void()> work);
 
 template <typename Work>
-auto start_errand(Work work) {
+auto run_in_background(Work work) {
   const auto task = std::make_shared<std::packaged_task<decltype(work())()>>(std::move(work));
   auto result = task->get_future().share();
   start_detached([task] { (*task)(); });
@@ -21,8 +21,8 @@ auto start_errand(Work work) {
 }
 
 template <typename Result>
-bool is_done(const std::shared_future<Result>& errand, Duration patience = {}) {
-  return errand.wait_for(patience) == std::future_status::ready;
+bool is_done(const std::shared_future<Result>& job, Duration patience = {}) {
+  return job.wait_for(patience) == std::future_status::ready;
 }
 
 }  // namespace stacksnap

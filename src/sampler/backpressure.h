@@ -6,10 +6,10 @@
 
 namespace stacksnap {
 
-class Turns : Sampling {
+class Backpressure : Sampling {
  public:
   // Nothing is waited for once `is_ending`.
-  Turns(const Sampling& parts, Dispatcher& dispatcher, std::function<bool()> is_ending)
+  Backpressure(const Sampling& parts, Dispatcher& dispatcher, std::function<bool()> is_ending)
       : Sampling(parts), dispatcher_(dispatcher), is_ending_(std::move(is_ending)) {}
 
   bool is_large(const Thread& thread) { return capturer.extent(thread).expected() > kSmallCopy; }

@@ -8,19 +8,20 @@
 
 namespace stacksnap {
 
-class Visits : Sampling {
+class LocalStops : Sampling {
  public:
-  Visits(const Sampling& parts, Dispatcher& dispatcher, Observer& observer,
-         Disturbance& disturbance, Promptness& promptness);
+  LocalStops(const Sampling& parts, Dispatcher& dispatcher, Observer& observer,
+             Disturbance& disturbance, Promptness& promptness);
 
-  // Takes on the active threads that need a visit in this round, and puts the others in `rest`.
-  void choose(Round round, std::vector<Thread*>& rest);
+  // Takes on those of `due` that need a visit to their CPU, and puts the others in `rest`.
+  void choose(Round round, std::span<Thread* const> due, std::vector<Thread*>& rest);
 
   // Observes those on the CPU that we have just woken on.
   void observe_at_start() { observe_here(false, nullptr); }
 
   // Goes to the CPUs of all the others. Returns those that it could not reach.
   std::span<Thread* const> tour();
+  bool may_visit(int cpu) const { return pin_.allows(cpu); }
 
  private:
   struct Memo {
@@ -40,13 +41,14 @@ class Visits : Sampling {
   Observer& observer_;
   Disturbance& disturbance_;
   Promptness& promptness_;
+  CpuPin pin_;
   std::minstd_rand random_;
   PerThread<Memo> memos_;
 
   Round round_;
   std::vector<Thread*> to_visit_;
   std::vector<Thread*> unreached_;
-  std::vector<Thread*> told_;  // observed in this visit, and tells_sleep()
+  std::vector<Thread*> watched_for_sleep_;  // observed in this visit, and tells_sleep()
   std::vector<double> busy_by_cpu_;
 };
 

@@ -1,4 +1,4 @@
-#include "sampler/visits.h"
+#include "sampler/local_stops.h"
 
 #include <algorithm>
 
@@ -17,7 +17,7 @@ constexpr Duration kVisitCost = 30us;
 constexpr Duration kLongestUnserved = 1ms;
 constexpr Duration kLongestLocalHold = 2ms;
 
-uint64_t ran_ns(Thread& thread) { return thread.read_progress().value_or(Progress()).ran_ns; }
+uint64_t ran_ns(Thread& thread) { return thread.read_schedstat().value_or(Schedstat()).ran_ns; }
 
 std::optional<uint64_t> read_preemptions(Thread& thread) {
   const auto switches = thread.read_switches();
@@ -26,8 +26,8 @@ std::optional<uint64_t> read_preemptions(Thread& thread) {
 
 }  // namespace
 
-Visits::Visits(const Sampling& parts, Dispatcher& dispatcher, Observer& observer,
-               Disturbance& disturbance, Promptness& promptness)
+LocalStops::LocalStops(const Sampling& parts, Dispatcher& dispatcher, Observer& observer,
+                       Disturbance& disturbance, Promptness& promptness)
     : Sampling(parts),
       dispatcher_(dispatcher),
       observer_(observer),
@@ -36,7 +36,7 @@ Visits::Visits(const Sampling& parts, Dispatcher& dispatcher, Observer& observer
 
 // By their past alone. If only those that are running now were put off, some would be asleep by
 // the time of the visit, and none the other way round, so sleep would be counted too often.
-void Visits::choose(Round round, std::vector<Thread*>& rest) {
+void LocalStops::choose(Round round, std::span<Thread* const> due, std::vector<Thread*>& rest) {
   round_ = round;
   const auto candidate = [&](const Thread& thread) {
     return plan.on_cpu && thread.cpu() >= 0 && thread.selected() && thread.alive() &&
@@ -44,15 +44,14 @@ void Visits::choose(Round round, std::vector<Thread*>& rest) {
            !stops.repairs().is_left_alone(thread);
   };
   busy_by_cpu_.clear();
-  for (const Thread* thread : activities.active()) {
+  for (const Thread* thread : due) {
     if (!candidate(*thread)) continue;
     busy_by_cpu_.resize(std::max<size_t>(busy_by_cpu_.size(), thread->cpu() + 1));
     busy_by_cpu_[thread->cpu()] += activities[*thread].busy();
   }
   rest.clear();
   to_visit_.clear();
-  for (Thread* thread : activities.active()) {
-    if (activities.takes_turns(*thread)) continue;
+  for (Thread* thread : due) {
     const auto cpu = static_cast<size_t>(thread->cpu());
     const bool worth_it = cpu < busy_by_cpu_.size() && busy_by_cpu_[cpu] >= kWorthAVisit;
     (worth_it && candidate(*thread) ? to_visit_ : rest).push_back(thread);
@@ -61,7 +60,7 @@ void Visits::choose(Round round, std::vector<Thread*>& rest) {
 
 // Our arrival on a CPU skids as an interrupt does. Until the thread that it took off has run
 // again, it waits where we put it, most likely at a call.
-Thread* Visits::find_preempted(int cpu) {
+Thread* LocalStops::find_preempted(int cpu) {
   for (Thread* thread : to_visit_) {
     if (thread->cpu() != cpu) continue;
     uint64_t& at_arrival = memos_[*thread].ran_ns_at_arrival;
@@ -73,32 +72,32 @@ Thread* Visits::find_preempted(int cpu) {
 }
 
 // Whether it has had a turn since our arrival that was long enough to get it out of the kernel.
-bool Visits::has_moved_on(Thread& thread) {
+bool LocalStops::has_moved_on(Thread& thread) {
   constexpr uint64_t kShortestTurnNs = 25'000;
   return ran_ns(thread) - memos_[thread].ran_ns_at_arrival > kShortestTurnNs;
 }
 
-void Visits::nap_here() {
+void LocalStops::nap_here() {
   nap(Duration(std::uniform_int_distribution(60'000, 120'000)(random_)));
   disturbance_.add(kVisitCost);
 }
 
 // A thread that sleeps for microseconds is woken while we hold its CPU, and seems never to sleep.
 // But unless it has to queue anyway, it was running only if we preempted it.
-bool Visits::tells_sleep(const Thread& thread) const {
-  return plan.states && !activities[thread].crowded();
+bool LocalStops::tells_sleep(const Thread& thread) const {
+  return plan.states && !activities[thread].is_contended();
 }
 
-void Visits::observe_local(Thread& thread, std::optional<Stat> stat) {
+void LocalStops::observe_local(Thread& thread, std::optional<Stat> stat) {
   const bool tells = tells_sleep(thread);
-  if (tells) told_.push_back(&thread);
+  if (tells) watched_for_sleep_.push_back(&thread);
   const std::optional<uint64_t>& preemptions = memos_[thread].preemptions;
   const bool woke = tells && preemptions && preemptions == read_preemptions(thread);
   if (observer_.observe(thread, {round_, std::move(stat), woke})) disturbance_.displace(thread);
 }
 
 // Our own timer has just taken this CPU, at a moment that no thread on it had a say in.
-void Visits::observe_here(bool arrived, const Thread* preempted) {
+void LocalStops::observe_here(bool arrived, const Thread* preempted) {
   const int here = sched_getcpu();
   Thread* needs_turn = nullptr;
   std::erase_if(to_visit_, [&](Thread* thread) {
@@ -113,7 +112,7 @@ void Visits::observe_here(bool arrived, const Thread* preempted) {
     }
     // One that was reused could take the CPU, and the others would stop only after we had left.
     // Their stops would then wake us from afar, which skids too.
-    if (running && activities[*thread].state() == State::Running) activities.expire(*thread);
+    if (running && activities[*thread].state() == State::Running) activities[*thread].expire();
     observe_local(*thread, stat);
     return true;
   });
@@ -125,29 +124,29 @@ void Visits::observe_here(bool arrived, const Thread* preempted) {
     nap_here();
     Activity& activity = activities[*needs_turn];
     if (!has_moved_on(*needs_turn) && activity.always_busy()) {
-      activity.note_preempted_by_us(needs_turn->read_progress());
+      activity.note_preempted_by_us(needs_turn->read_schedstat());
     }
     observe_local(*needs_turn, std::nullopt);
     disturbance_.await_displaced();
   }
   stops.release();
-  for (Thread* thread : std::exchange(told_, {})) {
+  for (Thread* thread : std::exchange(watched_for_sleep_, {})) {
     memos_[*thread].preemptions = read_preemptions(*thread);
     dispatcher_.serve_if_due(kLongestUnserved);
   }
 }
 
-void Visits::visit(int cpu) {
+void LocalStops::visit(int cpu) {
   const auto is_there = [&](const Thread* thread) { return thread->cpu() == cpu; };
   const Time started = Clock::now();
   for (Thread* thread : to_visit_) {
     if (!is_there(thread)) continue;
     dispatcher_.serve_if_due(kLongestUnserved);
     const Activity& activity = activities[*thread];
-    if (activity.state() == State::Running && !activity.crowded()) capturer.warm_up(*thread);
+    if (activity.state() == State::Running && !activity.is_contended()) capturer.warm_up(*thread);
     memos_[*thread].ran_ns_at_arrival = ran_ns(*thread);
   }
-  if (!dispatcher_.pin().move_to(cpu)) {
+  if (!pin_.move_to(cpu)) {
     std::ranges::copy_if(to_visit_, std::back_inserter(unreached_), is_there);
     std::erase_if(to_visit_, is_there);
     return;
@@ -164,14 +163,14 @@ void Visits::visit(int cpu) {
   observe_here(true, preempted);
 }
 
-std::span<Thread* const> Visits::tour() {
+std::span<Thread* const> LocalStops::tour() {
   unreached_.clear();
   // A thread may move to another CPU as we arrive, and be followed.
   for (size_t visits = 2 * to_visit_.size() + 4; visits > 0 && !to_visit_.empty(); --visits) {
     dispatcher_.serve();
     visit(to_visit_.front()->cpu());
   }
-  dispatcher_.pin().release();
+  pin_.release();
   unreached_.insert(unreached_.end(), to_visit_.begin(), to_visit_.end());
   return unreached_;
 }

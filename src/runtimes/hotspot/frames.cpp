@@ -1,12 +1,14 @@
-// The Stepper's way through the frames of a JVM's generated code.
+#include "runtimes/hotspot/frames.h"
+
+#include "runtimes/table.h"
 #include "unwind/stepper.h"
 #include "unwind/study.h"
 
-namespace stacksnap {
+namespace stacksnap::hotspot {
 namespace {
 
-bool is_interpreted_frame(const Snapshot& snapshot, Address fp) {
-  return snapshot.java->cache.contains(snapshot.word_at(fp + kWord).value_or(0)) &&
+bool is_interpreted_frame(const JavaCode& code, const Snapshot& snapshot, Address fp) {
+  return code.cache.contains(snapshot.word_at(fp + kWord).value_or(0)) &&
          may_be_callers_sp(fp, snapshot.word_at(fp + kCallersSpAt).value_or(0));
 }
 
@@ -18,19 +20,19 @@ bool is_java_return(const JavaCode& code, Address address) {
 }
 
 // The fp of the interpreter's frame at `at`, or 0.
-Address find_interpreted_frame(const Snapshot& snapshot, const Position& at) {
+Address find_interpreted_frame(const JavaCode& code, const Snapshot& snapshot, const Position& at) {
   const Address fp = at.registers.get(arch::kFp).value_or(0);
-  const bool fits = fp > at.sp() && is_interpreted_frame(snapshot, fp);
+  const bool fits = fp > at.sp() && is_interpreted_frame(code, snapshot, fp);
   if (fits && at.place.address.is_return) return fp;
   // /proc does not show fp, and native code may not have saved it. In a frame that is just being
   // left it is the caller's, which proves nothing if compiled frames lie in between.
   for (Address slot = at.sp(); const auto word = snapshot.word_at(slot); slot += kWord) {
     if (fits && slot == fp) return fp;
     if (!at.place.address.is_return) {
-      const JavaSite* site = snapshot.java->site(*word);
+      const JavaSite* site = code.site(*word);
       if (!fits || (site != nullptr && site->is_call)) break;
-    } else if (slot + kBytecodeAt >= at.sp() && is_interpreted_frame(snapshot, slot) &&
-               snapshot.java->method(snapshot.word_at(slot + kMethodAt).value_or(0)) != nullptr) {
+    } else if (slot + kBytecodeAt >= at.sp() && is_interpreted_frame(code, snapshot, slot) &&
+               code.method(snapshot.word_at(slot + kMethodAt).value_or(0)) != nullptr) {
       return slot;
     }
   }
@@ -38,8 +40,8 @@ Address find_interpreted_frame(const Snapshot& snapshot, const Position& at) {
 }
 
 // On its way into an interpreted method, a thread has its caller's sp in a register.
-std::optional<Registers> caller_at_entry(const Snapshot& snapshot, const Position& at) {
-  const JavaCode& code = *snapshot.java;
+std::optional<Registers> caller_at_entry(const JavaCode& code, const Snapshot& snapshot,
+                                         const Position& at) {
   const JavaSite* site = code.site(at.place.address.value);
   const bool in_adapter = site != nullptr && site->stub.find("C2I") != std::string::npos;
   if (at.place.address.is_return ||
@@ -71,10 +73,12 @@ std::optional<Registers> caller_at_entry(const Snapshot& snapshot, const Positio
 
 }  // namespace
 
-void Stepper::describe_java(const Position& at, WalkedFrame& frame) const {
-  const JavaCode& code = *snapshot_.java;
+const Runtime& JavaCode::runtime() const { return kHotspot; }
+
+void JavaCode::describe(const Snapshot& snapshot, const Position& at, WalkedFrame& frame) const {
+  const JavaCode& code = *this;
   const auto word = [&](Address address) {
-    return address >= at.sp() ? snapshot_.word_at(address).value_or(0) : 0;
+    return address >= at.sp() ? snapshot.word_at(address).value_or(0) : 0;
   };
   if (const JavaSite* site = code.site(frame.address.value)) {
     // A frame that is to be deoptimised returns to a handler.
@@ -85,42 +89,45 @@ void Stepper::describe_java(const Position& at, WalkedFrame& frame) const {
       frame.address.value = original;
     return;
   }
-  if (!code.interpreter.contains(frame.address.value) || caller_at_entry(snapshot_, at)) return;
-  const Address fp = find_interpreted_frame(snapshot_, at);
+  if (!code.interpreter.contains(frame.address.value) || caller_at_entry(code, snapshot, at))
+    return;
+  const Address fp = find_interpreted_frame(code, snapshot, at);
   if (fp == 0) return;
-  frame.java_method = word(fp + kMethodAt);
-  const JavaMethod* method = code.method(frame.java_method);
+  frame.function = word(fp + kMethodAt);
+  const JavaMethod* method = code.method(frame.function);
   // The frame has it only as of its last call.
   const Address live = frame.address.is_return ? 0 : at.registers.get(arch::kSenderSp).value_or(0);
   for (const Address position : {word(fp + kBytecodeAt + kWord), word(fp + kBytecodeAt), live}) {
     if (method != nullptr && method->bytecode.contains(position)) {
-      frame.java_offset = static_cast<int>(position - method->bytecode.start);
+      frame.offset = static_cast<int>(position - method->bytecode.start);
     }
   }
 }
 
-Step Stepper::in_java(const Position& at) {
-  const JavaCode& code = *snapshot_.java;
-  if (const auto caller = caller_at_entry(snapshot_, at)) return arrive(at, {caller}, false);
+Step JavaCode::step(Stepper& stepper, const Position& at) const {
+  const JavaCode& code = *this;
+  const Snapshot& snapshot = stepper.snapshot();
+  if (const auto caller = caller_at_entry(code, snapshot, at))
+    return stepper.arrive(at, {caller}, false);
   if (code.interpreter.contains(at.place.address.value)) {
-    const Address fp = find_interpreted_frame(snapshot_, at);
+    const Address fp = find_interpreted_frame(code, snapshot, at);
     if (fp == 0) return {.lost = true};
     Registers registers;
     registers.set(arch::kFp, fp);
-    Unwound unwound = apply_rule(frame_pointer_rule(), registers, snapshot_);
-    if (unwound.caller) unwound.caller->set(arch::kSp, snapshot_.word_at(fp + kCallersSpAt));
-    return arrive(at, unwound, false);
+    Unwound unwound = apply_rule(frame_pointer_rule(), registers, snapshot);
+    if (unwound.caller) unwound.caller->set(arch::kSp, snapshot.word_at(fp + kCallersSpAt));
+    return stepper.arrive(at, unwound, false);
   }
 
   const JavaSite* site = code.site(at.place.address.value);
-  if (site == nullptr) return without_table(at);
+  if (site == nullptr) return stepper.without_table(at);
   const auto leads_to_java = [&](const Step& step) {
     return step.caller && is_java_return(code, step.caller->registers.pc);
   };
   // Only its code shows whether the innermost frame is half made, or half gone.
   if (!at.place.address.is_return && !site->is_call) {
-    if (const std::optional<WayOut>& way = way_out(space_, at.place)) {
-      if (Step step = arrive(at, apply_rule(way->rule, at.registers, snapshot_), false);
+    if (const std::optional<WayOut>& way = way_out(*snapshot.space, at.place)) {
+      if (Step step = stepper.arrive(at, apply_rule(way->rule, at.registers, snapshot), false);
           leads_to_java(step)) {
         return step;
       }
@@ -132,19 +139,31 @@ Step Stepper::in_java(const Position& at) {
     rule.base = arch::kSp;
     rule.offset = static_cast<int64_t>(site->frame_size);
   } else if (is_innermost) {
-    return without_table(at);
+    return stepper.without_table(at);
   }
-  Step step = arrive(at, apply_rule(rule, at.registers, snapshot_), false);
+  Step step = stepper.arrive(at, apply_rule(rule, at.registers, snapshot), false);
   if (step.verdict == Verdict::CopyCut) return step;
   // Only a stub is called from native code.
-  if (step.caller && (site->frames.empty() || is_java(step.caller->registers.pc))) return step;
+  if (step.caller && (site->frames.empty() || contains(step.caller->registers.pc))) return step;
   // The barrier at a method's entry keeps a word between its frame and the return address.
   rule.offset += kWord;
   rule.saved[0].where -= kWord;
-  step = arrive(at, apply_rule(rule, at.registers, snapshot_), false);
-  return site->frames.empty() && step.caller && is_java(step.caller->registers.pc)
+  step = stepper.arrive(at, apply_rule(rule, at.registers, snapshot), false);
+  return site->frames.empty() && step.caller && contains(step.caller->registers.pc)
              ? step
-             : without_table(at);
+             : stepper.without_table(at);
 }
 
-}  // namespace stacksnap
+GeneratedCode::Names JavaCode::name(const WalkedFrame& frame) const {
+  if (const JavaMethod* found = method(frame.function)) return {{{found->function, frame.offset}}};
+  if (interpreter.contains(frame.address.value)) {
+    return {.stub = frame.function == 0 && !frame.address.is_return ? "Interpreter" : ""};
+  }
+  const JavaSite* found = site(frame.address.value);
+  // A virtual thread's outer frames stay in the heap until it returns to them, through this stub.
+  if (found == nullptr || (frame.address.is_return && matches_any(found->stub, "*ontinuation*")))
+    return {};
+  return {found->frames, found->stub};
+}
+
+}  // namespace stacksnap::hotspot

@@ -1,0 +1,107 @@
+#include "sampler/runtime_readers.h"
+
+#include "waits/thread_ids.h"
+
+namespace stacksnap {
+
+bool RuntimeReaders::is_scripted(const Process& process) const {
+  return plan_.scripts && process.loaded && !process.loaded->code().runtimes().empty();
+}
+
+const RuntimeReaders::Readers& RuntimeReaders::readers_of(Process& process) {
+  static const Readers none;
+  if (!is_scripted(process) || process.loaded->memory_is_locked()) return none;
+  Program& program = *process.loaded;
+  const FoundRuntimes& found = program.code().runtimes();
+  ProcessState& state = processes_[process];
+  if (state.program == program.serial() && state.found == found) return state.readers;
+
+  state = {program.serial(), found};
+  for (const Runtime* runtime : runtimes()) {
+    ReaderSetup setup{program.shared_memory(),
+                      program.code().space(),
+                      {},
+                      {plan_.script_lines, plan_.deadlocks, !plan_.retake}};
+    std::ranges::copy_if(found, std::back_inserter(setup.files),
+                         [&](const RuntimeFile& file) { return file.runtime == runtime; });
+    if (setup.files.empty()) continue;
+    if (auto reader = runtime->make_reader(setup))
+      state.readers.emplace_back(runtime, std::move(reader));
+  }
+  return state.readers;
+}
+
+bool RuntimeReaders::is_preparing(Process& process) {
+  return std::ranges::any_of(readers_of(process),
+                             [](const auto& entry) { return entry.second->is_preparing(); });
+}
+
+Tid RuntimeReaders::inner_id(const Thread& thread) {
+  Tid& id = threads_[thread].inner_id;
+  if (id == 0) id = look_up_thread(thread.tid()).value_or(KnownThread()).inner();
+  return id;
+}
+
+void RuntimeReaders::read_still(Thread& thread, Snapshot& copy) {
+  for (const auto& [runtime, reader] : readers_of(thread.process))
+    reader->read_still(inner_id(thread), copy);
+}
+
+bool RuntimeReaders::read_rest(Thread& thread, Snapshot& copy, bool held) {
+  bool whole = true;
+  for (const auto& [runtime, reader] : readers_of(thread.process)) {
+    copy.runtime = runtime;
+    whole = reader->read_rest(copy, held) && whole;
+    if (std::string trouble = reader->trouble(); !trouble.empty())
+      warnings_.add(std::move(trouble));
+  }
+  return whole;
+}
+
+void RuntimeReaders::add_clue(Thread& thread, WaitClues& clues) {
+  for (const auto& [runtime, reader] : readers_of(thread.process)) {
+    auto lock = reader->awaited_lock(inner_id(thread), clues.call.call);
+    if (!lock) continue;
+    clues.lock.reset();
+    clues.wait.held = lock->held;
+    clues.wait.on = std::move(lock->name);
+    clues.wait.identity = lock->identity;
+    clues.wait.timed = lock->timed;
+    clues.turn = std::move(lock->turn);
+    clues.read_turn = std::move(lock->read_turn);
+    return;
+  }
+}
+
+std::optional<std::string> RuntimeReaders::look_up_name(Thread& thread,
+                                                        std::string_view kernel_name,
+                                                        uint64_t round) {
+  Process& process = thread.process;
+  // A process that --thread has yet to choose is not listed for any capture.
+  const bool may_be_unlisted = !plan_.threads.empty() || !process.loaded;
+  if (!plan_.scripts || (!may_be_unlisted && !is_scripted(process))) return std::nullopt;
+  // Names are mostly given as a thread starts.
+  ThreadState& state = threads_[thread];
+  const Time now = Clock::now();
+  if (now < state.name_due) return std::nullopt;
+  state.name_due = now + state.name_interval;
+  state.name_interval = std::min<Duration>(2 * state.name_interval, std::chrono::milliseconds(500));
+  Program& program = process.program(thread.tid());
+  if (may_be_unlisted && !program.memory_is_locked()) program.code().update(thread.tid());
+  for (const auto& [runtime, reader] : readers_of(process)) {
+    std::string name = reader->thread_name(inner_id(thread), kernel_name, round);
+    if (!name.empty()) return name;
+  }
+  // A name is not taken away, but it may be out of reach during a collection.
+  return std::nullopt;
+}
+
+std::vector<std::pair<const Runtime*, TaskReader>> RuntimeReaders::task_readers(Process& process) {
+  std::vector<std::pair<const Runtime*, TaskReader>> found;
+  for (const auto& [runtime, reader] : readers_of(process)) {
+    if (TaskReader read = reader->task_reader()) found.emplace_back(runtime, std::move(read));
+  }
+  return found;
+}
+
+}  // namespace stacksnap

@@ -66,7 +66,7 @@ _stacksnap() {
     --focus | --ignore | --skip-after | --name | --last | --between) ;;
     *)
       if [[ $current == -* ]]; then
-        _stacksnap_words '--pid --tree --thread --rounds --duration --frequency --stop-all --stay-attached
+        _stacksnap_words '--pid --tree --thread --rounds --duration --frequency --stop-all --stay-attached --report
           --perf --no-follow --no-stop --by --on-cpu --off-cpu --why --kernel --inline --lines --unwinder
           --frames --tasks --name --cgroup --last --between --active --base
           --debug-dir --debuginfod --focus --ignore --skip-after --collapse-recursion --read

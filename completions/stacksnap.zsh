@@ -40,6 +40,7 @@ _arguments -s \
   '(--stop-all)--perf[as root: no stop and no attach, by perf events]' \
   '(--no-stop --perf)--stop-all[stop sleepers too, for one instant]' \
   '(--no-follow --no-stop --perf)--stay-attached[see every birth, and the stack of a crash]' \
+  '(-r --report)'{-r,--report}'[say why it is slow or stuck]' \
   '--no-follow[leave out new children]' \
   '(--stop-all)--no-stop[never attach]' \
   '--by=[roots of each stack]:root:_sequence compadd - process command pid thread pool tid state none' \

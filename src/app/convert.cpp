@@ -149,6 +149,7 @@ class Inputs {
     namer_.restate(outputs_.stacks(), named.origin.state, named);
     if (record.cgroup && !in_base) outputs_.add_throttling(*record.cgroup);
     outputs_.add({named.stack, 1, &named.origin, record.round, record.cpu, false, in_base});
+    if (record.survey && !in_base) outputs_.add_survey(record.survey);
   }
 
   const Options& options_;

@@ -31,7 +31,9 @@ std::vector<std::string> hints_on(const Typed& typed) {
   std::vector<std::string> hints;
   const OutputOptions& output = typed.options.output;
   for (const OutputSpec& spec : output.specs) {
-    if ((typed.format && output.specs.size() == 1) || !names_a_picture_or_page(spec.path)) continue;
+    if ((typed.format != nullptr && output.specs.size() == 1) ||
+        !names_a_picture_or_page(spec.path))
+      continue;
     hints.push_back(fmt::format(
         "{} gets {} text, whatever its ending; for a flame graph, which any browser opens, use -o "
         "{}.svg",

@@ -135,6 +135,8 @@ constexpr OptionSpec kOptions[] = {
   {0, "read", "[FILE...]", kAny, "read folded text or jsonl, and do not sample; - is stdin", set_read},
   {0, "base", "FILE", kAny, "show what has changed since this saved profile",
    [](Typed& t, A a) { t.options.output.base = path_of(a); }},
+  {'r', "report", nullptr, kAny, "why it is slow or stuck; a bare PID gets --tree -d 5",
+   [](Typed& t, A) { t.report = true; t.format = &kReport; }},
   {0, "format", "NAME", kAny, "folded, dump, report, top, jsonl, svg, pprof, speedscope", set_format},
   {'o', "output", "FILE", kAny, "repeatable; by ending: .svg .pb.gz .pprof .json .jsonl",
    [](Typed& t, A a) { t.outputs.push_back(path_of(a)); }},
@@ -151,9 +153,9 @@ constexpr OptionSpec kOptions[] = {
 // clang-format on
 
 constexpr std::string_view kExamples = R"(Examples:
+  stacksnap -r 4120                        why it is slow or stuck
   stacksnap 4120                           each thread's stack, and its wait
   stacksnap -p 4120 -n 100 | flamegraph.pl > profile.svg
-  stacksnap -p 4120 -d 10 --format report  stalls, blame, where the time went
   stacksnap -o build.svg -- make -j8       start a command and sample it
   stacksnap --read *.folded -o all.svg     merge and convert saved profiles
 

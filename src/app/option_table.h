@@ -14,6 +14,7 @@ struct Typed {
   std::vector<std::string> outputs;
   std::vector<std::string> cgroups;
   std::string frames;
+  bool report = false;
   bool tasks = false;
   bool stay_attached = false;
   bool no_follow = false;

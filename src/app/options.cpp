@@ -86,7 +86,7 @@ Words read_words(int argc, char** argv) {
 void settle_outputs(Typed& typed, Format plain) {
   if (typed.outputs.empty()) typed.outputs.emplace_back("-");
   const bool several = typed.outputs.size() > 1;
-  if (typed.format && several && std::ranges::count(typed.outputs, "-") == 0) {
+  if (typed.format != nullptr && several && std::ranges::count(typed.outputs, "-") == 0) {
     throw UsageError(
         "--format is for stdout or for a single -o; with several files, let their endings decide, "
         "or add -o -");
@@ -182,7 +182,6 @@ void settle_plan(Typed& typed) {
                 options.needs(FormatSpec::kStates);
   plan.names = by_thread || by(Root::Thread) || by(Root::Pool) || !plan.threads.empty() ||
                options.needs(FormatSpec::kNames);
-  plan.chains = dump;
   plan.commands = dump || by(Root::Command);
   plan.beside_tracers = plan.beside_tracers || dump;
   plan.retake = once;
@@ -200,7 +199,8 @@ void settle_plan(Typed& typed) {
     throw UsageError("--tasks reads the runtime, which --frames native forbids; leave one out");
   }
   plan.tasks = plan.scripts && plan.off_cpu && (typed.tasks || dump);
-  plan.script_lines = options.naming.lines = options.symbols.lines;
+  plan.script_lines = options.naming.lines = options.symbols.table_lines =
+      options.symbols.lines || report;
 }
 
 }  // namespace
@@ -240,8 +240,11 @@ Options parse_options(int argc, char** argv) {
     // In `-p $(pidof nginx)` without quotes, the further ids are no bare PIDs.
     const bool bare = !words.operands.empty() && options.plan.pids.empty();
     settle_targets(words);
-    if (bare && !options.plan.rounds && !options.plan.duration && !options.output.window.any())
-      options.plan.rounds = 1;
+    if (bare && !options.plan.rounds && !options.plan.duration && !options.output.window.any()) {
+      if (typed.report) options.plan.duration = std::chrono::seconds(5);
+      if (!typed.report) options.plan.rounds = 1;
+    }
+    options.plan.tree = options.plan.tree || (bare && typed.report && !typed.no_follow);
     options.plan.beside_tracers = bare;
     options.output.may_read_keys = options.command.empty();
     settle_outputs(typed, bare ? &kDump : &kFolded);

@@ -35,10 +35,13 @@ bool OutputOptions::asks_what_is_idle() const {
 struct Outputs::State {
   explicit State(OutputOptions given) : options(std::move(given)) {
     if (!options.window.any()) return;
-    window.emplace(options.window, [this](const Sample& sample, const Throttling* cgroup) {
-      if (cgroup != nullptr) write(*cgroup);
-      write(sample);
-    });
+    window.emplace(
+        options.window,
+        [this](const Sample& sample, const Throttling* cgroup) {
+          if (cgroup != nullptr) write(*cgroup);
+          write(sample);
+        },
+        [this](const std::shared_ptr<const Survey>& survey) { write(survey); });
   }
 
   bool is_live() const { return options.frequency > 0; }
@@ -48,6 +51,9 @@ struct Outputs::State {
   void write(const Sample& sample);
   void write(const Throttling& cgroup) {
     for (Output& output : outputs) output.writer->add_throttling(cgroup);
+  }
+  void write(const std::shared_ptr<const Survey>& survey) {
+    for (Output& output : outputs) output.writer->add_survey(survey);
   }
   RunInfo described(RunInfo run, Format format) const;
 
@@ -112,6 +118,12 @@ void Outputs::State::write(const Sample& sample) {
     if ((is_task && !output.spec.tasks) || (dropped && output.spec.format != &kReport)) continue;
     shaped.whole = *stack;
     shaped.stack = output.spec.app_frames && has_script ? app_view.apply(*stack) : *stack;
+    shaped.queued =
+        sample.queued && output.spec.format->has(FormatSpec::kIdle) && options.base.empty();
+    if (shaped.queued && output.spec.format == &kSvg) {
+      shaped.stack = stacks.push(
+          shaped.stack, stacks.intern({.name = "[waiting for a CPU]", .kind = FrameKind::Mark}));
+    }
     output.writer->add(shaped);
   }
 }
@@ -135,9 +147,9 @@ Outputs::Outputs(const OutputOptions& options) : state_(std::make_unique<State>(
     }
     require_apart(*file, spec.path);
     if (file->pipe() >= 0) state_->pipes.push_back(file->pipe());
-    WriterSetup setup{state_->stacks,        *file,     options.lines,
-                      options.frequency,     nullptr,   !options.base.empty(),
-                      options.may_read_keys, options.by};
+    WriterSetup setup{state_->stacks,        *file,      options.lines,
+                      options.frequency,     nullptr,    !options.base.empty(),
+                      options.may_read_keys, options.by, spec.app_frames};
     if (options.frequency > 0) {
       if (!state_->holds_back()) setup.tell = say;
       if (spec.format == &kJsonl || spec.format == &kReport) {
@@ -170,8 +182,10 @@ bool Outputs::add(const Sample& sample) {
   State& my = *state_;
   Sample judged = sample;
   if (my.judges && sample.origin != nullptr) {
-    judged.idle = (sample.in_base ? my.base_idleness : my.idleness).is_idle(sample);
+    (sample.in_base ? my.base_idleness : my.idleness).judge(judged);
   }
+  // A filter may have dropped the sample that it repeats.
+  judged.repeats = sample.repeats && !my.options.active;
   const bool wanted = my.filters.apply(sample.stack) && !(my.options.active && judged.idle);
   if (my.throttle_watch && wanted && !sample.in_base && sample.origin != nullptr &&
       sample.origin->state == stacksnap::State::Running) {
@@ -186,6 +200,10 @@ bool Outputs::add(const Sample& sample) {
 
 void Outputs::add_throttling(const Throttling& cgroup) {
   state_->window ? state_->window->add_throttling(cgroup) : state_->write(cgroup);
+}
+
+void Outputs::add_survey(const std::shared_ptr<const Survey>& survey) {
+  state_->window ? state_->window->add_survey(survey) : state_->write(survey);
 }
 
 void Outputs::flush(const RunInfo& run) {

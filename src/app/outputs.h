@@ -56,6 +56,7 @@ class Outputs {
   // add() returns false for a sample that the filters or --active have no use for.
   bool add(const Sample& sample);
   void add_throttling(const Throttling& cgroup);
+  void add_survey(const std::shared_ptr<const Survey>& survey);
   void flush(const RunInfo& run);
   void finish(const RunInfo& run);
 

@@ -123,6 +123,8 @@ void Worker::count(const RawSample& sample) {
   if (sample.slot >= slots.size()) slots.resize(sample.slot + 1);
   Slot& slot = slots[sample.slot];
   Named* named = &slot.named;
+  const bool repeats =
+      !sample.capture && sample.state == slot.named.origin.state && !options_.plan.perf;
   if (sample.capture) {
     sample.capture->settle_space();
     const bool stopped = sample.capture->snapshot.sight == Sight::Stopped;
@@ -144,21 +146,46 @@ void Worker::count(const RawSample& sample) {
   if (slot.named.unread != nullptr) ++summary_.script_unread[slot.named.unread];
   summary_.unproven += slot.unproven ? 1 : 0;
   summary_.running_unseen += slot.running_unseen ? 1 : 0;
-  if (outputs_.add({named->stack, 1, &named->origin, sample.round, sample.cpu})) {
+  if (outputs_.add({.stack = named->stack,
+                    .origin = &named->origin,
+                    .round = sample.round,
+                    .cpu = sample.cpu,
+                    .repeats = repeats})) {
     missing_symbols_.add(outputs_.stacks(), named->stack, sample.state == State::Running);
   }
 }
 
-void Worker::count_tasks(const TaskSurvey& survey) {
-  if (!survey.tasks.trouble.empty()) summary_.tasks_hidden = survey.tasks.trouble;
-  summary_.task_weight = std::max(summary_.task_weight, survey.tasks.weight);
-  for (const TaskGroup& group : survey.tasks.groups) {
+void Worker::count_tasks(const TaskListing& listing) {
+  if (!listing.tasks.trouble.empty()) summary_.tasks_hidden = listing.tasks.trouble;
+  summary_.task_weight = std::max(summary_.task_weight, listing.tasks.weight);
+  for (const TaskGroup& group : listing.tasks.groups) {
     Named named;
-    namer_.name_tasks(outputs_.stacks(), survey.process, *survey.space, *survey.runtime, group,
+    namer_.name_tasks(outputs_.stacks(), listing.process, *listing.space, *listing.runtime, group,
                       named);
     summary_.task_samples += group.count;
-    outputs_.add({named.stack, group.count, &named.origin, survey.round});
+    outputs_.add({named.stack, group.count, &named.origin, listing.round});
   }
+}
+
+void Worker::pass_on(const RawSurvey& raw) {
+  const auto survey = std::make_shared<Survey>(Survey{raw.facts});
+  for (const TaskListing& listing : raw.tasks) {
+    const std::string& trouble = listing.tasks.trouble;
+    if (!trouble.empty() && std::ranges::count(survey->troubles, trouble) == 0)
+      survey->troubles.push_back(trouble);
+    for (const TaskGroup& group : listing.tasks.groups) {
+      Named named;
+      namer_.name_tasks(outputs_.stacks(), listing.process, *listing.space, *listing.runtime, group,
+                        named);
+      survey->add(named.origin, group.count, outputs_.stacks(), named.frames);
+    }
+  }
+  for (const auto& [pid, tid, name, state, wait, count] : raw.outsiders) {
+    survey->groups.push_back(
+        {{.identity = {.pid = pid, .tid = tid, .process = name}, .state = state, .wait = wait},
+         count});
+  }
+  outputs_.add_survey(survey);
 }
 
 RunInfo Worker::run_info() const {
@@ -241,7 +268,8 @@ void Worker::run(const std::atomic<bool>& failed) {
         if (sample.capture) channel_.discharge(bytes_in(*std::exchange(sample.capture, nullptr)));
       }
       channel_.discharge(bytes_in(std::exchange(batch.samples, {})));
-      for (const TaskSurvey& survey : batch.task_surveys) count_tasks(survey);
+      for (const TaskListing& listing : batch.task_listings) count_tasks(listing);
+      if (batch.survey) pass_on(*batch.survey);
       for (Crash& crash : batch.crashes) {
         progress_.hide();
         if (!crash_teller_) crash_teller_.emplace(options_);

@@ -38,7 +38,8 @@ class Worker {
   };
 
   void count(const RawSample& sample);
-  void count_tasks(const TaskSurvey& survey);
+  void pass_on(const RawSurvey& raw);
+  void count_tasks(const TaskListing& survey);
   void hint(const RawSample& sample, const Walk& walk);
   bool digest(const RawSample& sample, Slot& slot);
   void flush();

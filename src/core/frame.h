@@ -64,7 +64,8 @@ enum class Meaning : uint8_t {
   Request,   // of a server
   Callback,  // of an event loop, which nothing may hold up
   // The rest.
-  Collection,    // of garbage, or another pause of the whole runtime
+  Collection,    // of garbage
+  Safepoint,     // another pause of the whole runtime, or a wait for the end of one
   Service,       // the thread works for the runtime alone
   Evaluator,     // it runs scripts
   ProbablyLock,  // the program's own function, by its name alone

@@ -30,6 +30,15 @@ struct Outsider {
   std::string name;
   State state = State::Running;
   std::optional<Wait> wait;
+  uint64_t count = 1;  // of those that are alike
+};
+
+// The call at whose end a running thread was stopped.
+struct EndedCall {
+  std::string name;  // empty if there is none
+  int error = 0;
+
+  bool operator==(const EndedCall&) const = default;
 };
 
 // Whose stack it is. The texts are the target's own bytes, and empty if no output asked for them.
@@ -94,6 +103,7 @@ struct Snapshot {
   std::shared_ptr<const GeneratedCode> generated;
   std::any other_stacks;  // for Runtime::cross_stacks
   std::optional<Wait> wait;
+  EndedCall ended_call;
   std::vector<std::string> kernel_frames;  // innermost first
   std::vector<Address> kernel_addresses;   // the same from a clock event, still to be named
 

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "core/script.h"
+#include "core/wait.h"
 
 namespace stacksnap {
 
@@ -28,6 +29,15 @@ struct TaskGroup {
   bool runs = false;    // or could, if it had a thread
   Address creator = 0;  // the return address of the call that started them
   Waited waited;
+
+  // Only for a survey.
+  std::vector<uint64_t> ids;      // one for each, which changes when it runs
+  Address lock = 0;               // that they wait for
+  std::vector<Address> may_hold;  // locks that others wait for, and that one of these refers to
+  int descriptor = -1;            // that one of them waits on
+  // From the wait stage.
+  Duration since{};  // a Unix time at which one of them was there already
+  std::optional<Wait> on_descriptor;
 };
 
 struct TaskList {
@@ -40,6 +50,7 @@ struct TaskOrder {
   size_t most = SIZE_MAX;  // to read; of more, every so-manieth is
   uint64_t offset = 0;     // which of those
   bool on_threads_too = false;
+  bool for_survey = false;
 
   uint64_t weight(size_t count) const { return count <= most ? 1 : (count - 1) / most + 1; }
 };

@@ -14,6 +14,7 @@ CallKind kind_of_call(std::string_view name) {
        CallKind::Arrival},
       {"*nanosleep restart_syscall", CallKind::Sleep},
       {"vfork clone clone3", CallKind::Birth},
+      {"page*fault", CallKind::Fault},
       {"freezer", CallKind::Frozen}};
   for (const auto& [names, kind] : kKinds) {
     if (matches_any(name, names)) return kind;

@@ -49,6 +49,7 @@ enum class CallKind : uint8_t {
   Sleep,
   Birth,  // a parent waits for its child's exec
   Frozen,
+  Fault,     // of a page
   Task,      // no call: a task is parked
   Runnable,  // or it is not
 };
@@ -63,8 +64,6 @@ enum class Endpoint : uint8_t {
   Accepted,
   Listener,
 };
-
-struct Outsider;
 
 struct Wait {
   std::string call;    // "futex", "read", "page fault"
@@ -83,7 +82,10 @@ struct Wait {
   HolderIs holder_is = HolderIs::Present;
   std::vector<Pid> holders;  // if it is held by processes: any of these could end it
   bool writes = false;       // to its peer
-  std::shared_ptr<const std::vector<Outsider>> beyond;  // for a dump: whom it may lead to
+  bool holder_is_guessed = false;
+  bool is_tcp = false;
+  bool watches_more = false;  // than one descriptor
+  Duration since{};           // when its thread fell asleep: a Unix time, or 0
 
   bool timed = false;      // it can end whatever its holder does
   bool unsettled = false;  // a later look may tell more

@@ -33,7 +33,11 @@ std::vector<const Frame*> code_frames(const Stacks& stacks, StackId stack) {
 
 void note_meaning(const Frame& frame, CallPath& path) {
   const Meaning meaning = frame.traits.meaning;
-  if (meaning == Meaning::Collection) path.collector = frame.traits.runtime;
+  // The outermost name of a collection tells the collector.
+  const bool says_more = path.pause == nullptr || path.pause->traits.meaning == Meaning::Safepoint;
+  if ((meaning == Meaning::Collection || meaning == Meaning::Safepoint) && says_more)
+    path.pause = &frame;
+  if (meaning == Meaning::Evaluator) path.unread = frame.traits.runtime;
   if (meaning >= Meaning::Job && meaning <= Meaning::Callback) {
     path.context = std::max(path.context, meaning);
     path.wait = Meaning::None;
@@ -67,6 +71,8 @@ CallPath call_path(const Stacks& stacks, StackId stack) {
       path.frames.push_back(frame);
   }
   path.own = path.frames.size();
+  if (scripted) path.unread = nullptr;
+  if (path.pause != nullptr) called = path.pause;
   if (path.own > 0) {
     if (called != nullptr) path.frames.push_back(called);
     return path;
@@ -75,8 +81,15 @@ CallPath call_path(const Stacks& stacks, StackId stack) {
     const bool in_c_library = frame->module && is_c_library(frame->module->name);
     return frame->traits.role != Role::ThreadStart && (scripted ? is_script(frame) : !in_c_library);
   });
+  if (const auto pause = std::ranges::find(path.frames, path.pause); pause != path.frames.end())
+    path.frames.erase(pause + 1, path.frames.end());
   if (path.frames.empty() && !frames.empty()) path.frames.push_back(frames.back());
   return path;
+}
+
+Frame site_of(const Stacks& stacks, StackId stack) {
+  const CallPath path = call_path(stacks, stack);
+  return path.own > 0 ? *path.frames[path.own - 1] : Frame();
 }
 
 }  // namespace stacksnap

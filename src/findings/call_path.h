@@ -14,10 +14,14 @@ struct CallPath {
   size_t own = 0;
   Meaning wait = Meaning::None;     // what the libraries below those say of a wait
   Meaning context = Meaning::None;  // Job, Request or Callback, if a library has called the program
-  const Runtime* collector = nullptr;  // if it collects garbage, or waits for that
+  const Frame* pause = nullptr;     // of the runtime's collection or safepoint that it is in
+  const Runtime* unread = nullptr;  // whose scripts it runs, with no frames of theirs
 };
 
 CallPath call_path(const Stacks& stacks, StackId stack);
+
+// The innermost frame of the program's own; one with no name if there is none.
+Frame site_of(const Stacks& stacks, StackId stack);
 
 // The part of std::thread into which a thread's own function may have been inlined. It is in a path
 // only if no other frame is the program's.

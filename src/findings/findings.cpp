@@ -12,7 +12,7 @@ constexpr size_t kMostQueued = 200'000;
 constexpr uint64_t kRoundsUntilRetired = 256;
 constexpr size_t kMostRests = 64;
 constexpr size_t kMostCgroups = 256;
-constexpr size_t kMostDeadlocked = 1000;
+constexpr size_t kMostEndedProcesses = 1000;
 constexpr size_t kRunningPaths = 6;
 
 // Numbers that no scheduler could have given are not added up.
@@ -21,17 +21,16 @@ Duration growth(Duration before, Duration after) {
   return sound ? after - before : 0ns;
 }
 
-uint64_t lock_of(const SampleOrigin& origin) {
-  const std::optional<Wait>& wait = origin.wait;
+uint64_t lock_of(Pid pid, const std::optional<Wait>& wait) {
   if (!wait || wait->identity == 0 || (wait->kind != CallKind::Futex && !wait->is_for_lock()))
     return 0;
-  return wait->identity ^ static_cast<uint64_t>(origin.identity.pid) << 42;
+  return wait->identity ^ static_cast<uint64_t>(pid) << 42;
 }
 
 }  // namespace
 
 Finder::Finder(const Stacks& stacks, std::function<void(const Stall&)> ended)
-    : places_(stacks), ended_(std::move(ended)) {}
+    : stacks_(stacks), places_(stacks), ended_(std::move(ended)) {}
 
 void Finder::add(const Sample& sample) {
   if (sample.origin == nullptr || sample.origin->task) return;
@@ -43,32 +42,33 @@ void Finder::add(const Sample& sample) {
     thread.pid = who.pid;
     thread.tid = who.tid;
     ++findings_.threads;
-    findings_.processes += threads_by_process_[who.pid]++ == 0 ? 1 : 0;
+    thread.process = &findings_.processes[who.pid];
+    findings_.process_count += threads_by_process_[who.pid]++ == 0 ? 1 : 0;
   }
-  if (thread.name != who.best_name()) thread.name = who.best_name();
-  thread.runtimes_own = thread.runtimes_own && sample.origin->is_runtimes_own;
-  thread.arrived = std::max(thread.arrived, sample.round.number);
-  if (findings_.pid == 0 || who.pid == findings_.pid ||
-      (who.pid < findings_.pid && queue_.size() == 1 && queue_.contains(sample.round.number))) {
-    findings_.pid = who.pid;
-    if (findings_.process != who.process) findings_.process = who.process;
-  }
-
-  const PlaceId place = places_.locate(sample);
-  const std::optional<Wait>& wait = sample.origin->wait;
-  const Tid holder = wait && wait->holder_is == HolderIs::Present ? wait->holder : 0;
-  if (wait && wait->deadlock && findings_.deadlocked.size() < kMostDeadlocked) {
-    findings_.deadlocked[who.tid] = {.threads = {{who.tid, thread.name}},
-                                     .at = {places_[place].cause, places_[place].path},
-                                     .holder = wait->holder,
-                                     .holder_name = wait->holder_name};
-  }
-
   // A recording has microseconds.
   const Duration time = std::chrono::floor<std::chrono::microseconds>(sample.round.unix_time);
-  Queued& round = queue_[sample.round.number];
+  if (added || !sample.repeats) {
+    if (thread.name != who.best_name()) thread.name = who.best_name();
+    if (thread.process->name != who.process) thread.process->name = who.process;
+    thread.runtimes_own = thread.runtimes_own && sample.origin->is_runtimes_own;
+    if (findings_.pid == 0 || who.pid == findings_.pid ||
+        (who.pid < findings_.pid && queue_.size() == 1 && queue_.contains(sample.round.number))) {
+      findings_.pid = who.pid;
+      if (findings_.process != who.process) findings_.process = who.process;
+    }
+    note_news(thread, sample, time);
+  }
+  thread.latest.round = std::max(thread.latest.round, sample.round.number);
+  tally(thread, sample);
+  const PlaceId place = thread.latest.place;
+  const std::optional<Wait>& wait = thread.latest.wait;
+  const Tid holder =
+      wait && wait->holder_is == HolderIs::Present && !wait->holder_is_guessed ? wait->holder : 0;
+
+  const bool is_newest = !queue_.empty() && queue_.rbegin()->first == sample.round.number;
+  Queued& round = is_newest ? queue_.rbegin()->second : queue_[sample.round.number];
   round.unix_time = time;
-  round.moments.push_back({&thread, place, holder, lock_of(*sample.origin), sample.cpu});
+  round.moments.push_back({&thread, place, holder, lock_of(who.pid, wait), sample.cpu});
   ++queued_;
   while (queue_.size() > 1 && (queued_ > kMostQueued ||
                                std::chrono::abs(queue_.rbegin()->second.unix_time -
@@ -105,15 +105,31 @@ void Finder::advance(uint64_t round, Duration unix_time) {
 }
 
 void Finder::count_oldest_round() {
-  const auto oldest = queue_.extract(queue_.begin());
+  auto oldest = queue_.extract(queue_.begin());
   const uint64_t round = oldest.key();
-  const std::vector<Moment>& moments = oldest.mapped().moments;
+  std::vector<Moment>& moments = oldest.mapped().moments;
   queued_ -= moments.size();
   const bool sweeps = round / kRoundsUntilRetired > round_ / kRoundsUntilRetired;
   if (round > round_ || findings_.rounds == 0) advance(round, oldest.mapped().unix_time);
+  std::erase_if(moments, [&](const Moment& moment) { return rests_on(moment, round); });
   for (const Moment& moment : moments) take_step(moment, round);
   for (const Moment& moment : moments) count(*moment.thread);
   if (sweeps) retire_those_before(round - kRoundsUntilRetired);
+}
+
+// Most threads are idle where they were, which takes next to no counting.
+bool Finder::rests_on(const Moment& moment, uint64_t round) {
+  Watched& thread = *moment.thread;
+  if (thread.rest == nullptr || round != thread.round + 1 || moment.place != thread.step.place ||
+      moment.cpu.ran != thread.cpu.ran || moment.cpu.queued != thread.cpu.queued) {
+    return false;
+  }
+  thread.round = round;
+  thread.step.spent = now_.watched - std::exchange(thread.step.tick, now_).watched;
+  thread.step.woke = false;
+  ++*thread.rest;
+  thread.stretches.rest();
+  return true;
 }
 
 void Finder::take_step(const Moment& moment, uint64_t round) {
@@ -156,15 +172,22 @@ void Finder::count(Watched& thread) {
     step.spent = holder->second.step.spent;
   }
 
+  thread.rest = nullptr;
+  if (doing != Doing::Idle) {
+    ++thread.process->active;
+    if (thread.process->active_at.size() < kMostRests ||
+        thread.process->active_at.contains(step.place))
+      ++thread.process->active_at[step.place];
+  }
   if (doing == Doing::Running) {
     ledger_.add_running(step.place, step.woke);
     ++findings_.running;
   } else if (doing == Doing::Blocked) {
     ledger_.add_blocked(step.place, 1, step.holder_place, holder_seen ? holder->second.name : "");
-    ++thread.blocked;
+    ++findings_.blocked;
   } else {
     const bool has_room = thread.rests.size() < kMostRests || thread.rests.contains(step.place);
-    ++thread.rests[has_room ? step.place : thread.rests.begin()->first];
+    ++*(thread.rest = &thread.rests[has_room ? step.place : thread.rests.begin()->first]);
   }
   thread.stretches.add(step, doing, context(thread));
   pass_on_stalls(thread);
@@ -198,9 +221,10 @@ void Finder::retire(Watched& thread) {
   uint64_t most = 0;
   uint64_t idle = 0;
   for (const auto& [place, samples] : thread.rests) {
-    if (homes_.doing(thread.pid, place) == Doing::Blocked) {
+    if (homes_.doing(thread.pid, place) == Doing::Blocked || handling_.contains(place)) {
       ledger_.add_blocked(place, samples);
-      thread.blocked += samples;
+      findings_.blocked += samples;
+      thread.process->active += samples;
       continue;
     }
     idle += samples;
@@ -209,27 +233,30 @@ void Finder::retire(Watched& thread) {
   if (idle > 0 && thread.runtimes_own) ++findings_.runtimes_idle;
   if (idle > 0 && !thread.runtimes_own) ledger_.add_idle(thread.name, mostly, idle);
   findings_.idle += idle;
-  findings_.blocked += thread.blocked;
   homes_.forget(thread.pid, thread.tid);
-  if (--threads_by_process_[thread.pid] == 0) threads_by_process_.erase(thread.pid);
+  if (--threads_by_process_[thread.pid] > 0) return;
+  threads_by_process_.erase(thread.pid);
+  if (findings_.processes.size() > threads_by_process_.size() + kMostEndedProcesses &&
+      findings_.places == nullptr)
+    findings_.processes.erase(thread.pid);
 }
 
 void Finder::retire_those_before(uint64_t round) {
   for (auto entry = threads_.begin(); entry != threads_.end();) {
-    const bool gone = entry->second.arrived < round;
+    const bool gone = entry->second.latest.round < round;
     if (gone) retire(entry->second);
     if (gone) by_tid_.erase(entry->first);
     entry = gone ? threads_.erase(entry) : std::next(entry);
   }
 }
 
-Findings Finder::finish() {
+const Findings& Finder::finish() {
   while (!queue_.empty()) count_oldest_round();
-  for (auto& [tid, thread] : threads_) {
-    retire(thread);
-    // A long wait may be woken to look around.
-    if (thread.blocked * 100 >= findings_.rounds * 99) ++findings_.always_blocked;
-  }
+  findings_.places = &places_;
+  findings_.now = now_.unix_time;
+  findings_.elapsed = now_.elapsed;
+  settle_by_scene();
+  for (auto& [tid, thread] : threads_) retire(thread);
   stalls_.settle(Duration::max());
 
   if (findings_.rounds > 1) findings_.period = now_.watched / (findings_.rounds - 1);
@@ -251,7 +278,7 @@ Findings Finder::finish() {
       findings_.throttling = during;
     }
   }
-  return std::move(findings_);
+  return findings_;
 }
 
 }  // namespace stacksnap

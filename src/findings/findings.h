@@ -1,5 +1,5 @@
-// Takes the samples of a run as they come, and gives what it has found. It depends on nothing but
-// them, so that a recording gives what the live run did, and its memory has a limit.
+// Takes the samples of a run as they come, and gives the scene at its end. It depends on nothing
+// but them, so that a recording gives what the live run did, and its memory has a limit.
 #pragma once
 
 #include <functional>
@@ -7,39 +7,27 @@
 #include <unordered_map>
 
 #include "findings/homes.h"
-#include "findings/ledger.h"
+#include "findings/scene.h"
 #include "findings/stretches.h"
-#include "os/cgroup.h"
 
 namespace stacksnap {
 
 // Fewer samples than this say little.
 constexpr uint64_t kHandful = 20;
 
-struct Findings {
+// With the rest of the account of time.
+struct Findings : Scene {
   Pid pid = 0;  // the lowest of the first round
   std::string process;
-  uint64_t processes = 0;
+  uint64_t process_count = 0;
   uint64_t threads = 0;
-  uint64_t always_blocked = 0;  // threads
-  uint64_t rounds = 0;
-  Duration period{};     // what a sample stands for; 0 if there was one round
   Duration unwatched{};  // in gaps between rounds
-
-  uint64_t running = 0;  // samples
-  uint64_t blocked = 0;
-  uint64_t idle = 0;
-  uint64_t missing = 0;  // between others of their thread, as filters leave them
-  CpuTimes cpu;          // during the run
+  uint64_t missing = 0;  // samples between others of their thread, as filters leave them
   bool has_cpu = false;
-  std::optional<Throttling> throttling;  // during the run, of the cgroup that had the most
 
-  std::map<Tid, Stall> deadlocked;  // each with its one thread, and no times
-  std::vector<StallGroup> stalls;
   std::vector<PathShare> running_paths;
   uint64_t in_running_paths = 0;  // the samples that they are shares of
   bool starved = false;           // so they leave out the waits for a CPU
-  std::vector<Blockage> blockages;
   std::vector<IdlePool> pools;
   uint64_t runtimes_idle = 0;  // threads that ran none of the program's code, and are in no pool
 };
@@ -51,25 +39,38 @@ class Finder {
 
   void add(const Sample& sample);
   void add_throttling(const Throttling& cgroup);
+  void add_survey(const std::shared_ptr<const Survey>& survey);
   // Call it before the stacks are numbered anew.
-  void forget_stacks() { places_.forget_stacks(); }
-  // Once, after the last sample.
-  Findings finish();
+  void forget_stacks();
+  // Once, after the last sample. The result refers to this.
+  const Findings& finish();
 
-  const Places& places() const { return places_; }
+  const Paths& paths() const { return places_.paths(); }
 
  private:
+  // A thread's last sample, which may still be queued.
+  struct Latest {
+    uint64_t round = 0;
+    PlaceId place = 0;
+    StackId stack = kEmptyStack;  // until `site` has been taken from it
+    Frame site;
+    std::optional<Wait> wait;
+    Duration since{};
+    bool since_is_bound = false;
+    std::array<PlaceId, 16> ran_at{};  // in turn, while it runs
+  };
   struct Watched {
     Pid pid = 0;
     Tid tid = 0;
-    std::string name;
-    bool runtimes_own = true;  // in every sample
-    uint64_t arrived = 0;      // the round of its latest sample, which may still be queued
-    uint64_t round = 0;        // of the latest that has been counted, as the rest is
+    uint64_t round = 0;  // of the latest that has been counted
     CpuTimes cpu;
     ThreadStep step;
-    uint64_t blocked = 0;  // samples
-                           // Whether these were idle is decided last, when most is known.
+    uint64_t* rest = nullptr;  // its count in `rests`, if that step was idle
+    Tallies* process = nullptr;
+    Latest latest;
+    std::string name;
+    bool runtimes_own = true;  // in every sample
+    // Whether these were idle is decided last, when most is known.
     std::map<PlaceId, uint64_t> rests;
     Stretches stretches;
   };
@@ -85,8 +86,11 @@ class Finder {
     std::vector<Moment> moments;
   };
 
+  void note_news(Watched& thread, const Sample& sample, Duration time);
+  void tally(Watched& thread, const Sample& sample);
   void count_oldest_round();
   void advance(uint64_t round, Duration unix_time);
+  bool rests_on(const Moment& moment, uint64_t round);
   void take_step(const Moment& moment, uint64_t round);
   void count(Watched& thread);
   void cut(Watched& thread);
@@ -94,7 +98,10 @@ class Finder {
   void retire(Watched& thread);
   void retire_those_before(uint64_t round);
   Stretches::Context context(const Watched& thread);
+  Actor actor_of(const Watched& thread) const;
+  void settle_by_scene();
 
+  const Stacks& stacks_;
   Places places_;
   Homes homes_{places_};
   Ledger ledger_{places_};
@@ -105,6 +112,7 @@ class Finder {
   std::map<Tid, Watched> threads_;
   std::unordered_map<Tid, Watched*> by_tid_;  // the same, for each sample
   std::unordered_map<Pid, uint64_t> threads_by_process_;
+  std::set<PlaceId> handling_;  // they look idle, but have requests waiting on them
   // A thread that is slow to stop comes late, and a waiter must meet its holder's sample.
   std::map<uint64_t, Queued> queue_;
   size_t queued_ = 0;

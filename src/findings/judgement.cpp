@@ -72,9 +72,11 @@ Awaited awaited_in(const CallPath& path, State state, const std::optional<Wait>&
     // The kernel's own workers sleep until they are given something to do.
     const bool in_kernel = !path.frames.empty() && path.frames[0]->name == "[kernel]";
     if (in_kernel && state == State::Sleeping) return Awaited::Work;
-    return meant != Awaited::Nothing ? meant : Awaited::Other;
+    if (meant != Awaited::Nothing || !wait || wait->endpoint == Endpoint::Unknown)
+      return meant != Awaited::Nothing ? meant : Awaited::Other;
+    return awaited_on_descriptors(*wait);
   }
-  if (path.collector != nullptr && wait->kind == CallKind::Futex) return Awaited::Collection;
+  if (path.pause != nullptr && wait->kind == CallKind::Futex) return Awaited::Collection;
   if (wait->is_for_lock()) return Awaited::Lock;
   const Awaited shown = awaited_by_call(state, *wait);
   const bool says_little = shown >= Awaited::Condition && shown <= Awaited::Sleep;
@@ -90,25 +92,21 @@ size_t lock_entry(const CallPath& path) {
   return at < path.own ? at : path.frames.size();
 }
 
-Judgement judge(const CallPath& path, State state, const std::optional<Wait>& wait) {
+namespace {
+
+Judgement judge_wait(const CallPath& path, State state, const std::optional<Wait>& wait) {
   const bool hints_at_lock = lock_entry(path) < path.frames.size();
   if (state == State::Running || (wait && wait->kind == CallKind::Runnable)) {
-    return {.awaited = path.collector != nullptr                     ? Awaited::Collection
-                       : hints_at_lock || path.wait == Meaning::Lock ? Awaited::Lock
-                                                                     : Awaited::Nothing,
-            .polls = path.own > 0 && kind_of_call(path.frames.back()->name) == CallKind::Poll &&
-                     path.frames.back()->name.starts_with("epoll_"),
-            .context = path.context};
+    return {
+        .awaited = hints_at_lock || path.wait == Meaning::Lock ? Awaited::Lock : Awaited::Nothing,
+        .polls = path.own > 0 && kind_of_call(path.frames.back()->name) == CallKind::Poll &&
+                 path.frames.back()->name.starts_with("epoll_")};
   }
-  Judgement judgement{
-      .doing = Doing::Blocked, .awaited = awaited_in(path, state, wait), .context = path.context};
+  Judgement judgement{.doing = Doing::Blocked, .awaited = awaited_in(path, state, wait)};
   const Awaited awaited = judgement.awaited;
   if (awaited < Awaited::Condition || (wait && wait->deadlock)) return judgement;
   if (hints_at_lock && awaited < Awaited::End && awaited != Awaited::Input) {
-    return {.doing = Doing::Blocked,
-            .awaited = Awaited::Lock,
-            .guessed = true,
-            .context = path.context};
+    return {.doing = Doing::Blocked, .awaited = Awaited::Lock, .guessed = true};
   }
   // The library that called the program knows that it is in the middle of something.
   if (path.context >= Meaning::Request && awaited != Awaited::Work) return judgement;
@@ -118,6 +116,18 @@ Judgement judge(const CallPath& path, State state, const std::optional<Wait>& wa
   judgement.listens = wait->endpoint == Endpoint::Listener;
   judgement.polls = (wait->endpoint == Endpoint::Unknown || wait->endpoint >= Endpoint::Outgoing) &&
                     !judgement.naps() && path.own > 0;
+  return judgement;
+}
+
+}  // namespace
+
+Judgement judge(const CallPath& path, State state, const std::optional<Wait>& wait) {
+  Judgement judgement = judge_wait(path, state, wait);
+  // A library that waits for a reply has asked for one.
+  judgement.context =
+      std::max(path.context, path.wait == Meaning::Reply ? Meaning::Job : Meaning::None);
+  judgement.pause = path.pause != nullptr ? path.pause->traits.meaning : Meaning::None;
+  judgement.unread = path.unread;
   return judgement;
 }
 

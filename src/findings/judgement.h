@@ -19,6 +19,7 @@ enum class Awaited : uint8_t {
   Room,  // to write
   Disk,
   Resumption,  // it is stopped or frozen
+  Cpu,
   Other,
   // These are how threads wait for work, and sometimes within it.
   Condition,
@@ -35,7 +36,9 @@ struct Judgement {
   bool guessed = false;                // from a name
   bool polls = false;                  // in what may be an event loop
   bool listens = false;                // which new clients wait for too
-  Meaning context = Meaning::None;     // as in CallPath
+  Meaning context = Meaning::None;     // these three are as in CallPath
+  Meaning pause = Meaning::None;
+  const Runtime* unread = nullptr;
 
   bool lock() const { return awaited == Awaited::Lock; }
   bool naps() const { return awaited == Awaited::Sleep || awaited == Awaited::End; }

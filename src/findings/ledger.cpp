@@ -45,6 +45,14 @@ void Ledger::add_blocked(PlaceId place, uint64_t samples, PlaceId holder,
     known = pool_name(known) == pool_name(holder_name) ? pool_name(known) : "";
 }
 
+uint64_t Ledger::take_blocked(PlaceId place) {
+  uint64_t samples = 0;
+  for (auto at = blocked_.lower_bound({place, 0}); at != blocked_.end() && at->first.first == place;
+       at = blocked_.erase(at))
+    samples += at->second;
+  return samples;
+}
+
 void Ledger::add_idle(const std::string& thread, PlaceId mostly, uint64_t samples) {
   std::pair key(pool_name(thread), places_[mostly].path);
   if (idle_.size() >= kMostPools && !idle_.contains(key)) key.first = std::string(1, '*');

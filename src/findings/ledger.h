@@ -44,6 +44,8 @@ class Ledger {
   // `holder` is where the holder was, or 0.
   void add_blocked(PlaceId place, uint64_t samples, PlaceId holder = 0,
                    const std::string& holder_name = "");
+  // Forgets those, and returns how many they were.
+  uint64_t take_blocked(PlaceId place);
   // Once for each thread.
   void add_idle(const std::string& thread, PlaceId mostly, uint64_t samples);
 

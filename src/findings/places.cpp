@@ -92,18 +92,21 @@ PlaceId Places::intern(ThreadPlace place) {
 PlaceId Places::locate(const Sample& sample) {
   if (known_.size() == kMostKnown) known_.clear();
   const auto [known, added] = known_.try_emplace(key_of(sample));
-  if (!added) return known->second;
+  return added ? known->second = locate(stacks_, sample.whole, *sample.origin) : known->second;
+}
 
-  const SampleOrigin& origin = *sample.origin;
-  CallPath path = call_path(stacks_, sample.whole);
+PlaceId Places::locate(const Stacks& stacks, StackId stack, const SampleOrigin& origin) {
+  CallPath path = call_path(stacks, stack);
   const Judgement judgement = judge(path, origin.state, origin.wait);
   if (judgement.lock() && judgement.doing == Doing::Blocked && path.own > 0) {
-    path.frames.resize(judgement.guessed ? lock_entry(path) + 1 : path.own);
+    const bool names_it = !origin.wait || !origin.wait->is_for_lock();
+    path.frames.resize(judgement.guessed ? lock_entry(path) + 1
+                       : names_it        ? path.frames.size()
+                                         : path.own);
   }
   const PathId id = paths_.intern(path);
   const auto own = static_cast<uint32_t>(std::min(path.own, paths_.depth(id)));
-  return known->second =
-             intern({id, own, judgement, cause_of(origin.state, origin.wait, judgement)});
+  return intern({id, own, judgement, cause_of(origin.state, origin.wait, judgement)});
 }
 
 }  // namespace stacksnap

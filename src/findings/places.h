@@ -63,6 +63,7 @@ class Places {
 
   // For a sample that has an origin.
   PlaceId locate(const Sample& sample);
+  PlaceId locate(const Stacks& stacks, StackId stack, const SampleOrigin& origin);
   // Call it before the stacks are numbered anew.
   void forget_stacks() { known_.clear(); }
 

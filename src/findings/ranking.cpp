@@ -69,7 +69,7 @@ void Ranking::add(const Sample& sample) {
   if (sample.origin == nullptr) return;
   const Identity& who = sample.origin->identity;
   const ThreadKey key(who.pid, who.tid);
-  const Spot spot(sample.stack, places_.locate(sample), key);
+  const Spot spot(sample.stack, places_.locate(sample), key, sample.queued);
   Latest& latest = latest_[who.tid];
   if (latest.counts == nullptr || latest.spot != spot)
     latest = {spot, &unsettled_[spot], &threads_[key]};
@@ -132,11 +132,12 @@ void Ranking::count_threads() {
   Charge charge;
   std::optional<StackId> charged;
   for (const auto& [key, counts] : unsettled_) {
-    const auto& [stack, place, thread] = key;
+    const auto& [stack, place, thread, queued] = key;
     if (std::exchange(charged, stack) != stack) {
       charge = charge_of(stacks_, stack, call_path(stacks_, stack), lines_);
     }
-    const Remark what = remark_on(charge, places_[place].cause);
+    const Remark what = queued ? Remark{.cause = {State::Sleeping, Awaited::Cpu}}
+                               : remark_on(charge, places_[place].cause);
     if (const auto owner = functions_.find(charge.function);
         owner != functions_.end() && what != Remark()) {
       owner->second.active.add(what, counts.active());

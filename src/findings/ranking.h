@@ -89,7 +89,7 @@ class Ranking {
   bool lines_;
   Places places_;
   Tally tally_;
-  using Spot = std::tuple<StackId, PlaceId, ThreadKey>;
+  using Spot = std::tuple<StackId, PlaceId, ThreadKey, bool>;  // and whether it is queued
   std::map<Spot, Counts> unsettled_;
   // Most threads are where they were in the last round, which then takes no search.
   struct Latest {

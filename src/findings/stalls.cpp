@@ -69,7 +69,12 @@ const StallGroup& Stalls::file(const Stall& stall) {
     if (was.holder_at && stall.holder_at) {
       return was.at.cause == stall.at.cause && is_alike(*was.holder_at, *stall.holder_at);
     }
-    return !was.holder_at && !stall.holder_at && is_alike(was.at, stall.at);
+    // How a periodic job spends each of its turns is partly chance too.
+    const bool is_same_job =
+        was.threads == stall.threads && was.loop == stall.loop && was.at.cause == stall.at.cause &&
+        paths_.depth(paths_.common(was.at.path, stall.at.path)) * 4 >
+            3 * std::min(paths_.depth(was.at.path), paths_.depth(stall.at.path));
+    return !was.holder_at && !stall.holder_at && (is_same_job || is_alike(was.at, stall.at));
   });
   if (group == groups_.end()) {
     if (groups_.size() == kMostGroups) {

@@ -251,7 +251,8 @@ void Stretches::add(const ThreadStep& step, Doing doing, const Context& context)
   if (just_ran_) ++runs_;
   if (doing == Doing::Idle && step.woke) stays_.add({});
 
-  if (context.home == 0) return;
+  has_home_ = context.home != 0;
+  if (!has_home_) return;
   const ThreadPlace& home = context.places[context.home];
   // A poll that need not wait is over in microseconds, so one that is caught stands for many.
   const bool passes_by = doing == Doing::Running && place.path == home.path;

@@ -65,6 +65,12 @@ class Stretches {
   };
 
   void add(const ThreadStep& step, Doing doing, const Context& context);
+  // The same for a thread that is idle where it was, and has not woken.
+  void rest() {
+    ++steps_;
+    samples_ += has_home_ ? 1 : 0;
+    samples_at_home_ += has_home_ ? 1 : 0;
+  }
   // The thread is not seen from `tick` on.
   void cut(Tick tick, const Context& context);
 
@@ -89,6 +95,7 @@ class Stretches {
 
   // A trip lasts from one idle wait to the next.
   std::vector<ThreadStep> trip_;
+  bool has_home_ = false;
   Duration explained_{};  // as stays, or explained by them
   Habit trips_;
   int64_t samples_ = 0;  // since it has had a home, and outside stalls

@@ -7,9 +7,10 @@
 #include <unordered_map>
 #include <utility>
 
+#include "findings/findings.h"
 #include "formats/dump_blocks.h"
-#include "formats/dump_chains.h"
 #include "formats/dump_tasks.h"
+#include "formats/finding_text.h"
 #include "formats/thread_frames.h"
 
 namespace stacksnap {
@@ -48,7 +49,10 @@ bool wants_colour(const Sink& sink) {
 class DumpWriter final : public Writer {
  public:
   explicit DumpWriter(const WriterSetup& setup)
-      : stacks_(setup.stacks), sink_(setup.sink), palette_(wants_colour(setup.sink)) {}
+      : stacks_(setup.stacks),
+        sink_(setup.sink),
+        palette_(wants_colour(setup.sink)),
+        app_frames_(setup.app_frames) {}
 
   void add(const Sample& sample) override {
     if (sample.origin == nullptr) return;
@@ -63,30 +67,27 @@ class DumpWriter final : public Writer {
     const Judgement judgement = judge(path, origin.state, origin.wait);
     const Interest interest = interest_of(origin, judgement);
     blocks_[{interest, text}].add(sample);
-    parties_.add(origin, judgement);
+    finder_.add(sample);
     if (!origin.wait || (interest != Interest::Locked && interest != Interest::Blocked)) return;
     holders_.insert(origin.wait->holder);
-    if (const size_t entry = lock_entry(path);
-        origin.wait->holder == 0 && entry < path.frames.size()) {
-      queues_[path.frames[entry]->name][who.tid] = who.best_name();
-    }
+  }
+
+  void add_survey(const std::shared_ptr<const Survey>& survey) override {
+    finder_.add_survey(survey);
   }
 
   // Stacks may be numbered anew after a flush.
-  void flush(const RunInfo& /*run*/) override { by_stack_.clear(); }
+  void flush(const RunInfo& /*run*/) override {
+    by_stack_.clear();
+    finder_.forget_stacks();
+  }
 
   void finish(const RunInfo& run) override {
     if (run.rounds > 0) rounds_ = run.rounds;
     const std::vector<Section> sections = make_sections();
     const bool several = processes_.size() > 1;
-    std::string waiting;
-    for (const auto& [function, names] : several ? queues_ : decltype(queues_)()) {
-      waiting += fmt::format("  {} {} for a lock, in {}\n", threads_text(names),
-                             names.size() == 1 ? "waits" : "wait", function);
-    }
-    waiting += chains_text(parties_.chains(several));
-    std::string opening = deadlocks_text(parties_, palette_);
-    if (!waiting.empty()) opening += '\n' + palette_.blocked("Waiting:") + '\n' + waiting;
+    const Findings& found = finder_.finish();
+    std::string opening = answer_text(found, find_answer(found), palette_, false);
 
     if (several && !opening.empty()) sink_.write(std::exchange(opening, {}).substr(1) + '\n');
     for (const Section& section : sections) {
@@ -101,7 +102,14 @@ class DumpWriter final : public Writer {
   const Stack& stack_of(const Sample& sample) {
     Stack& stack = by_stack_[sample.whole];
     if (stack.text == nullptr) {
-      const auto frames = thread_frames(stacks_, sample);
+      std::vector<const Frame*> frames = thread_frames(stacks_, sample);
+      // For people, a sleeper's stack opens at the call that was made of the C library.
+      const auto in_c_library = [](const Frame* frame) {
+        return frame->module && is_c_library(frame->module->name);
+      };
+      const auto caller = std::ranges::find_if_not(frames, in_c_library);
+      if (app_frames_ && sample.origin->wait && caller != frames.begin() && caller != frames.end())
+        frames.erase(frames.begin(), caller - 1);
       stack = {&*texts_.insert(stack_text(frames, sample.origin->complete, palette_)).first,
                call_path(stacks_, sample.whole)};
     }
@@ -186,10 +194,9 @@ class DumpWriter final : public Writer {
   uint64_t rounds_ = 0;
   std::map<Pid, Process> processes_;
   std::map<std::pair<Interest, const std::string*>, DumpBlock> blocks_;  // with the stack's text
-  Parties parties_;
+  bool app_frames_;
+  Finder finder_{stacks_, [](const Stall&) {}};
   std::set<Tid> holders_;
-  // Those that wait for a lock with no known holder, by the function that takes it.
-  std::map<std::string, std::map<Tid, std::string>> queues_;
   std::set<std::string> texts_;
   std::unordered_map<StackId, Stack> by_stack_;
 };

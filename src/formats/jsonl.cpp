@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "formats/escape.h"
+#include "formats/jsonl_survey.h"
 #include "formats/thread_frames.h"
 
 namespace stacksnap {
@@ -16,7 +17,8 @@ std::string wait_json(const std::optional<Wait>& wait) {
   std::string text = "{\"call\":" + json_string(wait->call);
   const std::string& on = wait->on.empty() ? wait->kernel_function : wait->on;
   if (!on.empty()) text += ",\"on\":" + json_string(on);
-  if (wait->holder != 0) text += ",\"holder\":" + std::to_string(wait->holder);
+  if (wait->holder != 0 && !wait->holder_is_guessed)
+    text += ",\"holder\":" + std::to_string(wait->holder);
   if (wait->deadlock) text += ",\"deadlock\":true";
   return text + '}';
 }
@@ -34,7 +36,15 @@ std::string wait_details_json(const std::optional<Wait>& wait) {
   add("holder_is", kHolderIsNames.at(static_cast<size_t>(wait->holder_is)));
   add("text", wait->detail);
   add("kernel_function", wait->kernel_function);
-  if (!wait->detail.empty() && wait->kind != CallKind::Futex)
+  if (wait->holder_is_guessed) text += ",\"probable_holder\":" + std::to_string(wait->holder);
+  if (wait->since != Duration())
+    text += fmt::format(",\"since_ms\":{}", wait->since / std::chrono::milliseconds(1));
+  for (const auto& [key, is] : {std::pair("timed", wait->timed),
+                                {"tcp", wait->is_tcp},
+                                {"watches_more", wait->watches_more}}) {
+    if (is) text += fmt::format(",\"{}\":true", key);
+  }
+  if ((!wait->detail.empty() || !wait->on.empty()) && wait->kind != CallKind::Futex)
     add("endpoint", kEndpointNames.at(static_cast<size_t>(wait->endpoint)));
   if (wait->identity != 0) add("identity", fmt::format("{:#x}", wait->identity));
   return text.empty() ? "" : ",\"wait_details\":{" + text.substr(1) + '}';
@@ -66,6 +76,54 @@ std::string frame_json(const Frame& frame) {
   return text + '}';
 }
 
+// The keys that a sample shares with a group in a survey: who it is, up to `complete`, and the
+// rest.
+std::pair<std::string, std::string> origin_json(const SampleOrigin& origin) {
+  const Identity& who = origin.identity;
+  const std::string given =
+      who.runtime_name.empty() ? "" : ",\"runtime_name\":" + json_string(who.runtime_name);
+  std::string more = wait_details_json(origin.wait);
+  if (!origin.ended_call.name.empty()) {
+    more += fmt::format(R"(,"ended_call":{},"errno":{})", json_string(origin.ended_call.name),
+                        origin.ended_call.error);
+  }
+  if (who.prefers_runtime_name) more += R"(,"jvm":true)";
+  if (origin.is_runtimes_own) more += R"(,"runtimes_own":true)";
+  if (origin.task) {
+    more += ",\"task_of\":" + json_string(origin.task->runtime->id);
+    if (!origin.task->creator.empty())
+      more += ",\"started_by\":" + json_string(origin.task->creator);
+  }
+  return {
+      fmt::format(
+          R"("pid":{},"tid":{},"process":{},"thread":{}{},"state":"{}","wait":{},"complete":{})",
+          who.pid, who.tid, json_string(who.process), json_string(who.thread), given,
+          state_name(origin.state), wait_json(origin.wait), origin.complete),
+      more};
+}
+
+std::string frames_json(const Stacks& stacks, const Sample& sample) {
+  std::string text;
+  for (const Frame* frame : thread_frames(stacks, sample))
+    text += (text.empty() ? "" : ",") + frame_json(*frame);
+  return text;
+}
+
+std::string survey_json(const Survey& survey) {
+  std::string text = nlohmann::json(static_cast<const SurveyFacts&>(survey)).dump();
+  text.pop_back();
+  text += ",\"groups\":[";
+  for (const auto& [origin, count, stack] : survey.groups) {
+    const auto [who, more] = origin_json(origin);
+    const TaskFacts task = origin.task.value_or(TaskFacts());
+    text += fmt::format(R"({}{{{}{},"count":{},"since_ms":{},"may_hold":{},"stack":[{}]}})",
+                        text.ends_with('[') ? "" : ",", who, more, count,
+                        nlohmann::json(task.since).dump(), nlohmann::json(task.may_hold).dump(),
+                        frames_json(survey.stacks, {stack, count, &origin}));
+  }
+  return ",\"survey\":" + text + "]}";
+}
+
 class JsonlWriter final : public Writer {
  public:
   explicit JsonlWriter(const WriterSetup& setup) : stacks_(setup.stacks), sink_(setup.sink) {
@@ -79,48 +137,42 @@ class JsonlWriter final : public Writer {
 
   void add(const Sample& sample) override {
     if (sample.origin == nullptr) return;
-    const SampleOrigin& origin = *sample.origin;
-    const Identity& who = origin.identity;
     const auto micros =
         std::chrono::floor<std::chrono::microseconds>(sample.round.unix_time).count();
-    const std::string given =
-        who.runtime_name.empty() ? "" : ",\"runtime_name\":" + json_string(who.runtime_name);
-    std::string more =
-        wait_details_json(origin.wait) + std::exchange(once_, {}) + std::exchange(throttling_, {});
+    auto [who, more] = origin_json(*sample.origin);
+    more += std::exchange(once_, {}) + std::exchange(throttling_, {});
     if (sample.cpu.ran != Duration()) {
       more += fmt::format(R"(,"ran_ns":{},"queued_ns":{})", sample.cpu.ran.count(),
                           sample.cpu.queued.count());
     }
-    if (who.prefers_runtime_name) more += R"(,"jvm":true)";
-    if (origin.is_runtimes_own) more += R"(,"runtimes_own":true)";
-    if (origin.task) {
-      more += ",\"task_of\":" + json_string(origin.task->runtime->id);
-      if (!origin.task->creator.empty())
-        more += ",\"started_by\":" + json_string(origin.task->creator);
+    const auto [frames, fresh] = frames_.try_emplace(sample.stack);
+    if (fresh) frames->second = ",\"frames\":[" + frames_json(stacks_, sample) + "]}\n";
+    for (uint64_t i = 0; i < sample.count; ++i) {
+      write_held();
+      held_ = {fmt::format(R"({{"time":{}.{:06},"round":{},{}{})", micros / 1000000,
+                           micros % 1000000, sample.round.number, who, more),
+               frames->second};
     }
-    const std::string line = fmt::format(
-        R"({{"time":{}.{:06},"round":{},"pid":{},"tid":{},"process":{},"thread":{}{},"state":"{}",)"
-        R"("wait":{},"complete":{}{},"frames":[{}]}})"
-        "\n",
-        micros / 1000000, micros % 1000000, sample.round.number, who.pid, who.tid,
-        json_string(who.process), json_string(who.thread), given, state_name(origin.state),
-        wait_json(origin.wait), origin.complete, more, frames_json(sample));
-    for (uint64_t i = 0; i < sample.count; ++i) sink_.write(line);
+  }
+
+  void add_survey(const std::shared_ptr<const Survey>& survey) override {
+    survey_ = survey_json(*survey);
+    awaits_survey_ = false;
+    write_held();
   }
 
   // Stacks may be numbered anew after a flush.
-  void flush(const RunInfo& /*run*/) override { frames_.clear(); }
-  void finish(const RunInfo& /*run*/) override {}
+  void flush(const RunInfo& /*run*/) override {
+    frames_.clear();
+    if (!awaits_survey_) write_held();
+  }
+  void finish(const RunInfo& /*run*/) override { write_held(); }
 
  private:
-  const std::string& frames_json(const Sample& sample) {
-    const auto [entry, fresh] = frames_.try_emplace(sample.stack);
-    std::string& text = entry->second;
-    if (!fresh) return text;
-    for (const Frame* frame : thread_frames(stacks_, sample)) {
-      text += (text.empty() ? "" : ",") + frame_json(*frame);
-    }
-    return text;
+  // A survey has no line of its own, so the last one is held back, for a survey to join it.
+  void write_held() {
+    if (held_.first.empty()) return;
+    sink_.write(std::exchange(held_.first, {}) + std::exchange(survey_, {}) + held_.second);
   }
 
   const Stacks& stacks_;
@@ -128,6 +180,9 @@ class JsonlWriter final : public Writer {
   // Keys of the next object alone.
   std::string once_;
   std::string throttling_;
+  std::string survey_;
+  std::pair<std::string, std::string> held_;  // before its frames, and from there
+  bool awaits_survey_ = true;                 // a single round may have no later line
   std::unordered_map<StackId, std::string> frames_;
 };
 

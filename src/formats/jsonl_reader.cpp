@@ -5,13 +5,13 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
-#include <nlohmann/json.hpp>
 #include <unordered_map>
 
 #include "core/error.h"
 #include "core/text.h"
 #include "formats/folded_reader.h"
 #include "formats/jsonl.h"
+#include "formats/jsonl_survey.h"
 #include "formats/old_jsonl.h"
 
 namespace stacksnap {
@@ -64,6 +64,10 @@ int64_t count_at(const Json& object, const char* key, Need need = Need::Optional
   return static_cast<int64_t>(number_at(object, key, need == Need::Required ? 1e12 : 1e18, need));
 }
 
+Duration unix_time_at(const Json& object, const char* key) {
+  return std::chrono::milliseconds(static_cast<int64_t>(number_at(object, key, 4e12)));
+}
+
 // A name that a later version has added stands for the first.
 template <typename Enum, size_t kCount>
 Enum named(const std::array<std::string_view, kCount>& names, const std::string& name) {
@@ -92,20 +96,21 @@ Wait wait_of(const Json& object, const Json& details) {
             .holder_process = id_at(details, "holder_pid"),
             .holder_name = text_at(details, "holder_name"),
             .holder_is = named<HolderIs>(kHolderIsNames, text_at(details, "holder_is")),
+            .is_tcp = flag_at(details, "tcp"),
+            .watches_more = flag_at(details, "watches_more"),
+            .since = unix_time_at(details, "since_ms"),
+            .timed = flag_at(details, "timed"),
             .deadlock = flag_at(object, "deadlock")};
+  wait.holder_is_guessed = details.contains("probable_holder");
+  if (wait.holder_is_guessed) wait.holder = id_at(details, "probable_holder");
   if (wait.on == wait.kernel_function) wait.on.clear();
   complete_old_wait(wait, details.contains("endpoint"));
   wait.writes = wait.held == Held::Peer && wait.kind == CallKind::Write;
   return wait;
 }
 
-Record record_of(const Json& line) {
-  Record record;
-  const std::chrono::microseconds time(
-      std::llround(number_at(line, "time", 4e9, Need::Required) * 1e6));
-  record.round = {static_cast<uint64_t>(count_at(line, "round", Need::Required)), time};
-  record.cpu = {Duration(count_at(line, "ran_ns")), Duration(count_at(line, "queued_ns"))};
-  SampleOrigin& origin = record.named.origin;
+SampleOrigin origin_of(const Json& line) {
+  SampleOrigin origin;
   origin.identity = {.pid = id_at(line, "pid", Need::Required),
                      .tid = id_at(line, "tid", Need::Required),
                      .process = text_at(line, "process"),
@@ -114,6 +119,7 @@ Record record_of(const Json& line) {
                      .prefers_runtime_name = flag_at(line, "jvm")};
   origin.is_runtimes_own = flag_at(line, "runtimes_own");
   origin.state = state_of(line);
+  origin.ended_call = {text_at(line, "ended_call"), id_at(line, "errno")};
   origin.complete = !line.contains("complete") || flag_at(line, "complete");
   if (const Json* wait = member(line, "wait", &Json::is_object, "an object")) {
     static const Json kNone;
@@ -128,6 +134,16 @@ Record record_of(const Json& line) {
     if (origin.wait && origin.wait->kind != CallKind::Runnable) origin.wait->kind = CallKind::Task;
     if (origin.task->runtime == nullptr) complete_old_task(origin);
   }
+  return origin;
+}
+
+Record record_of(const Json& line) {
+  Record record;
+  const std::chrono::microseconds time(
+      std::llround(number_at(line, "time", 4e9, Need::Required) * 1e6));
+  record.round = {static_cast<uint64_t>(count_at(line, "round", Need::Required)), time};
+  record.cpu = {Duration(count_at(line, "ran_ns")), Duration(count_at(line, "queued_ns"))};
+  record.named.origin = origin_of(line);
   if (const Json* cgroup = member(line, "cgroup", &Json::is_object, "an object")) {
     record.cgroup = {text_at(*cgroup, "path"), static_cast<uint64_t>(count_at(*cgroup, "periods")),
                      static_cast<uint64_t>(count_at(*cgroup, "throttled"))};
@@ -155,6 +171,7 @@ bool is_jsonl(std::string_view head) {
 struct JsonlReader::Progress {
   Frame frame_of(const Json& object);
   std::vector<FrameId> frames_of(const Json& array);
+  std::shared_ptr<const Survey> survey_of(const Json& object);
   Record parse(std::string_view text);
   void add_marks(Named& named);
   void number(Record& record);
@@ -214,6 +231,32 @@ std::vector<FrameId> JsonlReader::Progress::frames_of(const Json& array) {
   return frames;
 }
 
+std::shared_ptr<const Survey> JsonlReader::Progress::survey_of(const Json& object) {
+  auto survey = std::make_shared<Survey>();
+  try {
+    object.get_to<SurveyFacts>(*survey);
+    for (const Json& group : object.value("groups", Json::array())) {
+      SampleOrigin origin = origin_of(group);
+      if (origin.task) {
+        origin.task->since = unix_time_at(group, "since_ms");
+        origin.task->may_hold = group.value("may_hold", std::vector<Address>());
+      }
+      survey->add(origin, id_at(group, "count"), stacks,
+                  frames_of(group.value("stack", Json::array())));
+    }
+  } catch (const Json::exception&) {
+    throw Fault("\"survey\" has a value of the wrong type");
+  }
+  std::ranges::sort(survey->processes, {}, &ProcessFacts::pid);
+  for (ProcessFacts& process : survey->processes) {
+    process.title = clean_text(process.title);
+    for (Connections& group : process.connections) group.on = clean_text(group.on);
+  }
+  for (Rival& rival : survey->rivals) rival.name = clean_text(rival.name);
+  for (std::string& trouble : survey->troubles) trouble = clean_text(trouble);
+  return survey;
+}
+
 // The frames come last, are most of a line, and have mostly been seen before.
 Record JsonlReader::Progress::parse(std::string_view text) {
   constexpr size_t kMostTextBytes = 12 << 20;
@@ -225,6 +268,8 @@ Record JsonlReader::Progress::parse(std::string_view text) {
   if (!line.is_object()) throw Fault("the line is not one whole JSON object");
 
   Record record = record_of(line);
+  if (const Json* survey = member(line, "survey", &Json::is_object, "an object"))
+    record.survey = survey_of(*survey);
   // Only a run's first object has it, and with --last that is not of round 1.
   if (line.contains("frequency")) end_recording();
   if (earlier.frequency == 0) earlier.frequency = number_at(line, "frequency", 1e9);

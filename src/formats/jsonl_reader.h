@@ -19,6 +19,7 @@ struct Record {
   Round round;
   CpuTimes cpu;
   std::optional<Throttling> cgroup;
+  std::shared_ptr<const Survey> survey;
 };
 
 class JsonlReader {

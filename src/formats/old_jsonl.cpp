@@ -40,14 +40,16 @@ void complete_old_wait(Wait& wait, bool has_endpoint) {
   if (wait.held == Held::Nothing) wait.held = held_in_text(wait);
   const std::string& text = wait.on.empty() ? wait.detail : wait.on;
   if (!has_endpoint && wait.kind != CallKind::Futex) wait.endpoint = endpoint_in_text(text);
-  if (wait.endpoint == Endpoint::File && wait.held == Held::Peer) wait.endpoint = Endpoint::Pipe;
+  if (!has_endpoint && wait.endpoint == Endpoint::File && wait.held == Held::Peer)
+    wait.endpoint = Endpoint::Pipe;
   if (wait.call == "runnable" || wait.call == "running") wait.kind = CallKind::Runnable;
 }
 
 void complete_old_task(SampleOrigin& origin) {
   // Only goroutines had a wait.
   origin.task->runtime = runtime_called(origin.wait ? "go" : "python");
-  if (origin.wait && matches_any(origin.wait->call, "select* chan*receive* sleep")) origin.wait->kind = CallKind::Futex;
+  if (origin.wait && matches_any(origin.wait->call, "select* chan*receive* sleep"))
+    origin.wait->kind = CallKind::Futex;
 }
 
 }  // namespace stacksnap

@@ -7,7 +7,9 @@
 
 #include "findings/findings.h"
 #include "findings/idleness.h"
-#include "formats/dump_text.h"
+#include "formats/actor_text.h"
+#include "formats/dump_tasks.h"
+#include "formats/finding_text.h"
 #include "formats/report_changes.h"
 #include "formats/report_text.h"
 #include "formats/wording.h"
@@ -15,11 +17,11 @@
 namespace stacksnap {
 namespace {
 
-constexpr size_t kMostStalls = 3;
+constexpr size_t kMostProcesses = 5;
+constexpr size_t kMostTaskGroups = 4;
 constexpr size_t kMostBlockages = 4;
 constexpr size_t kMostBlames = 3;
 constexpr size_t kMostPools = 7;
-constexpr size_t kMostDeadlocked = 6;
 constexpr size_t kLongestHolder = 20;
 
 std::string share_text(uint64_t part, uint64_t whole) {
@@ -30,17 +32,18 @@ std::string share_text(uint64_t part, uint64_t whole) {
 // Lays out findings. Each section ends its lines, and may be empty.
 class Page {
  public:
-  Page(const Findings& found, const Places& places)
-      : found_(found), places_(places), paths_(places.paths()) {}
+  explicit Page(const Findings& found)
+      : found_(found), places_(*found.places), paths_(places_.paths()) {}
 
-  std::string text(uint64_t filtered_out, const std::string& processes) const {
+  std::string text(uint64_t filtered_out) const {
     if (found_.threads == 0) return "No samples of threads" + filtered(filtered_out) + ".\n";
-    std::vector<std::string> sections = {
-        heading(filtered_out), deadlock(), stalls(), running(), blocked(), processes, idle()};
-    if (found_.blocked > found_.running) std::swap(sections[3], sections[4]);
-    std::string text;
+    std::vector<std::string> sections = {running(), blocked(), tasks(), processes(), idle()};
+    if (found_.blocked > found_.running) std::swap(sections[0], sections[1]);
+    std::string text = heading(filtered_out) +
+                       answer_text(found_, find_answer(found_), Palette(false), true) + '\n' +
+                       averages();
     for (const std::string& section : sections) {
-      if (!section.empty()) text += (text.empty() ? "" : "\n") + section;
+      if (!section.empty()) text += '\n' + section;
     }
     return text;
   }
@@ -62,26 +65,33 @@ class Page {
   }
 
   std::string heading(uint64_t filtered_out) const {
+    std::string text = fmt::format("{} ({})", found_.process, found_.pid);
+    if (const uint64_t more = found_.process_count - 1)
+      text += fmt::format(" and {} more process{}", more, more > 1 ? "es" : "");
+    text += ": " + counted(found_.threads, "thread");
+    std::map<std::string_view, uint64_t> tasks;
+    for (const Actor& actor : found_.actors) {
+      if (actor.kind == Actor::Kind::Task) tasks[actor.noun] += actor.count;
+    }
+    for (const auto& [noun, count] : tasks) text += " and " + tasks_text(count, std::string(noun));
+    text += found_.rounds == 1 ? ", in one round"
+                               : ", watched for " + time_text(seconds(found_.period) *
+                                                              static_cast<double>(found_.rounds));
+    return text + filtered(filtered_out) + '\n';
+  }
+
+  std::string averages() const {
     const auto rounds = static_cast<double>(found_.rounds);
     const auto mean = [&](uint64_t samples) {
       const double threads = static_cast<double>(samples) / rounds;
       if (samples > 0 && threads < 0.005) return std::string("<0.01");
       return fmt::format("{:.{}f}", threads, samples == 0 ? 0 : threads < 0.95 ? 2 : 1);
     };
-    std::string text = fmt::format("{} ({})", found_.process, found_.pid);
-    if (found_.processes > 1)
-      text += fmt::format(" and {} more process{}", found_.processes - 1,
-                          found_.processes > 2 ? "es" : "");
-    text += ": " + counted(found_.threads, "thread");
-    if (found_.rounds == 1) {
-      text += fmt::format(" in one round; {} running, {} blocked and {} idle", found_.running,
-                          found_.blocked, found_.idle);
-    } else {
-      text += fmt::format(" for {}; on average {} running, {} blocked and {} idle",
-                          time_text(seconds(found_.period) * rounds), mean(found_.running),
-                          mean(found_.blocked), mean(found_.idle));
+    std::string text = fmt::format("Threads, on average: {} running, {} blocked and {} idle\n",
+                                   mean(found_.running), mean(found_.blocked), mean(found_.idle));
+    if (const double least = 3 * seconds(found_.period); least >= 0.1) {
+      text += fmt::format("At this rate, a stall of under {} would be missed.\n", time_text(least));
     }
-    text += filtered(filtered_out) + '\n';
     if (seconds(found_.unwatched) > std::max(0.1, seconds(found_.period) * rounds / 100)) {
       text +=
           fmt::format("For {} more, stacksnap took no samples, and would have missed a stall.\n",
@@ -98,52 +108,46 @@ class Page {
     return text;
   }
 
-  std::string deadlock() const {
-    if (found_.deadlocked.empty()) return "";
-    std::string text = fmt::format("Deadlock of {}\n", counted(found_.deadlocked.size(), "thread"));
+  std::string tasks() const {
+    std::string text;
     size_t shown = 0;
-    for (const auto& [tid, member] : found_.deadlocked) {
-      if (shown++ == kMostDeadlocked) return text + "  and more, which a dump lists\n";
-      text +=
-          with_path(fmt::format("  {} \"{}\" waits {}, held by {}, in ", tid,
-                                member.threads.at(tid), cause_text(member.at.cause), member.holder),
-                    paths_, member.at.path) +
-          '\n';
+    for (const Graph::Group& group : Graph(found_).groups([](const Actor& actor) {
+           return actor.kind == Actor::Kind::Task && !actor.is_runtimes_own && actor.place.own > 0;
+         })) {
+      if (++shown > kMostTaskGroups) return text + "  and others, which a dump lists\n";
+      Actor all = merged(group);
+      all.since = {};
+      if (shown == 1) text = fmt::format("The largest groups of {}s, when last seen\n", all.noun);
+      text += location_text(found_, all,
+                            "  " + actor_text(all) + ' ' + activity_text(found_, all) + ", in ");
     }
     return text;
   }
 
-  std::string stalls() const {
-    const std::vector<StallGroup>& groups = found_.stalls;
-    if (groups.empty()) {
-      if (found_.period == Duration() || !found_.deadlocked.empty()) return "";
-      if (found_.always_blocked > 0) {
-        return fmt::format("No stall began, but {} blocked from start to end.\n",
-                           counted(found_.always_blocked, "thread") +
-                               (found_.always_blocked == 1 ? " was" : " were"));
-      }
-      const double least = 3 * seconds(found_.period);
-      return least < 0.1
-                 ? "No stalls.\n"
-                 : fmt::format("No stalls, but at this rate one of under {} would be missed.\n",
-                               time_text(least));
+  std::string processes() const {
+    std::vector<const decltype(found_.processes)::value_type*> ranked;
+    for (const auto& process : found_.processes) ranked.push_back(&process);
+    const uint64_t all = found_.running + found_.blocked;
+    if (ranked.size() < 2 || all == 0) return "";
+    std::ranges::stable_sort(ranked, std::greater(),
+                             [](const auto* process) { return process->second.active; });
+    std::string text = "Processes, by their share of the running and blocked time\n";
+    uint64_t left = all;
+    size_t shown = 0;
+    for (; shown < std::min(ranked.size(), kMostProcesses); ++shown) {
+      const auto& [pid, process] = *ranked[shown];
+      if (shown > 0 && percent(process.active, all) < 1) break;
+      PathCounts counts;
+      for (const auto& [place, samples] : process.active_at) counts[places_[place].path] += samples;
+      const PathId usual = usual_path(paths_, counts);
+      const std::string lead =
+          fmt::format("  {:3.0f}%  {} ({})", percent(process.active, all), process.name, pid);
+      text += (usual != 0 ? with_path(lead + ", mostly in ", paths_, usual) : lead) + '\n';
+      left -= std::min(left, process.active);
     }
-    std::string text;
-    uint64_t others = 0;
-    Duration longest{};
-    for (size_t i = 0; i < groups.size(); ++i) {
-      if (i >= kMostStalls) {
-        others += groups[i].count;
-        longest = std::max(longest, groups[i].longest.length);
-        continue;
-      }
-      text += stall_title(groups[i]) + '\n';
-      for (const std::string& line : stall_lines(groups[i].longest, paths_, "  "))
-        text += line + '\n';
-    }
-    if (others == 0) return text;
-    return text + fmt::format("And {} of up to {}\n", counted(others, "other stall"),
-                              time_text(seconds(longest)));
+    if (shown == found_.process_count) return text;
+    return text +
+           fmt::format("  {:3.0f}%  {} more\n", percent(left, all), found_.process_count - shown);
   }
 
   // It keeps the frame at which the path leaves the nearest of its neighbours.
@@ -160,7 +164,8 @@ class Page {
     if (!share.is_rest) return with_path(lead, paths_, share.path, fork) + '\n';
     PathId named = share.path;
     while (named != 0 && paths_.innermost(named).is_nameless()) named = paths_.parent(named);
-    return with_path(lead, paths_, named != 0 ? named : share.path, fork, ", the rest") + '\n';
+    return with_path(lead, paths_, named != 0 ? named : share.path, fork, ", in its other parts") +
+           '\n';
   }
 
   std::string running() const {
@@ -285,34 +290,29 @@ class ReportWriter final : public Writer {
       : setup_(setup), finder_(setup.stacks, [this](const Stall& stall) { tell(stall); }) {}
 
   void add(const Sample& sample) override {
+    if (!setup_.compares && sample.origin != nullptr) return finder_.add(sample);
     Sample judged = sample;
-    judged.idle = sample.origin != nullptr && idleness_[sample.in_base ? 1 : 0].is_idle(sample);
-    if (setup_.compares || sample.origin == nullptr) return comparison_.add(judged);
-    if (sample.origin->task) return;
-    finder_.add(sample);
-    const Pid pid = sample.origin->identity.pid;
-    // Of idle time the ranking needs only to know that the process exists.
-    const bool is_news = std::exchange(last_pid_, pid) != pid || !judged.idle;
-    if (is_news) ranking_.add(judged);
+    if (sample.origin != nullptr) idleness_[sample.in_base ? 1 : 0].judge(judged);
+    comparison_.add(judged);
   }
 
   void add_throttling(const Throttling& cgroup) override { finder_.add_throttling(cgroup); }
+
+  void add_survey(const std::shared_ptr<const Survey>& survey) override {
+    finder_.add_survey(survey);
+  }
 
   void flush(const RunInfo& /*run*/) override {
     finder_.forget_stacks();
     idleness_[0].forget_stacks();
     comparison_.forget_stacks();
-    ranking_.settle();
   }
 
   void finish(const RunInfo& run) override {
     if (setup_.compares || run.has_pair) {
       return setup_.sink.write(changes_report(comparison_.align(Detail::Functions), run));
     }
-    ranking_.settle();
-    const Findings found = finder_.finish();
-    setup_.sink.write(
-        Page(found, finder_.places()).text(run.filtered_out, process_ranking(ranking_)));
+    setup_.sink.write(Page(finder_.finish()).text(run.filtered_out));
   }
 
  private:
@@ -321,7 +321,7 @@ class ReportWriter final : public Writer {
     std::string text =
         fmt::format("stall at {}, for {}", start_text(stall), time_text(seconds(stall.length)));
     const char* between = ": ";
-    for (const std::string& line : stall_lines(stall, finder_.places().paths(), "")) {
+    for (const std::string& line : stall_lines(stall, finder_.paths(), "")) {
       text += std::exchange(between, "; ") + line;
     }
     setup_.tell(text);
@@ -330,8 +330,6 @@ class ReportWriter final : public Writer {
   WriterSetup setup_;
   Finder finder_;
   Idleness idleness_[2] = {Idleness(setup_.stacks), Idleness(setup_.stacks)};  // and the base's
-  Ranking ranking_{setup_.stacks, false};
-  Pid last_pid_ = 0;
   Comparison comparison_{setup_.stacks, false};
 };
 

@@ -14,7 +14,6 @@ namespace {
 
 constexpr size_t kLeastRoom = 40;
 constexpr size_t kLongestName = 60;
-constexpr size_t kMostProcesses = 5;
 
 // Template arguments are longer than they are telling.
 std::string short_name(const Frame& frame) {
@@ -105,12 +104,15 @@ std::string with_path(const std::string& lead, const Paths& paths, PathId path, 
 std::string cause_text(const Cause& cause) {
   if (cause.state == State::Running) return "";
   if (cause.awaited == Awaited::Collection) return "for a pause of its runtime";
+  if (cause.awaited == Awaited::Cpu) return "for a CPU";
   if (cause.held == Held::Interpreter) return "for the " + cause.on;
   if (cause.held == Held::FileLock) return "for the lock on " + cause.on;
   if (cause.lock() && cause.on.empty())
     return cause.guessed ? "for what is probably a lock" : "for a lock";
   if (cause.lock()) return (cause.on.find(' ') == std::string::npos ? "for a " : "for ") + cause.on;
   if (cause.call.empty()) return std::string(state_name(cause.state));
+  if (cause.kind == CallKind::Fault) return "in a page fault";
+  if (cause.awaited == Awaited::End && cause.on == "child") return "for a child";
   return "in " + cause.call + (cause.on.empty() ? "" : " on " + cause.on);
 }
 
@@ -145,13 +147,14 @@ std::string stall_title(const StallGroup& group) {
       stall.rounds < kHandful / 2 ? " (only " + samples_text(stall.rounds) + ')' : "";
   if (group.count == 1) {
     return fmt::format("Stall at {}, for {}{}{}", start_text(stall), longest, few,
-                       stall.open ? ", and not over when last seen" : "");
+                       stall.open ? ", and it still goes on" : "");
   }
   const std::string shortest = time_text(seconds(group.shortest));
   std::string text = fmt::format("{} stalls of {}{}", group.count,
                                  shortest == longest ? longest : shortest + " to " + longest, few);
   if (const auto period = group.period()) text += ", one every " + time_text(seconds(*period));
-  return text + "; the longest at " + start_text(stall) + (stall.open ? "; one is not over" : "");
+  return text + "; the longest at " + start_text(stall) +
+         (stall.open ? "; the last still goes on" : "");
 }
 
 std::vector<std::string> stall_lines(const Stall& stall, const Paths& paths,
@@ -167,7 +170,7 @@ std::vector<std::string> stall_lines(const Stall& stall, const Paths& paths,
              " stopped by a signal or a debugger"};
   } else {
     const char* their = stall.threads.size() == 1 ? "its" : "their";
-    const std::string what = stall.loop ? fmt::format(" did not come back to {} poll", their)
+    const std::string what = stall.loop ? fmt::format(" did not come back to {} event loop", their)
                                         : " stayed far longer than usual in one call";
     lines = {who + what, with_path(indent + doing_text(at.cause), paths, at.path)};
   }
@@ -179,27 +182,6 @@ std::vector<std::string> stall_lines(const Stall& stall, const Paths& paths,
                                               paths, stall.holder_at->path)
                                   : holder);
   return lines;
-}
-
-std::string process_ranking(const Ranking& ranking) {
-  const std::vector<GroupTime> processes = ranking.groups(Grouping::Process);
-  const uint64_t all = ranking.samples().active();
-  if (processes.size() < 2 || all == 0) return "";
-  std::string text = "Processes, by their share of the running and blocked time\n";
-  uint64_t left = all;
-  size_t shown = 0;
-  for (const GroupTime& process : processes) {
-    const uint64_t active = process.counts.active();
-    if (shown == kMostProcesses || (shown > 0 && percent(active, all) < 1)) break;
-    const auto [where, samples] = process.active.winner();
-    std::string line = fmt::format("  {:3.0f}%  {}", percent(active, all), process.name);
-    if (samples * 2 > active) line += ", mostly in " + remark_text(where);
-    text += fit_text(line, kReportWidth) + '\n';
-    left -= active;
-    ++shown;
-  }
-  if (shown == processes.size()) return text;
-  return text + fmt::format("  {:3.0f}%  {} more\n", percent(left, all), processes.size() - shown);
 }
 
 }  // namespace stacksnap

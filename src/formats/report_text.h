@@ -33,7 +33,4 @@ std::string stall_title(const StallGroup& group);
 std::vector<std::string> stall_lines(const Stall& stall, const Paths& paths,
                                      const std::string& indent);
 
-// A section on the most active processes; empty if there is only one.
-std::string process_ranking(const Ranking& ranking);
-
 }  // namespace stacksnap

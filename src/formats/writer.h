@@ -7,6 +7,7 @@
 
 #include "os/cgroup.h"
 #include "profile/naming.h"
+#include "profile/survey.h"
 
 namespace stacksnap {
 
@@ -44,6 +45,7 @@ struct WriterSetup {
   bool compares = false;       // with --base, whose samples come first
   bool may_read_keys = false;  // no command of ours, and no input, shares the terminal
   std::vector<Root> by;        // empty unless --by was given
+  bool app_frames = false;
 };
 
 class Writer {
@@ -53,6 +55,8 @@ class Writer {
   virtual void add(const Sample& sample) = 0;
   // Now and then, just before a sample of a process in that cgroup.
   virtual void add_throttling(const Throttling& /*cgroup*/) {}
+  // About twice a second, after a sample.
+  virtual void add_survey(const std::shared_ptr<const Survey>& /*survey*/) {}
   // At each --flush.
   virtual void flush(const RunInfo& /*run*/) {}
   virtual void finish(const RunInfo& run) = 0;

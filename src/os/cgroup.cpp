@@ -43,6 +43,22 @@ std::optional<Throttling> read_throttling(Pid pid) {
   }
 }
 
+Duration read_memory_stall(Pid pid) {
+  const std::string memberships = '\n' + read_file(proc_path(pid, "cgroup")).value_or("");
+  const size_t at = memberships.find("\n0::/");
+  std::string_view path =
+      std::string_view(memberships).substr(std::min(at, memberships.size() - 1) + 1);
+  path = take_until(path, '\n');
+  if (at == std::string::npos || path.starts_with("0::/..")) return {};
+  // "some avg10=0.00 avg60=0.00 avg300=0.00 total=4711", in microseconds.
+  const std::string pressure =
+      read_file("/sys/fs/cgroup" + std::string(path.substr(3)) + "/memory.pressure").value_or("");
+  std::string_view line = pressure;
+  line = take_until(line, '\n');
+  return std::chrono::milliseconds(
+      parse_number<int64_t>(line.substr(line.rfind('=') + 1)).value_or(0) / 1000);
+}
+
 std::optional<Throttling> ThrottleWatch::look(Pid pid, Duration now) {
   constexpr size_t kMostProcesses = 8;
   if (std::chrono::abs(now - since_) > std::chrono::milliseconds(500)) {

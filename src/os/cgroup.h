@@ -1,4 +1,4 @@
-// How often a process's cgroup has used up its CPU quota.
+// How often a process's cgroup has used up its CPU quota, and has waited for memory.
 #pragma once
 
 #include <optional>
@@ -19,6 +19,10 @@ struct Throttling {
 // Of the process's cgroup, v1 or v2, or of the one above it that is throttled most. None if no
 // quota applies.
 std::optional<Throttling> read_throttling(Pid pid);
+
+// For how long some thread of its cgroup has waited for memory, in whole milliseconds; 0 without
+// v2.
+Duration read_memory_stall(Pid pid);
 
 // Asks for a few processes a few times a second, however often it is called.
 class ThrottleWatch {

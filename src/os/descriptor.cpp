@@ -82,4 +82,29 @@ bool is_endless_device(Tid tid, int number) {
   return file->stx_rdev_minor == 5 || (file->stx_rdev_minor >= 7 && file->stx_rdev_minor <= 9);
 }
 
+std::optional<bool> has_socket_timeout(Pid pid, int number) {
+  const auto classes_of = [](Pid of) {
+    const std::string memberships = read_file(proc_path(of, "cgroup")).value_or("");
+    std::string classes;
+    for (std::string_view rest = memberships; !rest.empty();) {
+      const std::string_view line = take_until(rest, '\n');
+      if (matches_any(line, "*net_cls*:* *net_prio*:*")) classes += line;
+    }
+    return classes;
+  };
+  if (classes_of(pid) != classes_of(getpid())) return std::nullopt;
+  // Newer than some headers, and the same on every architecture.
+  constexpr long kPidfdOpen = 434, kPidfdGetfd = 438;
+  const Fd process(static_cast<int>(syscall(kPidfdOpen, pid, 0)));
+  const Fd copy(static_cast<int>(syscall(kPidfdGetfd, process.get(), number, 0)));
+  bool timed = false;
+  for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO}) {
+    timeval time{};
+    socklen_t size = sizeof time;
+    if (getsockopt(copy.get(), SOL_SOCKET, option, &time, &size) != 0) return std::nullopt;
+    timed = timed || time.tv_sec != 0 || time.tv_usec != 0;
+  }
+  return timed;
+}
+
 }  // namespace stacksnap

@@ -1,5 +1,5 @@
-// What /proc says of one of a target's descriptors. None is ever opened or duplicated: a second
-// reference to a pipe or a socket changes what closing it does.
+// What /proc says of one of a target's descriptors. Only has_socket_timeout() duplicates
+// one: a second reference to a pipe or a socket changes what closing it does.
 #pragma once
 
 #include <optional>
@@ -24,6 +24,10 @@ bool is_blocking(Tid tid, int number);
 
 // Whether a socket carries bytes, not messages. None where the kernel does not tell.
 std::optional<bool> is_stream_socket(Tid tid, int number);
+
+// Whether a socket has SO_RCVTIMEO or SO_SNDTIMEO. Ask it only of a thread that is stuck on it.
+// None before Linux 5.6, and where the copy would move the socket to another class of cgroup v1.
+std::optional<bool> has_socket_timeout(Pid pid, int number);
 
 // Of an io_uring. None where the kernel does not tell.
 struct Completions {

@@ -17,7 +17,8 @@ bool is_runtimes_own(const Stacks& stacks, std::span<const FrameId> frames) {
     const Frame& frame = stacks.frame(id);
     const auto [role, meaning, runtime] = frame.traits;
     // One that waits for the others to stop may be what holds them all up.
-    if (role == Role::Program || meaning == Meaning::Collection) return false;
+    if (role == Role::Program || meaning == Meaning::Collection || meaning == Meaning::Safepoint)
+      return false;
     serves = serves || meaning == Meaning::Service;
     // An interpreter's threads are all the program's, unless they say otherwise.
     in_runtime =

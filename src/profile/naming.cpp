@@ -101,6 +101,7 @@ void Namer::name(Stacks& stacks, const Snapshot& snapshot, const Walk& walk, Sta
                  Named& named) {
   const bool seen = !walk.frames.empty();
   named.origin = {.identity = cleaned(snapshot.identity),
+                  .ended_call = snapshot.ended_call,
                   .complete = seen && walk.verdict == Verdict::Complete,
                   .has_script = snapshot.script || snapshot.generated};
 
@@ -182,7 +183,10 @@ void Namer::name_tasks(Stacks& stacks, const Identity& process, const AddressSpa
   SampleOrigin& origin = named.origin;
   std::vector<FrameId>& frames = named.frames;
   origin.identity.thread = "[task]";
-  TaskFacts& facts = origin.task.emplace(TaskFacts{.runtime = &runtime, .waited = group.waited});
+  TaskFacts& facts = origin.task.emplace(TaskFacts{.runtime = &runtime,
+                                                   .waited = group.waited,
+                                                   .since = group.since,
+                                                   .may_hold = group.may_hold});
   if (!group.complete) {
     frames.push_back(stacks.intern(mark(group.state == "running" ? "[running]" : "[incomplete]")));
   }
@@ -201,8 +205,9 @@ void Namer::name_tasks(Stacks& stacks, const Identity& process, const AddressSpa
       facts.creator = frame_label(creator, true);
   }
   if (!group.state.empty()) {
-    origin.wait = {.call = clean_text(group.state),
-                   .kind = group.runs ? CallKind::Runnable : CallKind::Task};
+    Wait& wait = origin.wait.emplace(group.on_descriptor.value_or(Wait{.identity = group.lock}));
+    wait.call = clean_text(group.state);
+    wait.kind = group.runs ? CallKind::Runnable : CallKind::Task;
     if (options_.why) frames.push_back(stacks.intern(mark(why_frame(*origin.wait))));
   }
   restate(stacks, State::Sleeping, named);

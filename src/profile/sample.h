@@ -11,6 +11,8 @@ struct TaskFacts {
   const Runtime* runtime = nullptr;
   std::string creator;  // "main.serve (main.go:31)"
   Waited waited;
+  Duration since{};  // these two are as in TaskGroup
+  std::vector<Address> may_hold;
 
   bool operator==(const TaskFacts&) const = default;
 };
@@ -20,6 +22,7 @@ struct SampleOrigin {
   Identity identity;
   State state = State::Running;
   std::optional<Wait> wait;  // `on` has the lock's name by now
+  EndedCall ended_call;
   bool complete = false;
   bool has_script = false;
   bool is_runtimes_own = false;   // it runs none of the program's code
@@ -42,6 +45,8 @@ struct Sample {
   CpuTimes cpu;           // as last read, which may be some rounds ago
   bool idle = false;      // it waits for work; judged only for the outputs that ask
   bool in_base = false;   // of the profile that the rest is compared with
+  bool repeats = false;   // its stack and origin are those of its thread's last sample
+  bool queued = false;    // it is runnable, and most likely waits for a CPU; judged with `idle`
   StackId whole = stack;  // with the frames that --frames app leaves out
 };
 

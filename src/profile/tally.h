@@ -24,7 +24,8 @@ struct Counts {
 
 inline Counts counts_of(const Sample& sample) {
   const bool running = sample.origin != nullptr && sample.origin->state == State::Running;
-  return {sample.count, running ? sample.count : 0, sample.idle && !running ? sample.count : 0};
+  return {sample.count, running && !sample.queued ? sample.count : 0,
+          sample.idle && !running ? sample.count : 0};
 }
 
 class Tally {

@@ -22,11 +22,17 @@ void Window::add(const Sample& sample) {
   newest_ = std::max(newest_, time);
   // A thread that was slow to stop can bring a round from before the first that was seen.
   const Duration at = std::max(time - *start_, Duration());
-  if (at < options_.from.value_or(Duration()) || at >= options_.to.value_or(Duration::max()))
-    return;
+  is_open_ = at >= options_.from.value_or(Duration()) && at < options_.to.value_or(Duration::max());
+  if (!is_open_) return;
   if (!holds_back()) return pass(sample, cgroup ? &*cgroup : nullptr);
   drop_before(time - *options_.last);
   keep(sample, cgroup);
+}
+
+void Window::add_survey(const std::shared_ptr<const Survey>& survey) {
+  if (!is_open_) return;
+  if (!holds_back()) return pass_survey_(survey);
+  if (!rounds_.empty()) rounds_.rbegin()->second.survey = survey;
 }
 
 void Window::keep(const Sample& sample, const std::optional<Throttling>& cgroup) {
@@ -44,7 +50,8 @@ void Window::keep(const Sample& sample, const std::optional<Throttling>& cgroup)
   KeptRound& round = entry->second;
   round.unix_time = sample.round.unix_time;
   if (cgroup) round.cgroups[round.samples.size()] = *cgroup;
-  round.samples.push_back({std::move(origin), sample.cpu, sample.count, sample.stack, sample.idle});
+  round.samples.push_back(
+      {std::move(origin), sample.cpu, sample.count, sample.stack, sample.idle, sample.queued});
 }
 
 void Window::drop_before(Duration unix_time) {
@@ -89,9 +96,12 @@ void Window::close(Duration lasted) {
               {number, round.unix_time},
               kept.cpu,
               kept.idle,
-              rounds == &base_},
+              rounds == &base_,
+              false,
+              kept.queued},
              cgroup != round.cgroups.end() ? &cgroup->second : nullptr);
       }
+      if (round.survey) pass_survey_(round.survey);
     }
   }
   closed_ = extent(lasted);

@@ -7,7 +7,7 @@
 #include <unordered_map>
 
 #include "os/cgroup.h"
-#include "profile/sample.h"
+#include "profile/survey.h"
 
 namespace stacksnap {
 
@@ -31,13 +31,18 @@ class Window {
   // It gets each sample that is let through, with the cgroup that came just before it, if any did.
   using Pass = std::function<void(const Sample&, const Throttling*)>;
 
-  Window(WindowOptions options, Pass pass) : options_(options), pass_(std::move(pass)) {}
+  using PassSurvey = std::function<void(const std::shared_ptr<const Survey>&)>;
+
+  Window(WindowOptions options, Pass pass, PassSurvey pass_survey)
+      : options_(options), pass_(std::move(pass)), pass_survey_(std::move(pass_survey)) {}
 
   // When a live run began. A recording begins with its first sample.
   void begin(Duration unix_time) { start_ = newest_ = unix_time; }
   // Throws UsageError for a sample that has no time.
   void add(const Sample& sample);
   void add_throttling(const Throttling& cgroup) { cgroup_ = cgroup; }
+  // It goes with the last sample.
+  void add_survey(const std::shared_ptr<const Survey>& survey);
   // Passes on what --last has kept. A live run knows how long it `lasted` beyond its last sample.
   void close(Duration lasted = {});
 
@@ -57,11 +62,13 @@ class Window {
     uint64_t count;
     StackId stack;
     bool idle;
+    bool queued;
   };
   struct KeptRound {
     Duration unix_time{};
     std::vector<Kept> samples;
     std::map<size_t, Throttling> cgroups;  // by the sample that each came before
+    std::shared_ptr<const Survey> survey;
   };
 
   std::pair<Duration, Duration> bounds(Duration lasted) const;
@@ -71,6 +78,8 @@ class Window {
 
   WindowOptions options_;
   Pass pass_;
+  PassSurvey pass_survey_;
+  bool is_open_ = false;  // the last sample was inside
   std::optional<Throttling> cgroup_;
   std::map<uint64_t, KeptRound> base_;
   std::map<uint64_t, KeptRound> rounds_;

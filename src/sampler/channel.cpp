@@ -19,7 +19,7 @@ void Queue::put(Batch batch, bool urgent) {
   {
     const std::lock_guard lock(mutex_);
     std::vector<Batch>& batches = queued_.batches;
-    if (batch.samples.empty() && batch.task_surveys.empty() && batch.crashes.empty() &&
+    if (batch.samples.empty() && batch.task_listings.empty() && batch.crashes.empty() &&
         !batches.empty()) {
       batches.back().counts = batch.counts;
       batches.back().wakes_worker |= batch.wakes_worker;

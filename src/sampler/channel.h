@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <map>
 #include <mutex>
 #include <string>
 #include <vector>
@@ -10,11 +11,12 @@
 #include "core/counts.h"
 #include "core/raw_sample.h"
 #include "core/runtime.h"
+#include "core/survey.h"
 
 namespace stacksnap {
 
 // The waiting tasks of one process in one round.
-struct TaskSurvey {
+struct TaskListing {
   Identity process;
   Round round;
   std::shared_ptr<const AddressSpace> space;
@@ -23,12 +25,21 @@ struct TaskSurvey {
   TaskList tasks;  // from the wait stage
 };
 
+struct RawSurvey {
+  std::map<Pid, Tid> targets;  // with a live thread of each
+  std::vector<TaskListing> tasks;
+  // From the wait stage.
+  SurveyFacts facts;
+  std::vector<Outsider> outsiders;
+};
+
 struct Batch {
   std::vector<RawSample> samples;
   TraceCounts counts;
   bool wakes_worker = false;
-  std::vector<TaskSurvey> task_surveys;
+  std::vector<TaskListing> task_listings;
   std::vector<Crash> crashes;
+  std::unique_ptr<RawSurvey> survey;
 };
 
 struct Delivery {
@@ -79,6 +90,14 @@ class Channel {
   // Whether no new round should begin.
   bool behind() const;
 
+  // True once, when the wait stage has rested from the last survey.
+  bool take_survey_turn() {
+    if (Clock::now() < survey_due_.load()) return false;
+    survey_due_ = Time::max();
+    return true;
+  }
+  void set_survey_due(Time due) { survey_due_ = due; }
+
   void hint(const Hint& hint);
   std::vector<Hint> take_hints();
 
@@ -87,6 +106,7 @@ class Channel {
   Queue to_wait_stage_;
   Queue to_worker_;
   std::atomic<size_t> bytes_ = 0;
+  std::atomic<Time> survey_due_{Time()};
   std::mutex hints_mutex_;
   std::vector<Hint> hints_;
 };

@@ -1,7 +1,9 @@
 #include "sampler/dispatcher.h"
 
 #include <algorithm>
+#include <cerrno>
 
+#include "arch/call_names.h"
 #include "os/kernel.h"
 
 namespace stacksnap {
@@ -162,6 +164,13 @@ void Dispatcher::sample(const Stop& stop) {
   if (!capture) {
     for (const Round& round : stop.reaction.counted) life.owe(round);
     return;
+  }
+  // The numbers from 512 are the kernel's own, for a call that it makes again.
+  if (plan.deadlocks && stop.call && state == State::Running && stop.result != -EINTR &&
+      (stop.result > -512 || stop.result < -4095)) {
+    const bool failed = stop.result < 0 && stop.result > -512;
+    capture->snapshot.ended_call = {std::string(arch::call_name(stop.call->number)),
+                                    failed ? static_cast<int>(-stop.result) : 0};
   }
   Look look{.state = state, .replay = life.replay_number()};
   if (state == State::Running && done.schedstat && done.schedstat->ran_ns != 0) {

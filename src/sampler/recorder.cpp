@@ -73,8 +73,10 @@ void Recorder::add(Thread& thread, std::unique_ptr<Capture> capture, std::span<c
 
 void Recorder::send() {
   Batch batch{.counts = counts_,
-              .task_surveys = std::exchange(task_surveys_, {}),
+              .task_listings = std::exchange(task_listings_, {}),
               .crashes = std::exchange(crashes_, {})};
+  if (!in_round_) batch.survey = std::move(survey_);
+  wakes_wait_stage_ = wakes_wait_stage_ || batch.survey;
   if (!samples_.empty()) batch.samples.swap(samples_);
   // The next round will be much like this one.
   if (!in_round_ && batch.samples.size() > 1) samples_.reserve(batch.samples.size());

@@ -33,10 +33,14 @@ class Recorder {
                       std::span<const Round> rounds);
   void borrow(const Thread& thread, Round round, State state, bool on_cpu);
 
-  void survey_tasks(TaskSurvey survey) {
-    task_surveys_.push_back(std::move(survey));
+  void list_tasks(TaskListing listing) {
+    task_listings_.push_back(std::move(listing));
     wakes_wait_stage_ = true;
   }
+
+  bool wants_survey() { return plan_.deadlocks && channel_.take_survey_turn(); }
+  // It goes with the round's last batch, so that the round's waits are known by then.
+  void order_survey(std::unique_ptr<RawSurvey> survey) { survey_ = std::move(survey); }
 
   void report(Crash crash) {
     crashes_.push_back(std::move(crash));
@@ -65,8 +69,9 @@ class Recorder {
   std::vector<RawSample> samples_;
   // They are kept back until the round ends, to be searched for deadlocks together.
   std::vector<RawSample> lock_waiters_;
-  std::vector<TaskSurvey> task_surveys_;
+  std::vector<TaskListing> task_listings_;
   std::vector<Crash> crashes_;
+  std::unique_ptr<RawSurvey> survey_;
   size_t lock_waiter_bytes_ = 0;
   bool in_round_ = false;
   size_t unsent_captures_ = 0;

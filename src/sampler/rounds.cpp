@@ -251,15 +251,26 @@ void Rounds::observe_all() {
   budget_.note(due_.size(), Clock::now() - started - for_quiet);
 }
 
-void Rounds::survey_tasks() {
+std::vector<TaskListing> Rounds::list_tasks() {
+  std::vector<TaskListing> listings;
   for (size_t i = 0; i < roster.processes().size(); ++i) {
     Process& process = *roster.processes()[i];
     for (auto& [runtime, reader] : readers.task_readers(process)) {
-      recorder.survey_tasks({capturer.identity_of(process), round_, process.loaded->code().space(),
-                             runtime, std::move(reader)});
+      listings.push_back({capturer.identity_of(process), round_, process.loaded->code().space(),
+                          runtime, std::move(reader)});
     }
     dispatcher_.serve_if_due();
   }
+  return listings;
+}
+
+void Rounds::order_survey() {
+  auto survey = std::make_unique<RawSurvey>(RawSurvey{.tasks = list_tasks()});
+  for (const auto& process : roster.processes()) {
+    const auto live = std::ranges::find_if(process->threads, &Thread::alive);
+    if (live != process->threads.end()) survey->targets[process->pid] = (*live)->tid();
+  }
+  recorder.order_survey(std::move(survey));
 }
 
 void Rounds::begin(Round round, Time moment) {
@@ -272,7 +283,10 @@ void Rounds::begin(Round round, Time moment) {
 Duration Rounds::take(Duration late) {
   disturbance_.begin_round();
   plan.stop_all ? stop_all() : observe_all();
-  if (plan.tasks) survey_tasks();
+  if (plan.tasks) {
+    for (TaskListing& listing : list_tasks()) recorder.list_tasks(std::move(listing));
+  }
+  if (recorder.wants_survey()) order_survey();
   recorder.end_round();
   promptness_.note_delay(late);
   return disturbance_.total();

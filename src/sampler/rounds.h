@@ -48,7 +48,8 @@ class Rounds : Sampling {
   void observe_quiet(const Process& process);
   void observe_all();
   void stop_all();
-  void survey_tasks();
+  std::vector<TaskListing> list_tasks();
+  void order_survey();
   void retake(Thread& thread, Round round);
 
   Dispatcher& dispatcher_;

@@ -69,6 +69,7 @@ void Stops::repair(Stop& stop) {
   const auto finished = call_at_stop(tid, *raw);
   if (!finished) return;
   stop.call = finished->call;
+  stop.result = finished->result;
   if (may_repair) repairs_.repair_call(stop.thread, stop.event, *raw, *finished, life, reaction);
   restraint_.note_signal(stop.thread.process, stop.event.signal, finished->call);
 }

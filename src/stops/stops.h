@@ -15,6 +15,7 @@ struct Stop {
   std::optional<StopRequest> request;
   Reaction reaction;  // its `counted` rounds get the stack that `registers` lead to
   Registers registers;
+  int64_t result = 0;        // of `call`
   std::optional<Call> call;  // that it was on its way out of
 };
 

@@ -14,7 +14,8 @@ struct TableFrame {
   bool outermost = false;       // a task's or a thread's entry, or a switch of stacks
   bool switches_stack = false;  // it sets sp, so `size` may not hold
   bool at_entry = false;
-  uint8_t kind = 0;  // for the runtime alone
+  uint32_t offset = 0;  // from that
+  uint8_t kind = 0;     // for the runtime alone
 };
 
 // Its addresses are the file's.

@@ -43,7 +43,8 @@ std::vector<Frame> Module::frames_at(FileAddress address, const std::string* cal
   const bool is_chosen = called && std::ranges::binary_search(twins_at(at), *called);
   std::string name = is_chosen ? *called : name_at(at);
   std::vector<SourceFrame> sources;
-  if (options.inlines || options.lines) {
+  const bool lines = options.lines || (options.table_lines && table_ && table_->function_at(at));
+  if (options.inlines || lines) {
     sources = has_twins ? twin_source_at(at, name, is_chosen) : source_at(at);
   }
 
@@ -55,8 +56,8 @@ std::vector<Frame> Module::frames_at(FileAddress address, const std::string* cal
     frames.push_back({.name = std::move(function),
                       .kind = kind,
                       .module = info_,
-                      .file = options.lines ? source.file : "",
-                      .line = options.lines ? source.line : 0,
+                      .file = lines ? source.file : "",
+                      .line = lines ? source.line : 0,
                       .language = language == runtimes().end() ? nullptr : *language});
   };
   for (size_t i = 0; options.inlines && i + 1 < sources.size(); ++i) {

@@ -10,6 +10,7 @@ namespace stacksnap {
 struct SymbolOptions {
   bool inlines = false;
   bool lines = false;
+  bool table_lines = false;  // only where a runtime's own table has them, which is cheap
   std::vector<std::string> debug_dirs;
   bool debuginfod = false;
 };

@@ -41,8 +41,7 @@ struct Plan {
   bool names = false;
   bool commands = false;
   bool waits = false;
-  bool deadlocks = false;
-  bool chains = false;  // of waits, through processes that are not sampled
+  bool deadlocks = false;  // with holders, ages and surveys
   bool kernel = false;
   bool scripts = true;
   bool script_lines = false;

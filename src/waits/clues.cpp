@@ -32,7 +32,7 @@ std::optional<WaitClues> clues_outside_call(const Sleeper& sleeper) {
                       function.ends_with("refrigerator");
   return WaitClues{{.call = frozen ? "freezer" : "page fault",
                     .kernel_function = function,
-                    .kind = frozen ? CallKind::Frozen : CallKind::Other}};
+                    .kind = frozen ? CallKind::Frozen : CallKind::Fault}};
 }
 
 Held held_by_process(const SleepingCall& call) {

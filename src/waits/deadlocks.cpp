@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "os/descriptor.h"
 #include "os/procfs.h"
 #include "waits/cycles.h"
 
@@ -76,6 +77,14 @@ bool Deadlocks::stays_deadlocked(std::span<const Waiter* const> members, Time wa
   reader_.holders().begin_round();
   const auto has_peer = [](const Waiter* member) { return member->wait->held == Held::Peer; };
   if (!known && std::ranges::any_of(members, has_peer)) reader_.forget_peers();
+  const auto may_time_out = [&](const Waiter* member) {
+    return member->wait->kind != CallKind::Poll &&
+           std::ranges::any_of(member->clues->descriptors, [&](const OpenDescriptor& descriptor) {
+             return descriptor.socket_inode != 0 &&
+                    has_socket_timeout(member->clues->call.pid, descriptor.number).value_or(true);
+           });
+  };
+  if (!known && std::ranges::any_of(members, may_time_out)) return false;
   const auto is_member = [&](Tid tid) { return switches.contains(tid); };
   for (const Waiter* member : members) {
     const std::vector<Tid> others = releasers_now(*member);

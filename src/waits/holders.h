@@ -21,6 +21,7 @@ class Holders {
   // For a wait on these descriptors, by their numbers. With `all`, there are no others.
   void describe_peers(const SleepingCall& call, const std::map<int, Description>& awaited, bool all,
                       Wait& wait);
+  Pid holder_of_socket(uint64_t inode) { return other_ends_.holder_of_socket(inode); }
   void forget_peers() { other_ends_.forget(); }
 
   std::vector<Pid> lock_sharers(Tid waiter) const { return file_locks_.sharers(waiter); }

@@ -75,6 +75,13 @@ bool OtherEnds::may_hide_holders(Pid waiter) const {
   });
 }
 
+Pid OtherEnds::holder_of_socket(uint64_t inode) {
+  const std::string name = "socket:[" + std::to_string(inode) + ']';
+  if (!opened_.contains(name) && Clock::now() > searched_at_ + kRestPerEndSearch * took_) search();
+  const auto found = opened_.find(name);
+  return found != opened_.end() ? found->second.back().pid : 0;
+}
+
 std::optional<OtherEnd> OtherEnds::find(const SleepingCall& call, int number,
                                         const Description& description) {
   const bool is_socket = description.peer_inode != 0;

@@ -22,6 +22,9 @@ class OtherEnds {
   std::optional<OtherEnd> find(const SleepingCall& call, int number,
                                const Description& description);
 
+  // The oldest process that has this socket; 0 if none is known.
+  Pid holder_of_socket(uint64_t inode);
+
   // The next question gets a new search, however soon it comes.
   void forget() { *this = {}; }
 

@@ -32,6 +32,7 @@ bool Outsiders::read_process(Pid pid, std::vector<Waiter>& waiters) {
       if (auto found = gather_clues({pid, tid, thread.state, where->call, where->pc, memory})) {
         clues = std::move(*found);
         thread.wait = reader_.read(clues, no_space_);
+        if (whole_) thread.wait->since = reader_.clock().asleep_since(pid, tid);
       }
     }
     const bool waits = thread.wait && !thread.wait->holders.empty();
@@ -56,12 +57,45 @@ void Outsiders::follow(std::vector<Waiter>& waiters, size_t start) {
   }
 }
 
-std::vector<Outsider> Outsiders::list() const {
-  std::vector<Outsider> all;
+std::vector<const Outsider*> Outsiders::threads_of(Pid pid) {
+  std::vector<Waiter> waiters;
+  if (pid != 0 && is_stuck_.size() < kMostProcesses && is_stuck_.try_emplace(pid).second)
+    read_process(pid, waiters);
+  std::vector<const Outsider*> threads;
   for (const Entry& entry : entries_) {
-    Outsider& thread = all.emplace_back(entry.thread);
-    thread.name = clean_text(thread.name);
-    if (thread.wait) thread.wait->clean();
+    if (entry.thread.pid == pid) threads.push_back(&entry.thread);
+  }
+  return threads;
+}
+
+std::vector<Outsider> Outsiders::list_from(const std::set<Pid>& processes,
+                                           const std::map<Pid, Tid>& targets) {
+  constexpr size_t kMostKinds = 8;  // in a process
+  std::vector<Outsider> all;
+  std::vector<Pid> due(processes.begin(), processes.end());
+  for (size_t i = 0; i < due.size(); ++i) {
+    if (targets.contains(due[i]) || is_stuck_.contains(due[i])) continue;
+    const size_t first = all.size();
+    for (const Outsider* read : threads_of(due[i])) {
+      Outsider thread = *read;
+      const auto gist = [](const Outsider& of) {
+        const Wait wait = of.wait.value_or(Wait());
+        return std::tuple(of.state, wait.call, wait.on, wait.holder);
+      };
+      if (thread.wait) thread.wait->clean();
+      const auto known =
+          std::find_if(all.begin() + static_cast<long>(first), all.end(),
+                       [&](const Outsider& other) { return gist(other) == gist(thread); });
+      if (known != all.end()) {
+        ++known->count;
+      } else if (all.size() - first < kMostKinds) {
+        // A server does not wait for its clients.
+        if (thread.wait && thread.wait->endpoint < Endpoint::Accepted)
+          std::ranges::copy(thread.wait->holders, std::back_inserter(due));
+        thread.name = clean_text(read_stat(thread.pid, thread.pid).value_or(Stat()).name);
+        all.push_back(std::move(thread));
+      }
+    }
   }
   return all;
 }

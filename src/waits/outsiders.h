@@ -3,6 +3,7 @@
 #pragma once
 
 #include <deque>
+#include <set>
 
 #include "waits/deadlocks.h"
 
@@ -17,9 +18,11 @@ class Outsiders {
   // Appends those that wait for somebody too, of all that `waiters[start]` leads to.
   void follow(std::vector<Waiter>& waiters, size_t start);
 
-  bool has_any() const { return !entries_.empty(); }
-  // Their texts are clean (core/text.h).
-  std::vector<Outsider> list() const;
+  // These two are for a `whole` one. The first reads a process once.
+  std::vector<const Outsider*> threads_of(Pid pid);
+  // All that `processes` lead to, but for `targets`. Equal threads are one, and texts are clean.
+  std::vector<Outsider> list_from(const std::set<Pid>& processes,
+                                  const std::map<Pid, Tid>& targets);
 
  private:
   struct Entry {

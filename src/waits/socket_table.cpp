@@ -17,35 +17,12 @@
 namespace stacksnap {
 namespace {
 
-struct InetAddress {
-  std::array<uint32_t, 4> host{};  // as it lies in memory; IPv4 has only the first word
-  bool v6 = false;
-  unsigned port = 0;
-
-  bool operator<(const InetAddress& other) const {
-    return std::tie(port, v6, host) < std::tie(other.port, other.v6, other.host);
-  }
-};
-
-// An IPv6 socket shows an IPv4 peer as ::ffff:10.0.0.7, which is the same peer.
-InetAddress unmapped(const InetAddress& end) {
-  const bool mapped =
-      end.v6 && end.host[0] == 0 && end.host[1] == 0 && end.host[2] == htonl(0xffff);
-  return mapped ? InetAddress{{end.host[3]}, false, end.port} : end;
-}
-
-std::string text_of(const InetAddress& end) {
-  char host[INET6_ADDRSTRLEN] = "";
-  inet_ntop(end.v6 ? AF_INET6 : AF_INET, end.host.data(), host, sizeof host);
-  return (end.v6 ? '[' + std::string(host) + ']' : host) + ':' + std::to_string(end.port);
-}
-
 // "0100007F:1F90": each word of the address is printed as a number.
 std::optional<InetAddress> parse_endpoint(std::string_view text) {
   const std::string_view host = take_until(text, ':');
   const auto port = parse_number<uint16_t>(text, 16);
   if (!port || (host.size() != 8 && host.size() != 32)) return std::nullopt;
-  InetAddress end{.v6 = host.size() == 32, .port = *port};
+  InetAddress end{.port = *port, .v6 = host.size() == 32};
   for (size_t i = 0; i < host.size() / 8; ++i) {
     const auto word = parse_number<uint32_t>(host.substr(8 * i, 8), 16);
     if (!word) return std::nullopt;
@@ -92,7 +69,7 @@ SocketTable parse_inet_table(std::string_view protocol, std::string_view text, P
   }
   const auto listener_at = [&](const InetAddress& end) -> uint64_t {
     for (const InetAddress& bound :
-         {end, InetAddress{{}, false, end.port}, InetAddress{{}, true, end.port}}) {
+         {end, InetAddress{end.port, false}, InetAddress{end.port, true}}) {
       if (const auto found = listeners.find(bound); found != listeners.end()) return found->second;
     }
     return 0;
@@ -197,9 +174,9 @@ std::optional<std::string> socket_address_text(std::span<const uint8_t> address)
     case AF_UNIX:
       return unix_socket_name({any.local.sun_path, size - kPathAt});
     case AF_INET:
-      return text_of({{any.v4.sin_addr.s_addr}, false, ntohs(any.v4.sin_port)});
+      return text_of({ntohs(any.v4.sin_port), false, {any.v4.sin_addr.s_addr}});
     case AF_INET6: {
-      InetAddress end{.v6 = true, .port = ntohs(any.v6.sin6_port)};
+      InetAddress end{.port = ntohs(any.v6.sin6_port), .v6 = true};
       std::memcpy(end.host.data(), &any.v6.sin6_addr, sizeof end.host);
       return text_of(unmapped(end));
     }

@@ -9,7 +9,7 @@
 #include <unordered_map>
 
 #include "core/wait.h"
-#include "os/unix_sockets.h"
+#include "os/sock_diag.h"
 
 namespace stacksnap {
 

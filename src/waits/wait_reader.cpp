@@ -31,7 +31,11 @@ void WaitReader::describe_few(const WaitClues& clues, Wait& wait) {
     const Description& found = awaited[descriptor.number] =
         descriptors_.describe(clues.call.tid, descriptor);
     kinds.insert(found.on);
-    if (found.endpoint >= wait.endpoint) wait.identity = descriptor.socket_inode;
+    if (found.endpoint >= wait.endpoint) {
+      wait.identity = descriptor.socket_inode;
+      wait.is_tcp = descriptor.description.on == "tcp";
+    }
+    wait.watches_more = clues.descriptors.size() > 1;
     wait.endpoint = std::max(wait.endpoint, found.endpoint);
     wait.unsettled = wait.unsettled || found.unsettled;
     add_detail(wait.detail, found, descriptor.number);
@@ -64,6 +68,15 @@ void WaitReader::describe_event_loop(const WaitClues& clues, Wait& wait) {
   wait.detail = std::to_string(numbers.size()) +
                 (numbers.size() == 1 ? " descriptor" : " descriptors") +
                 (listed == 0 ? "" : ", among them " + wait.detail);
+}
+
+Wait WaitReader::read_descriptor(Tid tid, int number) {
+  const OpenDescriptor descriptor = look_at_descriptor(tid, number);
+  const Description found = descriptors_.describe(tid, descriptor);
+  return {.on = clean_text(found.on),
+          .endpoint = found.endpoint,
+          .identity = descriptor.socket_inode,
+          .is_tcp = descriptor.description.on == "tcp"};
 }
 
 Wait WaitReader::read(const WaitClues& clues, const AddressSpace& space) {

@@ -1,6 +1,7 @@
 // Works out from its clues what a sleeper waits for and who holds it.
 #pragma once
 
+#include "waits/ages.h"
 #include "waits/clues.h"
 #include "waits/holders.h"
 
@@ -20,6 +21,10 @@ class WaitReader {
 
   Wait read(const WaitClues& clues, const AddressSpace& space);
 
+  // For a task that waits on a descriptor of the thread's process.
+  Wait read_descriptor(Tid tid, int number);
+
+  SleepClock& clock() { return clock_; }
   Holders& holders() { return holders_; }
 
  private:
@@ -29,6 +34,7 @@ class WaitReader {
   bool thorough_;
   Descriptors descriptors_;
   Holders holders_;
+  SleepClock clock_;
 };
 
 }  // namespace stacksnap

@@ -20,10 +20,15 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   go::find_variables(*memory, layout);
   go::GoroutineReader reader(memory, layout, [](Address pc) -> std::optional<TableFrame> {
     if (pc % 7 == 0) return std::nullopt;
-    return TableFrame{pc % 4 * 8, pc % 5 == 0, false, pc % 3 == 0, static_cast<uint8_t>(pc % 6)};
+    return TableFrame{pc % 4 * 8,
+                      pc % 5 == 0,
+                      false,
+                      pc % 3 == 0,
+                      static_cast<uint32_t>(pc % 64),
+                      static_cast<uint8_t>(pc % 8)};
   });
   for (const size_t most : {SIZE_MAX, size_t{2}}) {
-    const TaskList list = reader.read({most, 0, most > 2});
+    const TaskList list = reader.read({most, 0, most > 2, most == 2});
     for (const TaskGroup& group : list.groups) {
       if (group.count == 0 || group.count % list.weight != 0) abort();
     }

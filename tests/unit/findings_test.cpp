@@ -92,7 +92,7 @@ class Simulation {
   }
 
   std::string name(PathId path) const {
-    return path == 0 ? "" : finder_.places().paths().innermost(path).name;
+    return path == 0 ? "" : finder_.paths().innermost(path).name;
   }
 
  private:

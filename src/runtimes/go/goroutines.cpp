@@ -1,6 +1,7 @@
 #include "runtimes/go/goroutines.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "arch/instruction.h"
 #include "runtimes/read_ahead.h"
@@ -30,7 +31,8 @@ void GoroutineReader::walk(std::string_view g, bool in_call, TaskGroup& found) {
   const uint64_t pushed = arch::kInstructionSet.pushed_by_call;
   const auto sp = value_at<Address>(g, in_call ? fields.syscall_sp : fields.sp);
   const auto top = value_at<Address>(g, fields.stack + 8);
-  const std::string stack = memory_->bytes(sp, std::min(top - sp, kLargestStack));
+  const std::string& stack = stack_ = memory_->bytes(sp, std::min(top - sp, kLargestStack));
+  poll_ = 0;
   CodeAddress pc{value_at<Address>(g, in_call ? fields.syscall_pc : fields.pc), true};
   for (uint64_t at = 0; at <= stack.size();) {
     const auto frame_at = [&](Address address) -> const std::optional<TableFrame>& {
@@ -42,6 +44,10 @@ void GoroutineReader::walk(std::string_view g, bool in_call, TaskGroup& found) {
     const std::optional<TableFrame>& frame = frame_at(pc.inside());
     if (!frame) return;
     found.frames.push_back(pc);
+    // An argument that is needed after a call is kept just above the function's frame.
+    const auto argument = value_at<Address>(stack, at + frame->size + 8);
+    if (frame->kind == kSemaphore) found.lock = argument;
+    if (frame->kind == kPollWait) poll_ = argument;
     // A call back from C is made to look like a call from where Go went to C.
     found.complete = frame->outermost && frame->kind != kCallback;
     if (found.complete) return;
@@ -68,6 +74,8 @@ std::optional<TaskGroup> GoroutineReader::read_one(Address address, bool on_thre
     const size_t reason = value_at<uint8_t>(g, fields.wait_reason);
     TaskGroup found{.complete = false, .creator = word(fields.creator)};
     if (word(fields.self) != address) return std::nullopt;
+    found.ids = {(word(fields.id) << 8 | value_at<uint8_t>(g, fields.runs)) * 0x9e3779b97f4a7c15 ^
+                 word(fields.pc)};
     if (status == kWaiting || status == kLeaked) {
       found.state = reason < layout_.wait_reasons.size() ? layout_.wait_reasons[reason] : "waiting";
     } else if (status == kRunnable || status == kPreempted || status == kBeingMoved) {
@@ -100,6 +108,42 @@ std::optional<TaskGroup> GoroutineReader::read_one(Address address, bool on_thre
   }
 }
 
+// A mutex records no owner. But its holder mostly has its address on the stack, for the deferred
+// Unlock, or has passed an instruction that names it, if it is a global one.
+void GoroutineReader::find_suspects(std::vector<TaskGroup>& groups,
+                                    const std::vector<std::string>& stacks) {
+  constexpr size_t kMostLocks = 16, kMostGroups = 500, kMostCode = 4096;
+  // From the start of a struct that begins with a few fields and an RWMutex, to its semaphores.
+  constexpr uint64_t kReach = 48;
+  std::vector<Address> locks;
+  for (const TaskGroup& group : groups) {
+    if (group.lock != 0 && locks.size() < kMostLocks && std::ranges::count(locks, group.lock) == 0)
+      locks.push_back(group.lock);
+  }
+  const ReadAhead ahead(*memory_);
+  for (size_t i = 0; !locks.empty() && i < std::min(groups.size(), kMostGroups); ++i) {
+    TaskGroup& group = groups[i];
+    const auto note = [&](Address word) {
+      for (const Address lock : locks) {
+        if (lock - word <= kReach && lock != group.lock &&
+            std::ranges::count(group.may_hold, lock) == 0)
+          group.may_hold.push_back(lock);
+      }
+    };
+    for (size_t at = 0; at < stacks[i].size(); at += 8) note(value_at<Address>(stacks[i], at));
+    for (const CodeAddress& pc : group.frames) {
+      const uint32_t size =
+          std::min<uint32_t>(frames_[pc.inside()].value_or(TableFrame()).offset, kMostCode);
+      const std::string code = ahead.bytes(pc.inside() - size, size);
+      // On x86-64, an operand that is relative to the end of its instruction.
+      for (size_t at = 1; at + 4 <= code.size(); ++at) {
+        if ((code[at - 1] & 0xc7) == 0x05)
+          note(pc.inside() - size + at + 4 + value_at<int32_t>(code, at));
+      }
+    }
+  }
+}
+
 TaskList GoroutineReader::read(const TaskOrder& order) {
   collections_.begin_survey();
   const auto slice = memory_->read<std::array<uint64_t, 2>>(layout_.goroutines);
@@ -109,6 +153,7 @@ TaskList GoroutineReader::read(const TaskOrder& order) {
   if (frames_.size() > kMostKnownFrames) frames_.clear();
   const ReadAhead ahead(*memory_);
   std::unordered_map<std::string, size_t> places;
+  std::vector<std::string> stacks;  // of each group's first
   for (uint64_t i = order.offset % list.weight; slice && i < count; i += list.weight) {
     const auto address = ahead.read<Address>((*slice)[0] + 8 * i);
     if (!address) break;
@@ -117,14 +162,24 @@ TaskList GoroutineReader::read(const TaskOrder& order) {
     std::string key = found->state;
     const auto add = [&](Address word) { key.append(reinterpret_cast<char*>(&word), sizeof word); };
     add(found->creator);
+    if (!order.for_survey) found->lock = 0;
+    add(found->lock);
     for (const CodeAddress& frame : found->frames) add(frame.value);
     const Waited waited = found->waited;
+    const std::vector<uint64_t> ids = std::exchange(found->ids, {});
     const auto [place, is_new] = places.try_emplace(std::move(key), list.groups.size());
     if (is_new) list.groups.push_back(std::move(*found));
     TaskGroup& group = list.groups[place->second];
+    if (order.for_survey && is_new) {
+      constexpr size_t kSearched = 16 << 10;
+      stacks.push_back(stack_.substr(0, kSearched));
+      if (poll_ != 0) group.descriptor = memory_->read<int>(poll_ + 8).value_or(-1);
+    }
+    if (order.for_survey) std::ranges::copy(ids, std::back_inserter(group.ids));
     group.count += list.weight;
     group.waited.add(waited);
   }
+  if (order.for_survey) find_suspects(list.groups, stacks);
   return list;
 }
 

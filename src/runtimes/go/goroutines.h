@@ -23,11 +23,14 @@ class GoroutineReader {
  private:
   std::optional<TaskGroup> read_one(Address g, bool on_threads_too);
   void walk(std::string_view g, bool in_call, TaskGroup& found);
+  void find_suspects(std::vector<TaskGroup>& groups, const std::vector<std::string>& stacks);
 
   std::shared_ptr<const Memory> memory_;
   GoLayout layout_;
   Collections collections_{layout_.plain_variables};
   FrameAt frame_at_;
+  std::string stack_;  // of the last walk
+  Address poll_ = 0;   // the runtime's record of the descriptor that it waits on
   std::unordered_map<Address, std::optional<TableFrame>> frames_;
 };
 

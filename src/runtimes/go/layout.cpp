@@ -58,6 +58,7 @@ std::optional<GoFields> read_fields(const Memory& memory, Address type) {
   Struct saved(memory, g["sched"].type);
   Struct m(memory, memory.word(g["m"].type + kElement));
   const uint32_t sched = g["sched"].offset;
+  const uint32_t runs = g["trackingSeq"].offset;
   // In order, so each size comes after its fields.
   const GoFields fields{g["stack"].offset,
                         g["m"].offset,
@@ -78,7 +79,8 @@ std::optional<GoFields> read_fields(const Memory& memory, Address type) {
                         m["curg"].offset,
                         m["alllink"].offset,
                         m["ncgo"].offset,
-                        m.size()};
+                        m.size(),
+                        runs};
   // Go 1.18 doubles its offsets.
   const bool sound = g.size() != 0 && saved.size() != 0 && m.size() != 0 && saved["pc"].offset == 8;
   return sound ? std::optional(fields) : std::nullopt;

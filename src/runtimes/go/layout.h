@@ -32,6 +32,8 @@ struct GoFields {
   uint32_t next_m = 0;
   uint32_t calls_into_c = 0;
   uint32_t m_size = 0;
+
+  uint32_t runs = 0;  // in a g: one byte that counts its turns on a thread
 };
 
 struct GoLayout {

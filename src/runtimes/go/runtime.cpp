@@ -15,8 +15,9 @@ constexpr NameRule kRules[] = {
      "runtime.goexit runtime.mcall runtime.mstart* runtime.systemstack runtime.rt0_go "
      "runtime.newproc crosscall* threadentry* *.gowrap*",
      None, ThreadStart},
+    {"*", "runtime.stopTheWorld*", Safepoint},
     {"*",
-     "runtime.stopTheWorld* runtime.gcAssistAlloc* runtime.gcDrain* runtime.gcStart "
+     "runtime.gcAssistAlloc* runtime.gcDrain* runtime.gcStart "
      "runtime.gcMarkDone",
      Collection},
     {"*", "*sync.runtime_SemacquireMutex *sync.runtime_SemacquireRWMutex*", Lock},

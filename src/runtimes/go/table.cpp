@@ -71,7 +71,8 @@ GoKind kind_named(std::string_view name) {
   constexpr std::pair<std::string_view, GoKind> kRoles[] = {
       {"runtime.systemstack", kSystemStack},   {"runtime.morestack", kMoreStack},
       {"runtime.asmcgocall", kCallC},          {"runtime.cgocallback", kCallback},
-      {"runtime.asyncPreempt", kInterruption}, {"runtime.sigpanic", kInterruption}};
+      {"runtime.asyncPreempt", kInterruption}, {"runtime.sigpanic", kInterruption},
+      {"runtime.semacquire1", kSemaphore},     {"internal/poll.runtime_pollWait", kPollWait}};
   for (const auto& [function, role] : kRoles) {
     if (name == function) return role;
   }
@@ -213,6 +214,7 @@ std::optional<TableFrame> GoTable::frame_at(uint64_t address) const {
                     .outermost = (flags & (kTopFrame | kWritesSp)) != 0,
                     .switches_stack = (flags & kWritesSp) != 0,
                     .at_entry = address == function->range.start,
+                    .offset = static_cast<uint32_t>(address - function->range.start),
                     .kind = kind_named(function->name)};
 }
 

@@ -10,8 +10,18 @@
 
 namespace stacksnap {
 
-// A TableFrame's `kind`, for the runtime's functions that have no ordinary caller.
-enum GoKind : uint8_t { kOrdinary, kSystemStack, kMoreStack, kCallC, kCallback, kInterruption };
+// A TableFrame's `kind`, for the runtime's functions that have no ordinary caller, or whose
+// first argument says what is awaited.
+enum GoKind : uint8_t {
+  kOrdinary,
+  kSystemStack,
+  kMoreStack,
+  kCallC,
+  kCallback,
+  kInterruption,
+  kSemaphore,
+  kPollWait
+};
 
 // The runtime's moduledata, in file addresses. Fields are added in its middle from time to time, so
 // for the later ones there are only candidates, to be checked.

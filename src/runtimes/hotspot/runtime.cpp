@@ -12,8 +12,16 @@ using enum Role;
 
 constexpr NameRule kRules[] = {
     {"*", "JavaCalls::*", Evaluator},
-    {"libjvm.so", "SafepointSynchronize::* VMThread::execute VMThread::wait_until_executed",
+    {"libjvm.so",
+     "VM_G1* VM_Gen* VM_Parallel* VM_Serial* VM_Z* VM_X* VM_Shenandoah* VM_CollectFor* "
+     "*::alloc_page_stall ShenandoahControl*::handle_alloc_failure",
      Collection},
+    {"libjvm.so",
+     "SafepointSynchronize::* SafepointMechanism::process* VMThread::execute "
+     "VMThread::wait_until_executed VMThread::inner_execute VM_Operation::evaluate",
+     Safepoint},
+    {"libjvm.so",
+     "InstanceKlass::initialize_impl InstanceKlass::link_class_impl ObjectMonitor::enter*", Lock},
     {"libjvm.so", "thread_native_entry Thread::call_run", None, ThreadStart},
     {"libjli.so", "*", Service, Machinery},
     {"libjvm.so", "*", None, Machinery},

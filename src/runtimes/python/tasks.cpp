@@ -101,6 +101,7 @@ Address Tasks::awaited_by(Address frame, std::string_view fields) {
           ? value_at<Address>(fields, layout.stack_top)
           : frame + layout.locals + uint64_t{8} * value_at<uint32_t>(fields, layout.stack_top);
   Address object = objects_.word(top - (layout.minor >= 15 ? 16 : 8)) & ~Address{3};
+  awaited_ = objects_.word(object + layout.header);
   constexpr std::string_view kWrappers[] = {"anext_awaitable", "coroutine_wrapper",
                                             "async_generator_asend", "async_generator_athrow"};
   for (const std::string_view wrapper : kWrappers) {
@@ -180,7 +181,11 @@ TaskList Tasks::read(const TaskOrder& order) {
           script.unread) {
         chain = Chain::Torn;
       } else {
-        ++groups.try_emplace(key, TaskGroup{std::move(script)}).first->second.count;
+        TaskGroup& group = groups.try_emplace(key, TaskGroup{std::move(script)}).first->second;
+        ++group.count;
+        // A task makes a new future each time that it waits.
+        if (order.for_survey)
+          group.ids.push_back((tasks[i] * 31 + awaited_) * 0x9e3779b97f4a7c15 ^ key.back().second);
       }
     }
     if (chain == Chain::Torn)

@@ -30,6 +30,7 @@ class Tasks {
   Functions functions_;
   Global weak_set_{"asyncio.tasks", runtime_.layout.minor < 12 ? "_all_tasks" : "_scheduled_tasks",
                    SIZE_MAX};
+  Address awaited_ = 0;        // the future at the end of the last chain
   uint32_t coroutine_at_ = 0;  // in a task that is written in C
 };
 

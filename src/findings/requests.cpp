@@ -1,0 +1,128 @@
+// Findings about clients: requests with no answer, and connections that are not accepted.
+//
+// A long poll or a one-way stream looks unanswered too. So a request is a finding only if something
+// agrees with it: it is unread, or a thread or a task waits on its behalf.
+#include <algorithm>
+
+#include "findings/finding.h"
+#include "waits/connections.h"
+
+namespace stacksnap {
+namespace {
+
+using namespace std::chrono_literals;
+
+struct Port {
+  Connections waiting;
+  std::set<Pid> servers;
+};
+
+std::vector<Port> ports_with(const Scene& scene, Connections::Kind kind) {
+  std::vector<Connections> groups;
+  std::map<std::string, std::set<Pid>> servers;
+  for (const ProcessFacts& process : scene.survey->processes) {
+    for (const Connections& group : process.connections) {
+      if (group.kind != kind) continue;
+      add_connections(groups, group);
+      servers[group.on].insert(process.pid);
+    }
+  }
+  std::ranges::stable_sort(groups, std::greater(), &Connections::count);
+  std::vector<Port> ports;
+  ports.reserve(groups.size());
+  for (const Connections& group : groups) ports.push_back({group, servers[group.on]});
+  return ports;
+}
+
+// The kernel's two clocks are a tick apart, and drift.
+bool began_with(const Scene& scene, const Actor& actor, const Connections& requests) {
+  return !actor.since_is_bound && std::ranges::any_of(requests.since, [&](Duration since) {
+    return actor.since >= since - 10ms && actor.since <= since + 300ms + (scene.now - since) / 50;
+  });
+}
+
+// Those that most likely work for the requests, and whether that is only a guess.
+std::pair<Graph::Group, bool> handlers_of(const Scene& scene, const Graph& graph,
+                                          const Port& port) {
+  const Connections& requests = port.waiting;
+  std::pair<Graph::Group, bool> best;
+  std::tuple<int, bool, uint64_t> best_score;
+  for (Graph::Group& group : graph.groups([&](const Actor& actor) {
+         return port.servers.contains(actor.pid) && !actor.is_runtimes_own &&
+                !actor.judgement().certain();
+       })) {
+    const Actor all = merged(group);
+    const bool is_old = all.is_long || scene.age(all) > kLongWait / 2;
+    const bool agrees = std::ranges::all_of(
+        group, [&](const Actor* actor) { return began_with(scene, *actor, requests); });
+    const bool serves = all.judgement().context >= Meaning::Request;
+    const bool is_blocked = all.judgement().doing == Doing::Blocked;
+    int score = 0;
+    if (all.runs()) {
+      // While others are answered, a busy thread is only busy.
+      score = (is_old || scene.rounds == 1) && requests.answered == 0 && all.place.own > 0 ? 2 : 0;
+    } else if (all.is_trouble || (is_blocked && (serves || (is_old && agrees)))) {
+      score = 4;
+    } else if (is_old && agrees && all.place.own > 0 && all.count <= requests.count &&
+               !all.judgement().polls) {
+      score = 3;
+    }
+    const std::tuple total(score, agrees || serves, std::min<uint64_t>(all.count, requests.count));
+    if (score > 0 && total > best_score) {
+      best_score = total;
+      best = {std::move(group), score == 2 && scene.rounds == 1};
+    }
+  }
+  return best;
+}
+
+}  // namespace
+
+void find_unanswered(const Scene& scene, Graph& graph, Found& found) {
+  for (const Port& port : ports_with(scene, Connections::Kind::Request)) {
+    const Connections& requests = port.waiting;
+    const Duration age =
+        requests.since.empty() ? Duration() : scene.survey->time - requests.since[0];
+    if (age < kLongWait / 2) continue;
+    const auto [handlers, guessed] = handlers_of(scene, graph, port);
+    const bool is_stuck = !handlers.empty() && (handlers[0]->is_trouble || age >= kLongWait);
+    const bool is_unread = requests.unread > 0 && age >= kLongWait;
+    Finding finding{.symptom = symptom::Unanswered{requests, age},
+                    .is_remark = !is_stuck && !is_unread};
+    if (finding.is_remark &&
+        (age < kLongWait || requests.by_client + requests.streams >= requests.count))
+      continue;
+    // A deadlock that has been shown needs no second telling.
+    if (is_stuck && !graph.is_shown(*handlers[0])) finding.chain = graph.chain_from(handlers);
+    if (!finding.chain.links.empty()) finding.chain.links[0].guessed = guessed;
+    finding.titles = titles_beside(scene, finding.chain);
+    found.push_back(std::move(finding));
+  }
+}
+
+void find_accept_queues(const Scene& scene, Graph& graph, Found& found) {
+  for (const Port& port : ports_with(scene, Connections::Kind::Unaccepted)) {
+    const Connections& queue = port.waiting;
+    const Duration age = queue.since.empty() ? Duration() : scene.survey->time - queue.since[0];
+    // A Unix socket has no times, but a queue that every survey has seen is no passing one.
+    const auto seen = scene.queues_since.find({*port.servers.begin(), queue.on});
+    const bool has_lasted =
+        seen != scene.queues_since.end() && scene.survey->time - seen->second >= kLongWait;
+    const bool has_cause =
+        std::ranges::any_of(found, [](const Finding& other) { return !other.is_remark; });
+    if (age < kLongWait / 2 && !(queue.since.empty() && (has_lasted || has_cause))) continue;
+    Finding finding{symptom::AcceptQueue{queue, age}};
+    // Whoever should accept is busy with something else.
+    const auto is_busy = [&](const Actor& actor) {
+      return (port.servers.contains(actor.pid) || actor.kind == Actor::Kind::Process) &&
+             actor.sampled && actor.place.own > 0 && !actor.is_runtimes_own &&
+             !actor.judgement().certain() && !actor.judgement().polls;
+    };
+    const std::vector<Graph::Group> busy =
+        has_cause ? std::vector<Graph::Group>() : graph.groups(is_busy);
+    if (!busy.empty()) finding.chain = graph.chain_from(busy[0]);
+    found.push_back(std::move(finding));
+  }
+}
+
+}  // namespace stacksnap

@@ -67,6 +67,7 @@ enum class Meaning : uint8_t {
   Collection,    // of garbage
   Safepoint,     // another pause of the whole runtime, or a wait for the end of one
   Service,       // the thread works for the runtime alone
+  Signal,        // the frame under a handler
   Evaluator,     // it runs scripts
   ProbablyLock,  // the program's own function, by its name alone
 };

@@ -57,6 +57,8 @@ CallPath call_path(const Stacks& stacks, StackId stack) {
     const bool is_skipped = scripted && runs_script(*frame);
     if (!is_skipped && !is_plumbing(*frame)) path.wait = Meaning::None;
     note_meaning(*frame, path);
+    if (frame->traits.meaning == Meaning::Signal)
+      path.reenters = called != nullptr && called->module && is_c_library(called->module->name);
     if (is_skipped) continue;
     if (is_plumbing(*frame)) {
       const bool tells_little =

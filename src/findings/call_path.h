@@ -14,6 +14,7 @@ struct CallPath {
   size_t own = 0;
   Meaning wait = Meaning::None;     // what the libraries below those say of a wait
   Meaning context = Meaning::None;  // Job, Request or Callback, if a library has called the program
+  bool reenters = false;  // the C library, in a handler of a signal that came while it was there
   const Frame* pause = nullptr;     // of the runtime's collection or safepoint that it is in
   const Runtime* unread = nullptr;  // whose scripts it runs, with no frames of theirs
 };

@@ -57,6 +57,7 @@ class Finder {
     std::optional<Wait> wait;
     Duration since{};
     bool since_is_bound = false;
+    Duration here_since{};             // at this place
     std::array<PlaceId, 16> ran_at{};  // in turn, while it runs
   };
   struct Watched {

@@ -131,7 +131,7 @@ Graph::Next Graph::next(const Actor& actor) const {
   const Wait& wait = actor.wait ? *actor.wait : Wait();
   if (wait.holder == 0) {
     if (actor.awaited() != Awaited::Lock || actor.judgement().guessed || !actor.is_long) return {};
-    return {probable_holder(actor), Link::Is::Holder, true};
+    return {actor.judgement().reenters ? &actor : probable_holder(actor), Link::Is::Holder, true};
   }
   // A server that waits for its clients is as it should be.
   if (wait.holder_is != HolderIs::Present ||
@@ -162,7 +162,15 @@ bool Graph::queues_for_work(const Actor& actor) const {
   };
   if (actor.wait && actor.wait->holder != 0) {
     const Actor* holder = next(actor).actor;
-    return holder != nullptr && waits_for_work(*holder);
+    if (holder == nullptr) return false;
+    // A pool's main thread gets there by a path of its own.
+    const PathId caller = caller_of(actor, paths);
+    const PathId other = paths.prefix(holder->place.path, holder->place.own);
+    for (PathId at = other; caller != 0 && at != 0 && holder->judgement().certain();
+         at = paths.parent(at)) {
+      if (paths.innermost(at).name == paths.innermost(caller).name) return true;
+    }
+    return waits_for_work(*holder);
   }
   const auto is_leader = [&](const Group& group) {
     return waits_for_work(*group[0]) && size_of(group) == 1 &&
@@ -179,7 +187,8 @@ Chain Graph::chain_from(const Group& group) {
     const Next to = next(*at);
     if (to.actor == nullptr) break;
     if (!passed.insert(to.actor).second) {
-      chain.is_cycle = true;
+      // A poll ends if any of its descriptors stirs.
+      chain.is_cycle = at->awaited() != Awaited::Events;
       break;
     }
     const Group members = to.is == Link::Is::OtherEnd ? alike(*to.actor) : Group{to.actor};

@@ -128,6 +128,7 @@ Judgement judge(const CallPath& path, State state, const std::optional<Wait>& wa
       std::max(path.context, path.wait == Meaning::Reply ? Meaning::Job : Meaning::None);
   judgement.pause = path.pause != nullptr ? path.pause->traits.meaning : Meaning::None;
   judgement.unread = path.unread;
+  judgement.reenters = path.reenters && judgement.lock();
   return judgement;
 }
 

@@ -36,7 +36,8 @@ struct Judgement {
   bool guessed = false;                // from a name
   bool polls = false;                  // in what may be an event loop
   bool listens = false;                // which new clients wait for too
-  Meaning context = Meaning::None;     // these three are as in CallPath
+  bool reenters = false;               // these four are as in CallPath
+  Meaning context = Meaning::None;
   Meaning pause = Meaning::None;
   const Runtime* unread = nullptr;
 

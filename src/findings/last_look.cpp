@@ -44,6 +44,7 @@ void Finder::note_news(Watched& thread, const Sample& sample, Duration time) {
     latest.since_is_bound = since == Duration() && is_first;
     latest.ran_at = {};
   }
+  if (before != latest.place) latest.here_since = time;
   // A deadlock does not end, though the look that proves it may fail.
   const bool was_deadlocked =
       latest.wait && latest.wait->deadlock && is_same_lock(latest.wait, origin.wait);
@@ -131,7 +132,8 @@ Actor Finder::actor_of(const Watched& thread) const {
               .site = latest.site,
               .wait = latest.wait,
               .since = latest.since,
-              .since_is_bound = latest.since_is_bound};
+              .since_is_bound = latest.since_is_bound,
+              .stays = findings_.now - latest.here_since >= kLongWait};
   actor.place.judgement.doing = homes_.doing(thread.pid, latest.place);
   if (!actor.runs()) return actor;
   // Where it mostly is, rather than where it last was.

@@ -66,6 +66,14 @@ void add_chains(const Scene& scene, Graph& graph, const std::function<bool(const
   size_t added = 0;
   for (const Graph::Group& group : groups) {
     if (graph.is_shown(*group[0]) || added++ >= kMostOfAKind) continue;
+    // Whoever waits for what has been told needs no line. Nor does a report list idle pipelines.
+    const Actor* end = group[0];
+    for (size_t i = 0; is_remark && i < kMostCompared && graph.next(*end).actor != nullptr; ++i)
+      end = graph.next(*end).actor;
+    if (is_remark && scene.rounds > 1 &&
+        (graph.is_shown(*end) ||
+         (end->judgement().doing == Doing::Idle && group[0]->judgement().doing == Doing::Idle)))
+      continue;
     Chain chain = graph.chain_from(group);
     std::vector<Title> titles = titles_beside(scene, chain);
     found.push_back({symptom::LongWait(), std::move(chain), std::move(titles), is_remark});

@@ -53,24 +53,28 @@ std::pair<Graph::Group, bool> handlers_of(const Scene& scene, const Graph& graph
        })) {
     const Actor all = merged(group);
     const bool is_old = all.is_long || scene.age(all) > kLongWait / 2;
-    const bool agrees = std::ranges::all_of(
-        group, [&](const Actor* actor) { return began_with(scene, *actor, requests); });
+    // Not every request shows: the kernel cannot order two messages of the same tick.
+    const bool agrees =
+        std::ssize(group) <= 2 * std::ranges::count_if(group, [&](const Actor* actor) {
+                               return began_with(scene, *actor, requests);
+                             });
     const bool serves = all.judgement().context >= Meaning::Request;
     const bool is_blocked = all.judgement().doing == Doing::Blocked;
     int score = 0;
     if (all.runs()) {
       // While others are answered, a busy thread is only busy.
       score = (is_old || scene.rounds == 1) && requests.answered == 0 && all.place.own > 0 ? 2 : 0;
-    } else if (all.is_trouble || (is_blocked && (serves || (is_old && agrees)))) {
+    } else if (all.is_trouble || (is_blocked && (serves || all.stays || (is_old && agrees)))) {
       score = 4;
-    } else if (is_old && agrees && all.place.own > 0 && all.count <= requests.count &&
+    } else if (is_old && agrees && all.place.own > 0 && all.count <= 2 * requests.count &&
                !all.judgement().polls) {
       score = 3;
     }
     const std::tuple total(score, agrees || serves, std::min<uint64_t>(all.count, requests.count));
     if (score > 0 && total > best_score) {
       best_score = total;
-      best = {std::move(group), score == 2 && scene.rounds == 1};
+      const bool is_shown_by_one = scene.rounds > 1 && (agrees || serves || all.tid == all.pid);
+      best = {std::move(group), score == 2 && !is_shown_by_one};
     }
   }
   return best;

@@ -61,8 +61,19 @@ void add_awaited(Scene& scene, const ProcessFacts& process, const Connections& g
     }
   }
   if (waiters > 0) return;
+  // A client with one thread and one connection can wait for nothing else.
+  const auto only = std::ranges::find(scene.actors, process.pid, &Actor::pid);
+  if (process.threads == 1 && process.connections.size() == 1 && group.count == 1 &&
+      group.streams == 0 && only != scene.actors.end() && only->awaited() == Awaited::Events &&
+      only->wait->endpoint == Endpoint::Outgoing) {
+    only->place.judgement.doing = Doing::Blocked;
+    only->place.judgement.awaited = only->place.cause.awaited = Awaited::Reply;
+    return take(*only);
+  }
   Actor& actor = scene.actors.emplace_back(
       Actor{.kind = Kind::Connection, .count = group.count, .pid = process.pid});
+  if (const auto its = scene.processes.find(process.pid); its != scene.processes.end())
+    actor.process = its->second.name;
   actor.place.judgement = {Doing::Blocked, Awaited::Reply};
   actor.place.cause = {.state = State::Sleeping,
                        .awaited = Awaited::Reply,
@@ -90,8 +101,7 @@ bool is_in_trouble(const Scene& scene, const Actor& actor, uint64_t alike) {
   const Meaning context = actor.judgement().context;
   if (actor.awaited() == Awaited::Resumption || (actor.wait && actor.wait->deadlock)) return true;
   if (!actor.is_long || actor.is_runtimes_own) return false;
-  if (context == Meaning::Callback && actor.kind != Kind::Task)
-    return actor.runs() || actor.judgement().doing == Doing::Blocked;
+  if (actor.freezes_loop()) return actor.runs() || actor.judgement().doing == Doing::Blocked;
   switch (actor.awaited()) {
     case Awaited::Lock:
     case Awaited::Room:

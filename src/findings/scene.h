@@ -37,12 +37,16 @@ struct Actor {
 
   Duration since{};  // when it began to wait there, or to run without a break; 0 if unknown
   bool since_is_bound = false;  // or earlier
+  bool stays = false;           // at this place for long, though it may wake now and then
   bool is_long = false;
   bool is_trouble = false;                 // it has been kept from its work for long
   std::optional<Connections> connections;  // that it waits on
 
   const Judgement& judgement() const { return place.judgement; }
   Awaited awaited() const { return place.cause.awaited; }
+  bool freezes_loop() const {
+    return judgement().context == Meaning::Callback && kind != Kind::Task;
+  }
   bool runs() const { return place.judgement.doing == Doing::Running; }
 };
 

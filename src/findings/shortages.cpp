@@ -58,9 +58,11 @@ void find_shortages(const Scene& scene, Graph& /*graph*/, Found& found) {
         static_cast<double>(now.major_faults - std::min(now.major_faults, then->major_faults)) /
             span,
         seconds(now.memory_stall - then->memory_stall) / span};
-    const bool is_felt =
-        tallies->second.active * 10 >= scene.rounds &&
-        (its.stalled >= 0.1 || (its.faults >= 20 && in_kernel * 10 >= tallies->second.active));
+    // Even from the fastest disk, so many take a tenth of a thread's time.
+    constexpr double kManyFaults = 2000;
+    const bool is_felt = tallies->second.active * 10 >= scene.rounds &&
+                         (its.stalled >= 0.1 || its.faults >= kManyFaults ||
+                          (its.faults >= 20 && in_kernel * 10 >= tallies->second.active));
     if (is_felt && (!paging || its.faults > paging->faults)) paging = its;
   }
   if (paging) found.push_back({*paging});

@@ -47,7 +47,7 @@ std::string awaited_text(const Actor& actor) {
     case Awaited::Room:
       return on.empty() ? "to write" : "to write to " + thing_text(on) + ", which is full";
     case Awaited::Condition:
-      return actor.kind == Kind::Task ? "to be woken" + state : "for another thread to wake it";
+      return actor.kind == Kind::Task ? "to be woken" + state : "to be woken by another thread";
     case Awaited::Input:
       return "for input from " + (on.empty() ? "a descriptor" : thing_text(on));
     case Awaited::End:
@@ -58,6 +58,7 @@ std::string awaited_text(const Actor& actor) {
     case Awaited::Disk:
       return (cause.kind == CallKind::Fault ? "for memory, " : "for storage, ") + cause_text(cause);
     default:
+      if (cause.call.starts_with("open") && !on.empty()) return "to open " + on;
       return cause.state == State::Sleeping && cause.call.empty() &&
                      cause.awaited != Awaited::Collection
                  ? "for something"
@@ -138,6 +139,9 @@ std::string activity_text(const Scene& scene, const Actor& actor) {
   }
   if (actor.awaited() == Awaited::Sleep)
     return has_age ? fmt::format("{} slept for {}", has, time) : one ? "sleeps" : "sleep";
+  // Of a group, only the oldest is known.
+  if (has_age && !one && actor.since_is_bound)
+    return fmt::format("wait {}, some for {}", awaited_text(actor), time);
   if (has_age) return fmt::format("{} waited {} {}", has, time, awaited_text(actor));
   return (one ? "waits " : "wait ") + awaited_text(actor);
 }
@@ -157,7 +161,11 @@ std::string chain_text(const Scene& scene, const Chain& chain, size_t skipped) {
   for (size_t i = 0; i < chain.links.size(); ++i) {
     const Link& link = chain.links[i];
     const char* probably = link.guessed ? "probably " : "";
-    const std::string who = actor_text(link.actor);
+    const bool are_connections = link.actor.kind == Kind::Connection && link.is != Link::Is::First;
+    const std::string who =
+        (are_connections ? fmt::format("{} \"{}\", with ", link.actor.pid, link.actor.process)
+                         : "") +
+        actor_text(link.actor);
     const std::string what = activity_text(scene, link.actor);
     const std::optional<Connections>& before =
         i > 0 ? chain.links[i - 1].actor.connections : std::nullopt;
@@ -169,7 +177,8 @@ std::string chain_text(const Scene& scene, const Chain& chain, size_t skipped) {
       const char* relation = link.is == Link::Is::Holder     ? "held by"
                              : link.is == Link::Is::OtherEnd ? "the other end is"
                                                              : "that is";
-      const bool has_thread = !link.actor.sampled && link.actor.kind != Kind::Process;
+      const bool has_thread =
+          are_connections || (!link.actor.sampled && link.actor.kind != Kind::Process);
       const std::string lead =
           fmt::format("  {}{} {}{}", probably, relation, who, has_thread ? "" : ",");
       text += fmt::format("{}{}{} {}\n", lead,
@@ -178,7 +187,7 @@ std::string chain_text(const Scene& scene, const Chain& chain, size_t skipped) {
     }
     text += location_text(scene, link.actor, i < skipped ? "  in " : "    in ");
   }
-  if (chain.is_cycle) return text + "  so they wait for one another\n";
+  if (chain.is_cycle) return text + "  and so in a circle, which a timeout, a signal or a third party may yet end\n";
   return chain.links.empty() ? text : text + end_text(chain.links.back());
 }
 

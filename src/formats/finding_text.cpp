@@ -38,6 +38,11 @@ struct Words {
     for (size_t i = 0; i < std::min(chain.links.size(), kMostMembersShown); ++i) {
       Actor member = chain.links[i].actor;
       member.since = {};
+      // To be stopped as well is the lesser trouble.
+      if (member.wait && member.wait->is_for_lock()) {
+        member.place.cause.state = State::Sleeping;
+        member.place.cause.awaited = member.place.judgement.awaited = Awaited::Lock;
+      }
       text += "  " + actor_text(member) + ' ' + activity_text(scene, member);
       const Wait wait = member.wait.value_or(Wait());
       const auto by_id = std::ranges::find(chain.links, wait.holder,
@@ -79,12 +84,14 @@ struct Words {
       text +=
           "  no thread or task was seen to work on that: long polls look the same as lost "
           "requests\n";
+    if (!chain.links.empty() && chain.links[0].actor.freezes_loop())
+      text += "  an event loop is frozen\n";
     return text + chain_text(scene, chain);
   }
 
   std::string operator()(const symptom::LongWait& /*wait*/) const {
     const Actor& first = chain.links[0].actor;
-    if (first.judgement().context == Meaning::Callback && first.kind != Actor::Kind::Task) {
+    if (first.freezes_loop()) {
       return fmt::format("An event loop has been frozen for {}{}\n",
                          first.since_is_bound ? "at least " : "", age_text(scene.age(first))) +
              chain_text(scene, chain);
@@ -229,6 +236,7 @@ std::string answer_text(const Scene& scene, const Answer& answer, const Palette&
   size_t stalls = 0;
   size_t deadlocks = 0;
   bool has_remarks = false;
+  std::set<std::string> titles;
   for (const Finding& finding : answer.findings) {
     if (std::holds_alternative<StallGroup>(finding.symptom) && ++stalls > kMostStallsShown)
       continue;
@@ -237,6 +245,7 @@ std::string answer_text(const Scene& scene, const Answer& answer, const Palette&
       continue;
     std::string words = std::visit(Words{scene, finding}, finding.symptom);
     for (const Title& title : finding.titles) {
+      if (!titles.insert(title.text).second) continue;
       words +=
           fit_text(fmt::format("  {} the title \"{}\"",
                                title.count == 1 ? fmt::format("process {} has", title.pid)

@@ -161,5 +161,6 @@ std::optional<uint64_t> process_ran_ns(Pid pid) {
 }
 
 Duration own_cpu_time() { return Duration(read_clock(CLOCK_PROCESS_CPUTIME_ID).value_or(0)); }
+Duration thread_cpu_time() { return Duration(read_clock(CLOCK_THREAD_CPUTIME_ID).value_or(0)); }
 
 }  // namespace stacksnap

@@ -87,5 +87,6 @@ std::optional<uint64_t> process_ran_ns(Pid pid);
 
 // The CPU time that we have used.
 Duration own_cpu_time();
+Duration thread_cpu_time();
 
 }  // namespace stacksnap

@@ -87,6 +87,8 @@ void Namer::append_as(Stacks& stacks, const AddressSpace& space, const Key& key,
   std::vector<FrameId> ids;
   for (auto inner = named.rbegin(); inner != named.rend(); ++inner) {
     inner->unproven = frame.unproven;
+    // Every C library calls it so, and stripping takes the name away.
+    if (frame.is_signal_return && inner->is_nameless()) inner->name = "__restore_rt";
     if (!options_.addresses) inner->address.reset();
     ids.push_back(stacks.intern(*inner));
   }

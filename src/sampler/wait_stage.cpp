@@ -108,6 +108,7 @@ class WaitStage {
     constexpr Duration kInterval = std::chrono::milliseconds(500);
     constexpr int kRestPerSurvey = 20;
     const Time started = Clock::now();
+    const Duration used = thread_cpu_time();
     // It takes two looks to see that a task stands still.
     if (read_tasks(survey) && plan_.rounds == 1U) {
       nap(std::chrono::milliseconds(50));
@@ -121,7 +122,7 @@ class WaitStage {
       if (thread.wait) thread.wait->deadlock = deadlocked_outsiders_.contains(thread.tid);
     }
     channel_.set_survey_due(started +
-                            std::max(kInterval, kRestPerSurvey * (Clock::now() - started)));
+                            std::max(kInterval, kRestPerSurvey * (thread_cpu_time() - used)));
   }
 
   // Returns the wait if it has a holder.

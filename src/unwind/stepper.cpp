@@ -40,6 +40,8 @@ WalkedFrame Stepper::frame_at(const Position& at, bool unproven) const {
   // A planted return address is named by the code that it points at, not by what lies before.
   const CodeAddress& address = at.place.address;
   WalkedFrame frame{{address.value, address.is_return && !at.place.site->planted}, unproven};
+  frame.is_signal_return =
+      at.place.site->kind == Site::Kind::SignalReturn || at.place.site->rule.is_signal_frame;
   if (is_generated(address.value)) snapshot_.generated->describe(snapshot_, at, frame);
   return frame;
 }

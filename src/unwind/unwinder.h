@@ -30,6 +30,7 @@ struct WalkedFrame {
   bool unproven = false;
   int offset = kNoOffset;  // these two are for GeneratedCode alone
   Address function = 0;
+  bool is_signal_return = false;
 
   bool operator==(const WalkedFrame&) const = default;
 };

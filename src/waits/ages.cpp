@@ -12,7 +12,7 @@ using namespace std::chrono_literals;
 
 // "se.exec_start    :    1234.567890", in milliseconds.
 Duration last_ran(Pid pid, Tid tid) {
-  const std::string text = read_file(task_path(pid, tid, "sched"), 256).value_or("");
+  const std::string text = read_file(task_path(pid, tid, "sched")).value_or("");
   std::string_view rest =
       std::string_view(text).substr(std::min(text.find("se.exec_start"), text.size()));
   take_until(rest, ':');

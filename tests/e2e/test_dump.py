@@ -26,7 +26,7 @@ class Dump(Case):
         dump = self.dump(pid)
         title, deadlock, *blocks = dump.split("\n\n")
         self.assertRegex(title, rf"^Process {pid}: \S+/bank 1000 \(1005 threads, \d stacks\)$")
-        self.assertRegex(deadlock, "^Deadlock:\n")
+        self.assertRegex(deadlock, "^Deadlock")
         self.assertRegex(blocks[0], r'^Thread \d+ "(teller|guard|auditor)": sleeping in futex')
         self.assertRegex(blocks[-1], r'^1000 threads "worker-\*" \(.*\): sleeping in futex\n')
         self.assertLess(len(dump.splitlines()), 100)
@@ -119,7 +119,7 @@ class Jsonl(Case):
         expected = [(n, name, tid) for name, tid in tids(pid).items() for n in (1, 2, 3)]
         self.assertCountEqual([(r["round"], r["thread"], r["tid"]) for r in records], expected)
         keys = "time round pid tid process thread state wait complete frames".split()
-        later_keys = "wait_details frequency cgroup ran_ns queued_ns".split()
+        later_keys = "wait_details frequency cgroup ran_ns queued_ns survey ended_call errno".split()
         for record in records:
             self.assertEqual([key for key in record if key not in later_keys], keys)
             self.assertTrue(started - 1 <= record["time"] <= time.time())

@@ -134,7 +134,7 @@ class Java(harness.Case):
         dump = harness.wait_for(dump_at_rest, "a dump with no running thread")
         self.assertRegex(
             "\n".join(dump.splitlines()[:5]),
-            r'Deadlock:\n.*"teller-of-the-first-counter" waits for monitor .*"auditor-ä日😀"',
+            r'Deadlock.*\n(  .*\n)*.*"teller-of-the-first-counter" waits for monitor .*"auditor-ä日😀"',
         )
         self.assertNotIn("libjvm", dump)
         self.assertRegex(dump, r'threads of the runtime\'s own, idle:\n(  .*\n){1,4}\Z')

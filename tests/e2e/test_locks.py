@@ -21,12 +21,12 @@ class Deadlocks(Case):
             on = f"mutex bank::{locks[waiter]}" if named else "mutex"
             wait = {"call": "futex", "on": on, "holder": ids[holder], "deadlock": True}
             self.assertEqual(waits[waiter], wait)
-            line = f'{ids[waiter]} "{waiter}" waits for {on}.*, held by {ids[holder]} "{holder}"'
+            line = f'{ids[waiter]} "{waiter}" waits for {on}.*, held by thread {ids[holder]} "{holder}"'
             self.assertRegex(dump.split("\n\n")[1], line)
         for bystander in "reporter", "bank":
             self.assertEqual(waits[bystander]["holder"], ids["teller"])
             self.assertNotIn("deadlock", waits[bystander])
-        self.assertEqual(len(dump.split("\n\n")[1].splitlines()), 1 + len(CYCLE))
+        self.assertEqual(dump.split("\n\n")[1].count("held by"), len(CYCLE))
 
     def test_three_way_however_it_was_built(self):
         for flags in ["-O0", "-g"], ["-g"], ["-s"]:
@@ -49,7 +49,7 @@ class Deadlocks(Case):
     def test_also_when_every_thread_is_stopped_for_the_dump(self):
         target = self.start(build("bank.cpp", "-g"))
         settle(target.pid)
-        self.assertIn("Deadlock:", self.dump("--stop-all", "-n", 5, target.pid))
+        self.assertIn("Deadlock", self.dump("--stop-all", "-n", 5, target.pid))
 
     def test_every_round_has_it(self):
         target = self.start(build("bank.cpp", "-g"))
@@ -65,12 +65,12 @@ class Deadlocks(Case):
         pairs = [("self", "self"), ("reader", "writer"), ("joiner", "joined")]
         self.assertEqual(stuck, {a: ids[b] for pair in pairs for a, b in (pair, pair[::-1])})
         self.assertEqual(waits["impatient"]["holder"], ids["patient"])
-        self.assertEqual(self.dump(target.pid).count("Deadlock:"), 3)
+        self.assertEqual(self.dump(target.pid).count("Deadlock"), 3)
 
     def test_a_long_cycle(self):
         target = self.start(build("held_locks.c"), "ring", 100)
         settle(target.pid)
-        self.assertEqual(self.dump(target.pid).count('"ring" waits for mutex'), 100)
+        self.assertRegex(self.dump(target.pid), r'(  thread \d+ "ring" waits for mutex.*\n.*\n){8}  and 92 more')
 
     def test_contention_is_no_deadlock(self):
         target = self.start(build("held_locks.c"), "busy")
@@ -175,7 +175,7 @@ class FileLocks(Case):
                 waits = {record["pid"]: record["wait"] for record in self.records(one, other)}
                 found = {pid: (wait["holder"], wait.get("deadlock")) for pid, wait in waits.items()}
                 self.assertEqual(found, {one: (other, True), other: (one, True)})
-                self.assertEqual(self.dump(one, other).count("Deadlock:"), 1)
+                self.assertEqual(self.dump(one, other).count("Deadlock"), 1)
 
     def test_no_deadlock_while_another_thread_could_let_go(self):
         dump = self.dump(*self.crossed("flock", "spare=sleep"))

@@ -46,12 +46,11 @@ class OtherEnds(triage.Case):
         script = f"_, out = os.pipe()\nif os.fork() == 0: {FILL}\nos.wait()"
         parent, child = self.python(script)
         before = switches(child)
-        links = {parent: f'".*" waits for child {child} ', child: f'".*" writes to {parent} '}
-        # The lowest id comes first, and ids wrap around.
-        cycle = "".join(f"  {pid} {links[pid]}.*\n" for pid in sorted(links))
+        links = [f"{parent} .* for a child to end; .* {child} ", f"{child} .* to write to a pipe.* {parent} "]
         for arguments in ["--tree", parent], [parent], [child]:
             with self.subTest(arguments):
-                self.assertRegex(self.opening(*arguments), f"Deadlock:\n{cycle}")
+                for link in links:
+                    self.assertRegex(self.opening(*arguments), f"Deadlock.*\n(  .*\n)*  process {link}")
         self.assertEqual(switches(child), before)
         last = self.records("-p", parent, "--tree", "-n", 1)
         self.assertEqual({r["tid"]: (r["wait"]["holder"], r["wait"]["deadlock"]) for r in last}, {parent: (child, True), child: (parent, True)})
@@ -67,7 +66,7 @@ class OtherEnds(triage.Case):
                 parent, child, *_ = self.python(script, count)
                 dump = self.dump("--tree", parent)
                 self.assertNotIn("Deadlock", dump)
-                self.assertRegex(dump, rf'Waiting:\n.*{child} ".*", which writes to \d+')
+                self.assertRegex(dump, rf'{child} ".*",\s+which .* to write to a pipe')
 
     def test_a_deadlock_that_forms_during_a_run_is_found(self):
         script = f"_, out = os.pipe()\nif os.fork() == 0: {FILL}\nos.read(0, 1)\nos.wait()"
@@ -83,10 +82,10 @@ class OtherEnds(triage.Case):
         shell = self.spawn("sh", "-c", "yes | cat | sleep 600").pid
         yes, cat, sleep = (named(shell, name) for name in ("yes", "cat", "sleep"))
         settle(shell, yes, cat, sleep)
-        chain = f'Waiting:\n  {yes} "yes" writes to {cat} "cat", which writes to {sleep} "sleep"'
-        self.assertIn(chain + ", which is idle, in clock_nanosleep", self.opening("--tree", shell))
-        self.assertIn(chain, self.opening(shell))
-        self.assertIn(f"; {cat} is outside this tree, and writes to {sleep}", self.opening(yes))
+        chain = rf'(?s){yes} "yes" .* to write to a pipe.*{cat} "cat",.* to write.*{sleep} "sleep", which .*sle'
+        for arguments in ["--tree", shell], [shell], [yes]:
+            self.assertRegex(self.opening(*arguments), chain)
+        self.assertIn(f"{sleep} was not sampled. Next: stacksnap -r {sleep}", self.opening(yes))
 
     def test_a_substitution_whose_pipe_a_daemon_has_inherited(self):
         script = 'x=$(sh -c "sleep 600 & echo \\$! >&2") 2>&1'
@@ -96,9 +95,9 @@ class OtherEnds(triage.Case):
         wait_for(lambda: daemon not in family(shell.pid), "the daemon to be orphaned")
         settle(shell.pid, daemon)
         before = switches(daemon)
-        self.assertIn(
-            f'{shell.pid} "sh" reads a pipe that {daemon} "sleep" holds open; {daemon} is outside this tree, and idle',
+        self.assertRegex(
             self.opening("--tree", shell.pid),
+            f'{shell.pid} "sh" .* for input from a pipe\n.*\n.* {daemon} "sleep", .*\n  {daemon} was not sampled',
         )
         self.assertEqual(switches(daemon), before)
 
@@ -124,7 +123,7 @@ class OtherEnds(triage.Case):
             with self.subTest(pair):
                 script = "\nif os.fork(): a, b = b, a; print('ready', flush=True)\nb.close(); a.sendall(bytes(1 << 27))"
                 parent, _ = self.python(pair + script)
-                wait_for(lambda: "Deadlock:" in self.opening(parent), "the deadlock")
+                wait_for(lambda: "Deadlock" in self.opening(parent), "the deadlock")
 
     def test_busy_pipelines_are_never_deadlocked(self):
         echo = "import os\na, b = os.pipe(); c, d = os.pipe()\nif os.fork(): a, d = c, b; os.write(d, b'x')\nwhile True: os.write(d, os.read(a, 1))"
@@ -152,6 +151,6 @@ class OtherEnds(triage.Case):
 
         wait_for(lambda: sum("waiting" in title for title in titles()) == 6, "the queue")
         dump = wait_for(lambda: (d := self.dump("--tree", server.process.pid)).count("ProcSleep") == 2 and d, "sleep")
-        self.assertRegex(dump, r'^Waiting:\n  \d threads "postgres" .* wait for a lock')
+        self.assertRegex(dump, r'(?s)\d processes "postgres" [^\n]* a lock.*idle in transaction')
         self.assertLess(dump.index("ProcSleep"), dump.index("secure_read"))
         self.assertEqual(dump.count("secure_read"), 1)

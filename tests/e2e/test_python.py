@@ -228,7 +228,7 @@ class Gil(PythonCase):
         if not self.has_gil:
             return
         target = self.script("deadlock")
-        dump = wait_for(lambda: re.search("Deadlock:", self.stacksnap(target.pid).stdout), "it")
+        dump = wait_for(lambda: re.search("Deadlock", self.stacksnap(target.pid).stdout), "it")
         self.assertIn(f'"holds-mutex" waits for GIL, held by {target.pid}', dump.string)
         self.assertRegex(dump.string, r'"MainThread" waits for mutex .*, held by \d+ "holds-mutex"')
 

@@ -75,7 +75,7 @@ class Findings(triage.Case):
         target.expect("done")
         run.take(10)
         found = re.search(
-            r'for ([\d.]+) (m?s)\n.*"loop" did not come back to its poll\n.*loop > slow_disk',
+            r'for ([\d.]+) (m?s)\n.*"loop" did not come back to its event loop\n.*loop > slow_disk',
             run.end(),
         )
         self.assertGreater(float(found[1]) / (1000 if found[2] == "ms" else 1), 0.4)
@@ -99,7 +99,7 @@ class Findings(triage.Case):
         os.kill(sampler_of(run.process.pid), signal.SIGCONT)
         run.take(20)
         report = run.end()
-        self.assertIn("No stalls", report)
+        self.assertIn("Nothing stands out", report)
         self.assertIn("took no samples", report)
 
     def test_a_cpu_quota(self):
@@ -118,7 +118,8 @@ class Findings(triage.Case):
         run = Recording(self, "-p", target.pid)
         run.take(180)
         report = run.end()
-        self.assertIn("No stalls", report)
+        self.assertIn("Starved of CPU", report)
+        self.assertNotRegex(report, "(?i)stall")
         self.assertGreater(int(re.search(r"(\d+)% of it waiting for a CPU", report)[1]), 70)
         self.assertIn(f"{group.name} was throttled", report)
 
@@ -192,7 +193,7 @@ class Reading(triage.Case):
 
     def test_a_file_of_the_first_release(self):
         report = self.read(OLD, "--format", "report").stdout
-        self.assertIn("2 threads for 1.0 s; on average 1.0 running, 1.0 blocked and 0 idle", report)
+        self.assertRegex(report, "(?s)2 threads, watched for 1.0 s.*1.0 running, 1.0 blocked and 0 idle")
         self.assertIn("no CPU times", report)
         self.assertRegex(report, r"mutex m, in main > take\n.*its holder .* in main > work")
         self.assertIn("100 samples at 50 Hz", self.read(OLD, "--format", "top").stdout)
@@ -221,7 +222,7 @@ class Reading(triage.Case):
     def test_recordings_that_are_joined_follow_one_another(self):
         joined = OLD + OLD.replace('"time":100', '"time":200')
         report = self.read(joined, "--format", "report").stdout
-        self.assertRegex(report, r"for 2\.\d s; on average 1.0 running, 1.0 blocked")
+        self.assertRegex(report, r"(?s)for 2\.\d s\n.*1.0 running, 1.0 blocked")
 
     def test_a_last_line_cut_short_is_a_warning(self):
         result = self.read(OLD + record(51)[:-20])

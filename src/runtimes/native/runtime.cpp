@@ -17,6 +17,7 @@ constexpr NameRule kNativeRules[] = {
      "*pthread_once* __cxa_guard_acquire __lock __lockfile",
      Lock, Library},
     {"*", "*pthread_cond_*wait*", Condition},
+    {"*", "__restore_rt __kernel_rt_sigreturn", Signal, Library},
     {"libc*", "getaddrinfo gethostbyname* getnameinfo", Reply},
     {"*", "std::future<* std::shared_future<* std::__future_base::* std::__atomic_futex_*", Future},
     {"*", "std::* __gnu_cxx::* __gthread*", None, Library},

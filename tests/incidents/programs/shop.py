@@ -1,0 +1,245 @@
+"""shop.py MODE [ARGUMENT...]: a program with a known fault, or none. It says "ready"."""
+
+import asyncio
+import concurrent.futures
+import contextlib
+import http.server
+import multiprocessing
+import os
+import queue
+import re
+import resource
+import socket
+import subprocess
+import sys
+import threading
+import time
+
+cache_lock = threading.Lock()
+
+
+def ready():
+    print("ready", flush=True)
+
+
+def thread(target, *args):
+    started = threading.Thread(target=target, args=args, name=target.__name__)
+    started.start()
+    return started
+
+
+def serve(port, handle):
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            handle()
+            self.send_response(200)
+            self.send_header("Content-Length", "0")
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    http.server.ThreadingHTTPServer.request_queue_size = 128
+    server = http.server.ThreadingHTTPServer(("127.0.0.1", int(port)), Handler)
+    ready()
+    server.serve_forever()
+
+
+def fetch_price(port):
+    with socket.create_connection(("127.0.0.1", int(port))) as connection:
+        connection.sendall(b"GET / HTTP/1.0\r\n\r\n")
+        return connection.recv(1000)
+
+
+def application(environment, respond):
+    if os.environ["UPSTREAM"] != "0" and environment["PATH_INFO"] != "/health":
+        fetch_price(os.environ["UPSTREAM"])
+    respond("200 OK", [("Content-Length", "0")])
+    return []
+
+
+def upstream(port, delay):
+    serve(port, lambda: time.sleep(float(delay)))
+
+
+def frozen_loop():
+    def legacy_lookup():
+        ready()
+        time.sleep(600)
+
+    async def enrich():
+        legacy_lookup()
+
+    async def main():
+        await asyncio.gather(*[asyncio.sleep(600) for _ in range(20)], enrich())
+
+    asyncio.run(main())
+
+
+def async_server(port, behind):
+    def check_email(text):
+        return re.match(r"(a+)+@", text)
+
+    async def fetch_price():
+        reader, writer = await asyncio.open_connection("127.0.0.1", int(behind))
+        writer.write(b"GET / HTTP/1.0\r\n\r\n")
+        await reader.read(1000)
+        writer.close()
+
+    async def handle(reader, writer):
+        while await reader.read(1000):
+            if behind == "pattern":
+                check_email("a" * 60)
+            await fetch_price()
+            writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")
+
+    async def main():
+        server = await asyncio.start_server(handle, "127.0.0.1", int(port))
+        ready()
+        await server.serve_forever()
+
+    asyncio.run(main())
+
+
+def task_leak():
+    async def send_receipt(event):
+        await event.wait()
+
+    async def main():
+        tasks = []
+        ready()
+        while True:
+            tasks.append(asyncio.create_task(send_receipt(asyncio.Event())))
+            await asyncio.sleep(0.01)
+
+    asyncio.run(main())
+
+
+def retries():
+    def dial():
+        with socket.socket(socket.AF_UNIX) as client:
+            return client.connect_ex("db.sock") == 0
+
+    with socket.socket(socket.AF_UNIX) as dead:
+        dead.bind("db.sock")
+    ready()
+    while not dial():
+        pass
+
+
+def never_accepts(port):
+    def warm_cache():
+        time.sleep(600)
+
+    with socket.create_server(("127.0.0.1", int(port)), backlog=1):
+        ready()
+        warm_cache()
+
+
+def held_lock(port, behind):
+    def refresh_cache():
+        with cache_lock:
+            held.set()
+            fetch_price(behind)
+
+    def get_item():
+        with cache_lock:
+            pass
+
+    held = threading.Event()
+    thread(refresh_cache)
+    held.wait()
+    serve(port, get_item)
+
+
+def deadlock():
+    def transfer():
+        with first:
+            both.wait()
+            with second:
+                pass
+
+    def refund():
+        with second:
+            both.wait()
+            with first:
+                pass
+
+    first, second, both = threading.Lock(), threading.Lock(), threading.Barrier(2, ready)
+    thread(transfer)
+    thread(refund).join()
+
+
+def descriptor_leak(port):
+    resource.setrlimit(resource.RLIMIT_NOFILE, (32, 32))
+    listener = socket.create_server(("127.0.0.1", int(port)))
+    with contextlib.suppress(OSError):
+        while True:
+            os.dup(0)
+    ready()
+    while True:
+        with contextlib.suppress(OSError):
+            listener.accept()
+        time.sleep(0.1)
+
+
+def full_pipe():
+    def run_export():
+        child = subprocess.Popen(["seq", "1000000"], stdout=subprocess.PIPE)
+        ready()
+        child.wait()
+
+    run_export()
+
+
+def thread_leak():
+    def poll_forever():
+        threading.Event().wait()
+
+    ready()
+    while True:
+        thread(poll_forever)
+        time.sleep(0.05)
+
+
+def gil_hog():
+    def crunch():
+        while True:
+            _ = 7**900000
+
+    def answer():
+        while True:
+            time.sleep(0.001)
+
+    for target in answer, answer, answer, crunch:
+        thread(target)
+    ready()
+
+
+def idle_pools():
+    def consume():
+        jobs.get()
+
+    def heartbeat():
+        while True:
+            time.sleep(30)
+
+    processes = multiprocessing.get_context("fork").Pool(3)
+    processes.map(abs, range(9))
+    threads = concurrent.futures.ThreadPoolExecutor(4)
+    list(threads.map(time.sleep, [0.01] * 8))
+    jobs = queue.Queue()
+    for target in consume, consume, heartbeat:
+        thread(target)
+    ready()
+    threading.Event().wait()
+
+
+def busy_pool():
+    with multiprocessing.get_context("fork").Pool(2) as processes:
+        ready()
+        processes.map(sum, [range(10**7)] * 10000, 1)
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](*sys.argv[2:])

@@ -63,10 +63,12 @@ enum class Meaning : uint8_t {
   Job,       // of a pool
   Request,   // of a server
   Callback,  // of an event loop, which nothing may hold up
+  Pinned,    // a task that cannot give up its thread
   // The rest.
   Collection,    // of garbage
   Safepoint,     // another pause of the whole runtime, or a wait for the end of one
   Service,       // the thread works for the runtime alone
+  Loop,          // of events: a script that runs below it is a callback
   Signal,        // the frame under a handler
   Evaluator,     // it runs scripts
   ProbablyLock,  // the program's own function, by its name alone

@@ -3,7 +3,9 @@
 namespace stacksnap {
 
 const Runtime* runtime_called(std::string_view id) {
-  const auto found = std::ranges::find(runtimes(), id, &Runtime::id);
+  const auto found = std::ranges::find_if(runtimes(), [&](const Runtime* runtime) {
+    return runtime->id == id || runtime->language == id;
+  });
   return found == runtimes().end() ? nullptr : *found;
 }
 
@@ -12,7 +14,8 @@ FrameTraits traits_of(const Frame& frame) {
   FrameTraits traits;
   const bool is_script = frame.kind == FrameKind::Script;
   const bool is_native = frame.kind == FrameKind::Native || frame.kind == FrameKind::Inlined;
-  const std::string_view where = is_script      ? frame.file
+  const std::string_view where = is_script
+                                     ? frame.file.empty() ? std::string_view("builtin") : frame.file
                                  : frame.module ? frame.module->name
                                                 : std::string_view();
   const auto apply = [&](const Runtime* runtime, std::span<const NameRule> rules) {

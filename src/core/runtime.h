@@ -20,7 +20,7 @@ struct WalkedFrame;
 
 // Both texts are patterns for matches_any() in core/text.h.
 struct NameRule {
-  std::string_view where;  // a script's file, or else the module's name
+  std::string_view where;  // a script's file, "builtin" if it has none, or else the module's name
   std::string_view names;
   Meaning meaning = Meaning::None;
   Role role = Role::Program;  // which leaves it to a later rule
@@ -80,11 +80,11 @@ class RuntimeReader {
   virtual bool read_rest(Snapshot& copy, bool held) = 0;
 
   // Empty if it has none.
-  virtual std::string thread_name(Tid /*id*/, std::string_view /*kernel_name*/,
-                                  uint64_t /*round*/) {
+  virtual std::string thread_name(Tid /*id*/, uint64_t /*round*/) { return {}; }
+  virtual std::optional<RuntimeLock> awaited_lock(Tid /*id*/, const Call& /*call*/,
+                                                  const Snapshot& /*copy*/) {
     return {};
   }
-  virtual std::optional<RuntimeLock> awaited_lock(Tid /*id*/, const Call& /*call*/) { return {}; }
   virtual TaskReader task_reader() { return nullptr; }
 };
 
@@ -106,13 +106,15 @@ class GeneratedCode {
   struct Names {
     std::vector<ScriptFrame> frames;  // innermost first
     std::string_view stub;
+    bool is_native = false;  // it is named as any other address is
   };
   virtual Names name(const WalkedFrame& frame) const = 0;
 };
 
 struct Runtime {
-  std::string_view id;     // "python": in jsonl, and in [python unread]
-  std::string_view title;  // "Python"
+  std::string_view id;             // "python": in jsonl, and in [python unread]
+  std::string_view title;          // "Python"
+  std::string_view language = id;  // of its frames, in jsonl
 
   // Frames.
   bool labels_with_file = false;    // "total (cart.py)", and otherwise "Cart.total_[j]"
@@ -121,6 +123,10 @@ struct Runtime {
   std::span<const NameRule> own;    // for frames whose `language` it is
   bool (*has_symbol)(std::string_view) = nullptr;  // whether native code is in this language
   std::string_view hidden;  // the warning, if it runs scripts that are not read
+
+  std::string (*demangle)(std::string_view) = nullptr;  // empty unless the symbol is of its making
+
+  std::string_view (*collector)(std::string_view) = nullptr;  // that a function belongs to
 
   // Finding it. Every executable is looked at, and libraries with these patterns, each file once.
   std::string_view libraries;
@@ -142,7 +148,7 @@ struct Runtime {
 // The table in runtimes/.
 std::span<const Runtime* const> runtimes();
 
-// Null if there is none.
+// By its id or its language; null if there is none.
 const Runtime* runtime_called(std::string_view id);
 
 FrameTraits traits_of(const Frame& frame);

@@ -34,12 +34,14 @@ struct ScriptFrame {
   std::shared_ptr<const ScriptFunction> function;
   int offset = 0;
   Address record = 0;  // lies in the native frame that runs it; 0 if the interpreter keeps none
+  bool shares_evaluator = false;  // with its caller, where there are no records
 };
 
 struct Script {
   std::vector<ScriptFrame> frames;  // innermost first
   bool unread = false;              // the outer ones, or all, were torn or of an unknown kind
   const Runtime* runtime = nullptr;
+  std::string request;  // that it serves: "GET /cart"
 };
 
 }  // namespace stacksnap

@@ -41,6 +41,7 @@ struct ProcessFacts {
   Duration memory_stall{};      // of its cgroup, in all
   bool sockets_unseen = false;  // some or all of them
   bool tcp_is_known = false;
+  uint32_t answered = 0;  // connections, within the last second
   std::vector<Connections> connections;
 };
 

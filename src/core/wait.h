@@ -34,6 +34,8 @@ enum class HolderIs : uint8_t {
 struct LockTurn {
   std::vector<Tid> holder_ids;  // one of them is the holder's, in its own PID namespace
   uint64_t number = 0;
+  bool may_be_waiter = false;  // itself, and not because it has just been handed the lock
+  bool is_unread = false;      // it takes too long for the tracer
 
   bool operator==(const LockTurn&) const = default;
 };

@@ -38,7 +38,7 @@ void note_meaning(const Frame& frame, CallPath& path) {
   if ((meaning == Meaning::Collection || meaning == Meaning::Safepoint) && says_more)
     path.pause = &frame;
   if (meaning == Meaning::Evaluator) path.unread = frame.traits.runtime;
-  if (meaning >= Meaning::Job && meaning <= Meaning::Callback) {
+  if (meaning >= Meaning::Job && meaning <= Meaning::Pinned) {
     path.context = std::max(path.context, meaning);
     path.wait = Meaning::None;
   } else if (meaning < Meaning::Job && path.wait == Meaning::None) {
@@ -53,16 +53,21 @@ CallPath call_path(const Stacks& stacks, StackId stack) {
   const bool scripted = std::ranges::any_of(frames, is_script);
   CallPath path;
   const Frame* called = nullptr;
+  bool in_loop = false;
   for (const Frame* frame : frames) {
     const bool is_skipped = scripted && runs_script(*frame);
     if (!is_skipped && !is_plumbing(*frame)) path.wait = Meaning::None;
+    in_loop = in_loop || frame->traits.meaning == Meaning::Loop;
+    if (in_loop && is_script(frame) && path.context == Meaning::None)
+      path.context = Meaning::Callback;
     note_meaning(*frame, path);
     if (frame->traits.meaning == Meaning::Signal)
       path.reenters = called != nullptr && called->module && is_c_library(called->module->name);
     if (is_skipped) continue;
     if (is_plumbing(*frame)) {
-      const bool tells_little =
-          called == nullptr || called->is_nameless() || called->traits.role == Role::ThreadStart;
+      // Of the functions that a script's own call through, the last says what it does.
+      const bool tells_little = called == nullptr || (is_script(frame) && frame->file.empty()) ||
+                                called->is_nameless() || called->traits.role == Role::ThreadStart;
       if (tells_little) called = frame;
       continue;
     }

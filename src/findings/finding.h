@@ -18,7 +18,10 @@ struct Unanswered {
   Connections requests;
   Duration age{};
 };
-struct LongWait {};  // of the chain's first link
+// Of the chain's first link.
+struct LongWait {
+  bool is_whole_pool = false;  // and each waits for a future
+};
 struct AcceptQueue {
   Connections queue;
   Duration age{};

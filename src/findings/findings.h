@@ -54,6 +54,7 @@ class Finder {
     PlaceId place = 0;
     StackId stack = kEmptyStack;  // until `site` has been taken from it
     Frame site;
+    std::string request;
     std::optional<Wait> wait;
     Duration since{};
     bool since_is_bound = false;

@@ -40,6 +40,8 @@ Actor merged(const Graph::Group& group) {
   });
   all.count = size_of(group);
   for (const Actor* actor : group) {
+    if (actor->request != all.request && !all.request.ends_with(" and others"))
+      all.request += " and others";
     if (actor->name != all.name)
       all.name = pool_name(actor->name) == pool_name(all.name) ? pool_name(all.name) : "";
   }

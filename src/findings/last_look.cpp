@@ -51,6 +51,7 @@ void Finder::note_news(Watched& thread, const Sample& sample, Duration time) {
   latest.wait = origin.wait;
   if (was_deadlocked) latest.wait->deadlock = true;
   latest.stack = sample.whole;
+  latest.request = origin.request;
 }
 
 void Finder::tally(Watched& thread, const Sample& sample) {
@@ -59,7 +60,8 @@ void Finder::tally(Watched& thread, const Sample& sample) {
   Tallies& process = *thread.process;
   if (place.judgement.unread != nullptr) ++process.unread[place.judgement.unread];
   if (place.judgement.pause != Meaning::None &&
-      (place.judgement.doing == Doing::Running || place.own == 0)) {
+      (place.judgement.doing == Doing::Running || place.own == 0 ||
+       place.judgement.pause == Meaning::Collection)) {
     process.collecting += sample.round.number > process.collected_in ? 1 : 0;
     process.collected_in = std::max(process.collected_in, sample.round.number);
     if (uint64_t* count = entry_for(process.collectors, id)) ++*count;
@@ -130,6 +132,7 @@ Actor Finder::actor_of(const Watched& thread) const {
               .place = places_[latest.place],
               .place_id = latest.place,
               .site = latest.site,
+              .request = latest.request,
               .wait = latest.wait,
               .since = latest.since,
               .since_is_bound = latest.since_is_bound,

@@ -51,6 +51,17 @@ void add_deadlock(const Scene& scene, Graph& graph, const Graph::Group& members,
   found.push_back({deadlock, std::move(chain)});
 }
 
+bool is_whole_pool(const Scene& scene, const Actor& member) {
+  const auto pool_of = [](const Actor& actor) {
+    return actor.name.substr(0, actor.name.find_last_not_of("0123456789") + 1);
+  };
+  return member.judgement().context == Meaning::Job && !(member.wait && member.wait->timed) &&
+         std::ranges::all_of(scene.actors, [&](const Actor& other) {
+           return other.pid != member.pid || pool_of(other) != pool_of(member) ||
+                  (other.awaited() == Awaited::Future && other.is_long);
+         });
+}
+
 // Chains are told from their start, so one that another leads to comes after it.
 void add_chains(const Scene& scene, Graph& graph, const std::function<bool(const Actor&)>& wanted,
                 bool is_remark, Found& found) {
@@ -76,7 +87,8 @@ void add_chains(const Scene& scene, Graph& graph, const std::function<bool(const
       continue;
     Chain chain = graph.chain_from(group);
     std::vector<Title> titles = titles_beside(scene, chain);
-    found.push_back({symptom::LongWait(), std::move(chain), std::move(titles), is_remark});
+    found.push_back({symptom::LongWait{is_whole_pool(scene, *group[0])}, std::move(chain),
+                     std::move(titles), is_remark});
   }
 }
 

@@ -101,7 +101,12 @@ bool is_in_trouble(const Scene& scene, const Actor& actor, uint64_t alike) {
   const Meaning context = actor.judgement().context;
   if (actor.awaited() == Awaited::Resumption || (actor.wait && actor.wait->deadlock)) return true;
   if (!actor.is_long || actor.is_runtimes_own) return false;
-  if (actor.freezes_loop()) return actor.runs() || actor.judgement().doing == Doing::Blocked;
+  if (context == Meaning::Pinned) return !actor.runs();
+  // A loop that is only busy is seldom seen in its poll either, but it answers.
+  const ProcessFacts* facts = scene.facts_of(actor.pid);
+  if (actor.freezes_loop())
+    return actor.runs() ? facts == nullptr || facts->answered == 0
+                        : actor.judgement().doing == Doing::Blocked;
   switch (actor.awaited()) {
     case Awaited::Lock:
     case Awaited::Room:

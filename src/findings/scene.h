@@ -31,7 +31,8 @@ struct Actor {
 
   ThreadPlace place;
   PlaceId place_id = 0;
-  Frame site;  // the innermost of the program's own, with its line
+  Frame site;           // the innermost of the program's own, with its line
+  std::string request;  // that it serves
   std::optional<Wait> wait;
   std::vector<Address> may_hold;  // locks that its stack or its code refers to
 

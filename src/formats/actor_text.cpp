@@ -51,8 +51,9 @@ std::string awaited_text(const Actor& actor) {
     case Awaited::Input:
       return "for input from " + (on.empty() ? "a descriptor" : thing_text(on));
     case Awaited::End:
-      return actor.wait && actor.wait->held == Held::Child ? "for a child to end"
-                                                           : "for others to end";
+      return actor.wait && actor.wait->held == Held::Child    ? "for a child to end"
+             : actor.wait && actor.wait->held == Held::Thread ? "for a thread to end"
+                                                              : "for others to end";
     case Awaited::Work:
       return "for work";
     case Awaited::Disk:
@@ -85,6 +86,10 @@ std::string end_text(const Link& link) {
         "  {} {}. Next: stacksnap -r {}\n", wait->is_for_lock() ? "held by" : "the other end is",
         wait->holder_name.empty() ? std::to_string(wait->holder) : holder, wait->holder_process);
   }
+  if (actor.kind == Kind::Process && wait->held == Held::Mutex && !wait->is_pthread_lock &&
+      actor.is_trouble)
+    return "  no other thread is left to release it: probably it was held when this process was "
+           "forked\n";
   const bool has_no_holder =
       actor.awaited() == Awaited::Lock && !actor.judgement().guessed && actor.is_trouble;
   return has_no_holder ? "  this lock does not record its holder, which may be a waiter itself\n"
@@ -153,7 +158,10 @@ std::string location_text(const Scene& scene, const Actor& actor, const std::str
   const PathId own = paths.prefix(actor.place.path, actor.place.own);
   const bool has_line = site.line > 0 && own != 0 && paths.innermost(own).name == site.name;
   const std::string line = has_line ? fmt::format(" ({}:{})", file_name(site.file), site.line) : "";
-  return with_path(lead, paths, has_line ? own : actor.place.path, SIZE_MAX, line) + '\n';
+  return with_path(lead, paths, has_line ? own : actor.place.path, SIZE_MAX, line) + '\n' +
+         (actor.request.empty()
+              ? ""
+              : std::string(lead.find_first_not_of(' '), ' ') + "for " + actor.request + '\n');
 }
 
 std::string chain_text(const Scene& scene, const Chain& chain, size_t skipped) {
@@ -187,7 +195,8 @@ std::string chain_text(const Scene& scene, const Chain& chain, size_t skipped) {
     }
     text += location_text(scene, link.actor, i < skipped ? "  in " : "    in ");
   }
-  if (chain.is_cycle) return text + "  and so in a circle, which a timeout, a signal or a third party may yet end\n";
+  if (chain.is_cycle)
+    return text + "  and so in a circle, which a timeout, a signal or a third party may yet end\n";
   return chain.links.empty() ? text : text + end_text(chain.links.back());
 }
 

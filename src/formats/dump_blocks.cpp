@@ -35,7 +35,8 @@ void DumpBlock::add(const Sample& sample) {
   const SampleOrigin& origin = *sample.origin;
   const Identity& who = origin.identity;
   std::optional<Wait> wait = origin.wait;
-  const std::string detail = activity_text(origin.state, wait, who.pid);
+  const std::string detail = activity_text(origin.state, wait, who.pid) +
+                             (origin.request.empty() ? "" : "; serves " + origin.request);
   if (wait) wait->detail.clear();
   // Each has a peer or a child of its own.
   if (wait && (wait->held == Held::Peer || wait->held == Held::Child))

@@ -40,8 +40,8 @@ struct Words {
       member.since = {};
       // To be stopped as well is the lesser trouble.
       if (member.wait && member.wait->is_for_lock()) {
-        member.place.cause.state = State::Sleeping;
-        member.place.cause.awaited = member.place.judgement.awaited = Awaited::Lock;
+        member.place.judgement = {Doing::Blocked, Awaited::Lock};
+        member.place.cause = cause_of(State::Sleeping, member.wait, member.judgement());
       }
       text += "  " + actor_text(member) + ' ' + activity_text(scene, member);
       const Wait wait = member.wait.value_or(Wait());
@@ -89,16 +89,26 @@ struct Words {
     return text + chain_text(scene, chain);
   }
 
-  std::string operator()(const symptom::LongWait& /*wait*/) const {
+  std::string operator()(const symptom::LongWait& wait) const {
     const Actor& first = chain.links[0].actor;
     if (first.freezes_loop()) {
       return fmt::format("An event loop has been frozen for {}{}\n",
                          first.since_is_bound ? "at least " : "", age_text(scene.age(first))) +
              chain_text(scene, chain);
     }
+    if (first.judgement().context == Meaning::Pinned) {
+      return fmt::format("{} pinned by {}, and can run no other\n",
+                         first.count == 1 ? "A carrier thread is"
+                                          : std::to_string(first.count) + " carrier threads are",
+                         first.count == 1 ? "its task" : "their tasks") +
+             chain_text(scene, chain);
+    }
     std::string text = actor_text(first) + ' ' + activity_text(scene, first) + '\n';
     text[0] = static_cast<char>(std::toupper(text[0]));
-    return text + chain_text(scene, chain, 1);
+    return text + chain_text(scene, chain, 1) +
+           (wait.is_whole_pool ? "  that is the whole pool, so probably none is left to run what "
+                                 "they wait for: a deadlock\n"
+                               : "");
   }
 
   std::string operator()(const symptom::AcceptQueue& waiting) const {
@@ -113,9 +123,15 @@ struct Words {
   std::string operator()(const symptom::Collecting& collecting) const {
     const ThreadPlace& place = (*scene.places)[collecting.place];
     const bool is_pause = place.judgement.pause == Meaning::Safepoint;
-    return fmt::format("{} {} in {:.0f}% of the time\n", process(collecting.pid),
-                       is_pause ? "is paused by its runtime" : "collects garbage",
-                       100 * collecting.share) +
+    const Frame& frame = paths.innermost(place.path);
+    std::string_view collector;
+    for (const Runtime* each : runtimes())
+      collector =
+          each->collector != nullptr && collector.empty() ? each->collector(frame.name) : collector;
+    return fmt::format("{} spends {:.0f}% of the time {}{}\n", process(collecting.pid),
+                       100 * collecting.share,
+                       is_pause ? "paused by its runtime" : "collecting garbage",
+                       collector.empty() ? "" : ", with " + std::string(collector)) +
            with_path("  in ", paths, place.path) + '\n';
   }
 

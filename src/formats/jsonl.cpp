@@ -65,7 +65,7 @@ std::string frame_json(const Frame& frame) {
   if (frame.language != nullptr) {
     text +=
         fmt::format(R"(,"{}":"{}")", frame.kind == FrameKind::Script ? "language" : "compiled_from",
-                    frame.language->id);
+                    frame.language->language);
   }
   if (frame.kind == FrameKind::Inlined) text += R"(,"inlined":true)";
   if (frame.kind == FrameKind::Jit) text += R"(,"jit":true)";
@@ -87,6 +87,7 @@ std::pair<std::string, std::string> origin_json(const SampleOrigin& origin) {
     more += fmt::format(R"(,"ended_call":{},"errno":{})", json_string(origin.ended_call.name),
                         origin.ended_call.error);
   }
+  if (!origin.request.empty()) more += ",\"request\":" + json_string(origin.request);
   if (who.prefers_runtime_name) more += R"(,"jvm":true)";
   if (origin.is_runtimes_own) more += R"(,"runtimes_own":true)";
   if (origin.task) {

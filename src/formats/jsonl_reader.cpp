@@ -118,6 +118,7 @@ SampleOrigin origin_of(const Json& line) {
                      .runtime_name = text_at(line, "runtime_name"),
                      .prefers_runtime_name = flag_at(line, "jvm")};
   origin.is_runtimes_own = flag_at(line, "runtimes_own");
+  origin.request = text_at(line, "request");
   origin.state = state_of(line);
   origin.ended_call = {text_at(line, "ended_call"), id_at(line, "errno")};
   origin.complete = !line.contains("complete") || flag_at(line, "complete");

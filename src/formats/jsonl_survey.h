@@ -29,7 +29,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Connections, kind, on, count, un
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(ProcessFacts, pid, title, threads,
                                                 unsampled_children, descriptors, descriptor_limit,
                                                 major_faults, memory_stall, sockets_unseen,
-                                                tcp_is_known, connections)
+                                                tcp_is_known, answered, connections)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Rival, pid, name, ran)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(SurveyFacts, time, processes, rivals, troubles)
 

@@ -109,7 +109,10 @@ std::string cause_text(const Cause& cause) {
   if (cause.held == Held::FileLock) return "for the lock on " + cause.on;
   if (cause.lock() && cause.on.empty())
     return cause.guessed ? "for what is probably a lock" : "for a lock";
-  if (cause.lock()) return (cause.on.find(' ') == std::string::npos ? "for a " : "for ") + cause.on;
+  const char* article = cause.on.find(' ') != std::string::npos ? ""
+                        : cause.on.starts_with("RL")            ? "an "
+                                                                : "a ";
+  if (cause.lock()) return "for " + (article + cause.on);
   if (cause.call.empty()) return std::string(state_name(cause.state));
   if (cause.kind == CallKind::Fault) return "in a page fault";
   if (cause.awaited == Awaited::End && cause.on == "child") return "for a child";

@@ -52,7 +52,7 @@ std::string frame_label(const Frame& frame, bool lines) {
   std::string label(trim(frame.name));
   if (label.empty()) label = "[unknown]";
   if (frame.unproven) label += '?';
-  if (is_labelled_with_file(frame) && !(lines && frame.line > 0)) {
+  if (is_labelled_with_file(frame) && !frame.file.empty() && !(lines && frame.line > 0)) {
     label += " (" + frame.file + ')';
   } else if (lines && !frame.file.empty() && frame.line > 0) {
     // Debug info has the build machine's folders. A saved profile has what its author chose.

@@ -104,6 +104,7 @@ void Namer::name(Stacks& stacks, const Snapshot& snapshot, const Walk& walk, Sta
   const bool seen = !walk.frames.empty();
   named.origin = {.identity = cleaned(snapshot.identity),
                   .ended_call = snapshot.ended_call,
+                  .request = snapshot.script ? clean_text(snapshot.script->request) : "",
                   .complete = seen && walk.verdict == Verdict::Complete,
                   .has_script = snapshot.script || snapshot.generated};
 
@@ -121,11 +122,16 @@ void Namer::name(Stacks& stacks, const Snapshot& snapshot, const Walk& walk, Sta
   named.unread = {};
   for (auto frame = walk.frames.rbegin(); frame != walk.frames.rend(); ++frame) {
     const AddressSpace& space = *snapshot.space;
-    if (!snapshot.generated || !snapshot.generated->contains(frame->address.value) ||
-        (options_.perf_map_first && modules_.jit_function(space, frame->address.inside()))) {
+    const bool is_generated =
+        snapshot.generated && snapshot.generated->contains(frame->address.value) &&
+        !(options_.perf_map_first && modules_.jit_function(space, frame->address.inside()));
+    const auto names =
+        is_generated ? snapshot.generated->name(*frame) : GeneratedCode::Names{.is_native = true};
+    if (names.is_native) {
       append(stacks, space, *frame, frame == walk.frames.rbegin() ? WalkedFrame{} : frame[-1],
              frames);
-    } else if (!scripts_.append_generated(stacks, *snapshot.generated, *frame, frames)) {
+    } else if (!scripts_.append_generated(stacks, snapshot.generated->runtime(), names, *frame,
+                                          frames)) {
       named.unread = &snapshot.generated->runtime();
     }
     if (snapshot.script) ends.push_back(frames.size());

@@ -23,6 +23,7 @@ struct SampleOrigin {
   State state = State::Running;
   std::optional<Wait> wait;  // `on` has the lock's name by now
   EndedCall ended_call;
+  std::string request;  // as in Script
   bool complete = false;
   bool has_script = false;
   bool is_runtimes_own = false;   // it runs none of the program's code

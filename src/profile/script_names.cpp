@@ -27,15 +27,22 @@ Places places_by_address(const Script& script, const Walk& walk, const std::vect
   return places;
 }
 
-// Some interpreters keep no record, but one call of the evaluator for each frame. A call that is
-// just beginning has no frame yet, so they are paired from the outermost, if both reach that far.
+// Some interpreters keep no record, but show which frames began a call of the evaluator. A call
+// that is just beginning has no frame yet, so they are paired from the outermost, if both reach
+// that far.
 Places places_by_count(const Script& script, const Walk& walk, const Places& evaluators,
                        size_t start) {
-  const auto count = static_cast<long>(script.frames.size());
+  const long count =
+      1 + std::count_if(script.frames.rbegin() + 1, script.frames.rend(),
+                        [](const ScriptFrame& frame) { return !frame.shares_evaluator; });
   const auto calls = static_cast<long>(evaluators.size());
-  const bool from_outermost = walk.verdict == Verdict::Complete && !script.unread;
+  // A fiber's frames lead on into those of its resumer, but its native stack does not.
+  const bool is_fiber = count > calls && count < std::ssize(script.frames) && calls > 0;
+  const bool from_outermost = walk.verdict == Verdict::Complete && !script.unread && !is_fiber;
   Places places;
-  for (long i = 0; i < count; ++i) {
+  long i = -1;
+  for (auto frame = script.frames.rbegin(); frame != script.frames.rend(); ++frame) {
+    i += i < 0 || !frame->shares_evaluator ? 1 : 0;
     // A chain that is cut ends in a frame that no evaluator runs.
     const long call = from_outermost ? std::min(i, calls - 1)
                                      : calls - count + std::max<long>(i, script.unread ? 1 : 0);
@@ -65,15 +72,15 @@ FrameId ScriptNamer::name(Stacks& stacks, const ScriptFrame& frame) {
                                         .language = function.language});
 }
 
-bool ScriptNamer::append_generated(Stacks& stacks, const GeneratedCode& code,
-                                   const WalkedFrame& walked, std::vector<FrameId>& frames) {
+bool ScriptNamer::append_generated(Stacks& stacks, const Runtime& runtime,
+                                   const GeneratedCode::Names& names, const WalkedFrame& walked,
+                                   std::vector<FrameId>& frames) {
   const size_t start = frames.size();
-  const GeneratedCode::Names names = code.name(walked);
   for (auto frame = names.frames.rbegin(); frame != names.frames.rend(); ++frame) {
     frames.push_back(name(stacks, *frame));
   }
   if (names.frames.empty() && names.stub.empty()) {
-    const FrameId mark = unread_mark(stacks, code.runtime());
+    const FrameId mark = unread_mark(stacks, runtime);
     if (frames.empty() || frames.back() != mark) frames.push_back(mark);
     return false;
   }
@@ -98,7 +105,12 @@ const Runtime* ScriptNamer::merge(Stacks& stacks, const Script& script, const Wa
     const FrameTraits& traits = stacks.frame(frames[at]).traits;
     if (traits.meaning != Meaning::Evaluator || !traits.runtime->is_interpreter) continue;
     if (runtime == nullptr) runtime = traits.runtime;
-    if (traits.runtime == runtime) evaluators.push_back(ends[i]);
+    if (traits.runtime != runtime) continue;
+    // One call may go through several of its functions.
+    if (!evaluators.empty() && evaluators.back() == at &&
+        stacks.frame(frames[at]).name != stacks.frame(frames[ends[i - 1] - 1]).name)
+      evaluators.pop_back();
+    evaluators.push_back(ends[i]);
   }
   const auto unread = [&] { return unread_mark(stacks, *runtime); };
   if (script.frames.empty()) {

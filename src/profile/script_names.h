@@ -16,8 +16,8 @@ class ScriptNamer {
   FrameId name(Stacks& stacks, const ScriptFrame& frame);
 
   // For a frame in generated code. Returns false if it had to mark it as unread.
-  bool append_generated(Stacks& stacks, const GeneratedCode& code, const WalkedFrame& walked,
-                        std::vector<FrameId>& frames);
+  bool append_generated(Stacks& stacks, const Runtime& runtime, const GeneratedCode::Names& names,
+                        const WalkedFrame& walked, std::vector<FrameId>& frames);
 
   // `frames` has the native ones, outermost first, and `ends` the place after those of each walked
   // frame, outermost first too. Returns the runtime whose script it had to mark as unread, if any.

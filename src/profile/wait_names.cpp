@@ -49,7 +49,8 @@ Wait name_wait(const Wait& raw, const Snapshot& snapshot,
       wait = {.call = raw.call,
               .kernel_function = raw.kernel_function,
               .kind = raw.kind,
-              .identity = raw.identity};
+              .identity = raw.identity,
+              .since = raw.since};
     }
   }
   wait.clean();

@@ -105,7 +105,7 @@ void Capturer::describe(const Subject& subject, Capture& capture, bool same_plac
   if (!plan_.waits) return;
   if (auto clues = gather_clues({thread.process.pid, thread.tid(), subject.state, subject.asleep_in,
                                  subject.registers.pc, program.shared_memory()})) {
-    readers_.add_clue(thread, *clues);
+    readers_.add_clue(thread, snapshot, *clues);
     // A lock changes hands while its waiter sleeps on.
     if (plan_.deadlocks && clues->may_have_holder()) capture.reusable = false;
     capture.clues = std::make_shared<const WaitClues>(std::move(*clues));

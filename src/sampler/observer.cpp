@@ -15,7 +15,7 @@ bool Observer::admit(Thread& thread, const std::optional<Stat>& stat) {
     tracees.vanished(thread);
     return false;
   }
-  const auto given = stat ? readers.look_up_name(thread, stat->name, counts.rounds) : std::nullopt;
+  const auto given = stat ? readers.look_up_name(thread, counts.rounds) : std::nullopt;
   if (stat && thread.take_names(stat->name, given ? *given : thread.runtime_name(), plan.threads)) {
     counts.chosen += thread.newly_selected() ? 1 : 0;
     activities[thread].expire();

@@ -58,11 +58,13 @@ bool RuntimeReaders::read_rest(Thread& thread, Snapshot& copy, bool held) {
   return whole;
 }
 
-void RuntimeReaders::add_clue(Thread& thread, WaitClues& clues) {
+void RuntimeReaders::add_clue(Thread& thread, const Snapshot& copy, WaitClues& clues) {
   for (const auto& [runtime, reader] : readers_of(thread.process)) {
-    auto lock = reader->awaited_lock(inner_id(thread), clues.call.call);
+    auto lock = reader->awaited_lock(inner_id(thread), clues.call.call, copy);
     if (!lock) continue;
     clues.lock.reset();
+    clues.descriptors.clear();
+    clues.many_descriptors.clear();
     clues.wait.held = lock->held;
     clues.wait.on = std::move(lock->name);
     clues.wait.identity = lock->identity;
@@ -73,9 +75,7 @@ void RuntimeReaders::add_clue(Thread& thread, WaitClues& clues) {
   }
 }
 
-std::optional<std::string> RuntimeReaders::look_up_name(Thread& thread,
-                                                        std::string_view kernel_name,
-                                                        uint64_t round) {
+std::optional<std::string> RuntimeReaders::look_up_name(Thread& thread, uint64_t round) {
   Process& process = thread.process;
   // A process that --thread has yet to choose is not listed for any capture.
   const bool may_be_unlisted = !plan_.threads.empty() || !process.loaded;
@@ -89,7 +89,7 @@ std::optional<std::string> RuntimeReaders::look_up_name(Thread& thread,
   Program& program = process.program(thread.tid());
   if (may_be_unlisted && !program.memory_is_locked()) program.code().update(thread.tid());
   for (const auto& [runtime, reader] : readers_of(process)) {
-    std::string name = reader->thread_name(inner_id(thread), kernel_name, round);
+    std::string name = reader->thread_name(inner_id(thread), round);
     if (!name.empty()) return name;
   }
   // A name is not taken away, but it may be out of reach during a collection.

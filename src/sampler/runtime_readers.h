@@ -21,11 +21,10 @@ class RuntimeReaders {
   bool read_rest(Thread& thread, Snapshot& copy, bool held);
 
   // Adds the runtime's own lock, if that is what the thread sleeps on.
-  void add_clue(Thread& thread, WaitClues& clues);
+  void add_clue(Thread& thread, const Snapshot& copy, WaitClues& clues);
 
   // The name that its program gave it, if it is time for another look at that.
-  std::optional<std::string> look_up_name(Thread& thread, std::string_view kernel_name,
-                                          uint64_t round);
+  std::optional<std::string> look_up_name(Thread& thread, uint64_t round);
 
   std::vector<std::pair<const Runtime*, TaskReader>> task_readers(Process& process);
 

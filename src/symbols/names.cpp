@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <memory>
 
+#include "core/runtime.h"
 #include "core/text.h"
 
 namespace stacksnap {
@@ -156,6 +157,10 @@ std::string source_name(std::string_view symbol) {
   const std::string bare(bare_symbol(symbol).substr(0, kLongestName));
   if (const auto name = d_name(bare)) return clean_text(*name);
   if (const auto name = ocaml_name(bare)) return clean_text(*name);
+  for (const Runtime* runtime : runtimes()) {
+    const std::string name = runtime->demangle != nullptr ? runtime->demangle(bare) : "";
+    if (!name.empty()) return clean_text(name);
+  }
   Output output;
   if (!is_mangled(bare) || bare.size() > kLongestSymbol || !demangle(bare.c_str(), output)) {
     return clean_text(bare);

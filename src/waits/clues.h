@@ -20,7 +20,7 @@ struct WaitClues {
   std::vector<int> many_descriptors;        // otherwise, as in an event loop
   std::optional<PthreadLock> lock;
   // For a runtime's lock. Its waiters wake now and then, but cannot get on during the same turn.
-  LockTurn turn;
+  mutable LockTurn turn;
   std::function<LockTurn()> read_turn;
 
   // Whether somebody may hold what it waits for, which can change while it sleeps on.

@@ -93,9 +93,11 @@ void Holders::describe(const WaitClues& clues, const AddressSpace& space, Wait& 
   if (clues.lock && (clues.lock->by_kernel || made_by_c_library(call, space))) {
     describe_lock(call, *clues.lock, wait);
   }
+  if (clues.turn.is_unread) clues.turn = clues.read_turn();
   for (const Tid id : clues.turn.holder_ids) {
     const auto holder = id != 0 ? ids_.find(call.pid, id) : std::nullopt;
-    if (holder && holder->pid == call.pid && holder->tid != call.tid) set_holder(wait, *holder);
+    if (holder && holder->pid == call.pid && (holder->tid != call.tid || clues.turn.may_be_waiter))
+      set_holder(wait, *holder);
   }
   if (!wanted_ || !wait.held_by_process()) return;
   Wait found = wait;

@@ -157,6 +157,7 @@ SurveyFacts Surveyor::take(const std::map<Pid, Tid>& targets, std::set<Pid> awai
         found.one);
   }
   for (ProcessFacts& process : facts.processes) {
+    for (const Connections& group : process.connections) process.answered += group.answered;
     std::erase_if(process.connections, [](const Connections& group) { return group.count == 0; });
   }
   outsiders = Outsiders(reader_, true).list_from(awaited, targets);

@@ -30,7 +30,7 @@ def go_pool_exhausted(stage):
     return stage.serve(stage.go, "pool", requests=12)
 
 
-@incident("collects garbage")
+@incident("collecting garbage")
 def go_collecting(stage):
     return stage.serve(stage.go, "garbage")
 

@@ -1,6 +1,6 @@
 """Builds, pipelines, and programs in C, through programs/shop.c."""
 
-from stage import QUIET, healthy, incident, need
+from stage import PROGRAMS, QUIET, build, healthy, incident, need
 
 
 @incident("Deadlock", "transfer", "refund")
@@ -94,3 +94,23 @@ def script_polls(stage):
 @healthy
 def c_idle_pool(stage):
     return stage.native("idle")
+
+
+@incident("Probably a deadlock", "transfer", "refund")
+def rust_deadlock(stage):
+    return stage.rust("deadlock")
+
+
+@incident("4 threads.*for a lock", "get_item", "probably held by.*refresh_cache", never=["(?i)deadlock"])
+def rust_mutex_held_over_a_sleep(stage):
+    return stage.rust("held")
+
+
+@healthy
+def rust_idle_pool(stage):
+    return stage.rust("idle")
+
+
+@incident("(?i)deadlock", "transfer", "refund")
+def musl_deadlock(stage):
+    return stage.start(build(PROGRAMS / "shop.c", compiler="musl-gcc"), "deadlock")

@@ -41,15 +41,65 @@ def curl_connects_to_a_full_queue(stage):
     return stage.spawn(need("curl"), "--noproxy", "*", f"http://127.0.0.1:{port}/", **QUIET)
 
 
-@incident("5 requests on port", "5 threads.*get_item", "held by.*for a reply from 127.0.0.1.*refresh_cache",
+@incident("5 requests on port", "5 threads.*get_item", "  held by.*for a reply from 127.0.0.1.*refresh_cache",
           never=["(?i)deadlock"])
 def python_lock_held_over_a_call(stage):
     return stage.serve(stage.python, "held_lock", stage.upstream().port, requests=5)
 
 
-@incident("(?i)deadlock", "transfer", "refund")
+@incident("Deadlock", '"transfer" waits for a Lock, held by thread \\d+ "refund"')
 def python_deadlock(stage):
     return stage.python("deadlock")
+
+
+@incident("Deadlock", '"checkout" waits for an RLock, held by thread \\d+ "audit"')
+def python_logging_deadlock(stage):
+    return stage.python("logging_deadlock")
+
+
+@incident("Deadlock", "for a Lock, held by itself", "recount")
+def python_takes_its_own_lock(stage):
+    return stage.python("own_lock")
+
+
+@incident("lock of a buffered file", 'held by thread \\d+ "export"', "pipe, which is full")
+def python_buffered_file(stage):
+    return stage.python("buffered_file")
+
+
+@incident("Deadlock", "for a thread to end", "shut_down")
+def python_joins_while_it_holds_a_lock(stage):
+    return stage.python("join_with_lock")
+
+
+@incident("for a Lock", "when this process was forked")
+def python_lock_held_across_a_fork(stage):
+    return stage.python("forked_lock")
+
+
+@incident("Deadlock", "for a child to end", "pipe, which is full")
+def python_joins_a_child_whose_queue_is_full(stage):
+    return stage.python("full_queue")
+
+
+@incident("2 threads.*for a future", "whole pool")
+def python_pool_waits_for_itself(stage):
+    return stage.python("nested_futures")
+
+
+@incident("collecting garbage")
+def python_collecting(stage):
+    return stage.python("garbage")
+
+
+@incident("5 requests on port", "handle_order")
+def gevent_pool_exhausted(stage):
+    return stage.serve(stage.python, "green_server", 0, requests=5)
+
+
+@healthy
+def gevent_idle(stage):
+    return stage.serve(stage.python, "green_server", 2)
 
 
 @incident("limit of 32 open descriptors")

@@ -161,17 +161,24 @@ def nginx_loaded_proxy(stage):
     return nginx
 
 
-@incident(r"4 processes.*for a reply from 127.0.0.1:\d+", "8 connections on .* to be accepted")
+@incident(r"4 processes.*for a reply from 127.0.0.1:\d+", "Pricing::fetchPrices", "GET /cart\n", "8 connections on .* to be accepted", never=["secret"])
 def fpm_slow_upstream(stage):
     fpm = stage.fpm("upstream", stage.upstream().port)
     stage.ask(fpm.port, 12)
     return fpm
 
 
-@incident(r"3 processes.*lock.*sess_cart", "held by process", never=NO_DEADLOCK)
+@incident(r"3 processes.*lock.*sess_cart", "openCart", "held by process.*exportCart", never=NO_DEADLOCK)
 def fpm_session_lock(stage):
     fpm = stage.fpm("session")
     stage.ask(fpm.port, 4)
+    return fpm
+
+
+@incident("4 processes.*been running", "Pricing::applyRules", "GET /cart\n", "to be accepted")
+def fpm_endless_loop(stage):
+    fpm = stage.fpm("endless")
+    stage.ask(fpm.port, 6)
     return fpm
 
 

@@ -67,8 +67,8 @@ class Stage(Case):
         tool = os.environ.get(f"STACKSNAP_{interpreter.upper()}") or need(interpreter)
         return self.start(tool, self.copy(program), *args, cwd=self.dir)
 
-    def native(self, *args, **options):
-        return self.start(build(PROGRAMS / "shop.c", "-g", **options), *args, cwd=self.dir)
+    def native(self, *args):
+        return self.start(build(PROGRAMS / "shop.c", "-g"), *args, cwd=self.dir)
 
     def compiled(self, source, command):
         """Builds a program once for each version of its source. Returns its folder."""
@@ -92,9 +92,13 @@ class Stage(Case):
         folder = self.compiled("shop.rs", [need("rustc"), "-O", "-g", "-o", "built/shop"])
         return self.start(folder / "shop", *args)
 
-    def java(self, *args, flags=()):
+    def java(self, *args, flags=(), release=17):
         folder = self.compiled("Shop.java", [need("javac"), "-d", "built"])
         java = os.environ.get("STACKSNAP_JAVA") or need("java")
+        if release > 17:
+            java = Path(os.environ.get("STACKSNAP_JDKS", "").split(":")[-1], "bin", "java")
+            if not java.exists():
+                raise unittest.SkipTest(f"STACKSNAP_JDKS must end with JDK {release} or later")
         return self.start(java, "-XX:-UsePerfData", *flags, "-cp", folder, "Shop", *args)
 
     def shell(self, script):

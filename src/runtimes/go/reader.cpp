@@ -27,6 +27,7 @@ struct Executable {
   std::shared_ptr<const Memory> memory;
   std::function<ByteSource()> open;
   uint64_t bias = 0;
+  Range code;
 
   std::optional<ElfImage> image() const {
     ByteSource source = open();
@@ -60,9 +61,10 @@ Survey survey(const Executable& executable) {
 
 class Program final : public RuntimeReader {
  public:
-  explicit Program(Executable executable)
-      : executable_(std::move(executable)),
-        job_(run_in_background([copy = executable_] { return survey(copy); })) {}
+  // The first has the runtime, and any others are plugins.
+  explicit Program(std::vector<Executable> files)
+      : files_(std::move(files)),
+        job_(run_in_background([copy = files_[0]] { return survey(copy); })) {}
 
   bool is_preparing() override { return layout_ == nullptr && !is_done(job_); }
 
@@ -98,17 +100,24 @@ class Program final : public RuntimeReader {
   bool read_rest(Snapshot& /*copy*/, bool /*held*/) override { return !is_preparing(); }
 
   TaskReader task_reader() override {
-    return [executable = executable_, job = job_,
-            reader = goroutines_](const TaskOrder& order) -> TaskList {
+    return [files = files_, job = job_, reader = goroutines_](const TaskOrder& order) -> TaskList {
       if (!is_done(job, 1s) || !job.get().layout) return {};
       if (!*reader) {
-        const auto image = executable.image();
-        const auto table =
-            std::make_shared<std::optional<GoTable>>(image ? GoTable::load(*image) : std::nullopt);
-        if (!*table) return {.trouble = image ? std::string(kNotUnderstood) : ""};
-        reader->emplace(executable.memory, *job.get().layout,
-                        [table, bias = executable.bias](Address address) {
-                          return (*table)->frame_at(address - bias);
+        const auto tables = std::make_shared<std::vector<std::optional<GoTable>>>();
+        for (const Executable& file : files) {
+          const auto image = file.image();
+          if (!tables->emplace_back(image ? GoTable::load(*image) : std::nullopt) &&
+              tables->size() == 1)
+            return {.trouble = image ? std::string(kNotUnderstood) : ""};
+        }
+        reader->emplace(files[0].memory, *job.get().layout,
+                        [tables, files](Address address) -> std::optional<TableFrame> {
+                          for (size_t i = 0; i < files.size(); ++i) {
+                            const std::optional<GoTable>& table = (*tables)[i];
+                            if (table && files[i].code.contains(address))
+                              return table->frame_at(address - files[i].bias);
+                          }
+                          return std::nullopt;
                         });
       }
       return (*reader)->read(order);
@@ -160,8 +169,8 @@ class Program final : public RuntimeReader {
     if (seen.size() > 32) next_listing_ = Clock::now() + 10 * (Clock::now() - started);
   }
 
-  Executable executable_;
-  const Memory& memory_ = *executable_.memory;
+  std::vector<Executable> files_;
+  const Memory& memory_ = *files_[0].memory;
   std::shared_future<Survey> job_;
   const GoLayout* layout_ = nullptr;
   std::unordered_map<Tid, Address> threads_;
@@ -175,11 +184,14 @@ class Program final : public RuntimeReader {
 }  // namespace
 
 std::unique_ptr<RuntimeReader> make_reader(const ReaderSetup& setup) {
-  const RuntimeFile& file = setup.files.front();
-  const auto open = [space = setup.space, code = file.code.start] {
-    return open_module(*space, *space->find(code));
-  };
-  return std::make_unique<Program>(Executable{setup.memory, open, file.bias});
+  std::vector<Executable> files;
+  for (const RuntimeFile& file : setup.files) {
+    const auto open = [space = setup.space, code = file.code.start] {
+      return open_module(*space, *space->find(code));
+    };
+    files.push_back({setup.memory, open, file.bias, file.code});
+  }
+  return std::make_unique<Program>(std::move(files));
 }
 
 }  // namespace stacksnap::go

@@ -61,6 +61,7 @@ std::unique_ptr<CodeTable> load_table(const ElfImage& image) {
 const Runtime kGo{.id = "go",
                   .title = "Go",
                   .rules = go::kRules,
+                  .libraries = "*",
                   .detect = go::detect,
                   .make_reader = go::make_reader,
                   .load_table = go::load_table,

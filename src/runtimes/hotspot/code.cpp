@@ -6,24 +6,6 @@
 namespace stacksnap::hotspot {
 namespace {
 
-// Notes all that is read through it.
-class Witness final : public Memory {
- public:
-  Witness(const Memory& source, Proof& proof) : source_(source), proof_(proof) {}
-
-  size_t read(Address address, std::span<uint8_t> into) const override {
-    const size_t size = source_.read(address, into);
-    if (size == 0) return 0;
-    proof_.ranges.push_back({address, address + size});
-    proof_.bytes.append(reinterpret_cast<const char*>(into.data()), size);
-    return size;
-  }
-
- private:
-  const Memory& source_;
-  Proof& proof_;
-};
-
 // Each entry moves the offset and the line: in one byte, or after 0xff in two signed numbers. A
 // line begins at its offset, and they come in any order.
 template <int kVersion>

@@ -5,21 +5,9 @@
 
 #include "runtimes/hotspot/frames.h"
 #include "runtimes/hotspot/tables.h"
+#include "runtimes/proof.h"
 
 namespace stacksnap::hotspot {
-
-// Addresses of methods and code are used again. So each reading comes with the bytes that it rests
-// on, and holds for as long as they do.
-struct Proof {
-  std::vector<Range> ranges;
-  std::string bytes;
-};
-
-template <typename Value>
-struct Proven {
-  std::shared_ptr<const Value> value;  // null if there is none at that address
-  Proof proof;
-};
 
 Proven<JavaMethod> read_method(const Vm& vm, Address method, bool wants_lines);
 

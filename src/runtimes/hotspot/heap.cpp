@@ -2,8 +2,8 @@
 
 #include <bit>
 
-#include "core/text.h"
 #include "runtimes/read_ahead.h"
+#include "runtimes/scripts.h"
 #include "symbols/bytes.h"
 
 namespace stacksnap::hotspot {
@@ -20,21 +20,41 @@ Address widen(const Vm& vm, uint64_t narrow, const std::string& type, const std:
   return narrow == 0 ? 0 : part("_base") + (narrow << part("_shift") % 32);
 }
 
+// Where an array's elements start, the size of all, and that of one.
+std::array<uint64_t, 3> extent_of(const Vm& vm, Address array, Address klass) {
+  // From the top: a tag, the size of the header, the elements' type, and the log of their size.
+  const auto shape = static_cast<uint32_t>(vm(klass, "Klass::_layout_helper"));
+  if (array == 0 || shape >> 31 == 0) return {0, 0, 1};
+  const uint32_t header = shape >> 16 & 0xff;
+  const uint64_t length =
+      vm.memory
+          .read<uint32_t>(array +
+                          (vm("UseCompactObjectHeaders") != 0 ? 8 : std::min(header - 4, 16U)))
+          .value_or(0);
+  return {array + header, length << (shape & 3), uint64_t{1} << (shape & 3)};
+}
+
 }  // namespace
 
-JavaHeap::JavaHeap(const Vm& vm)
-    : vm_(vm),
-      uses_zgc_(vm("UseZGC") != 0),
-      coloured_(uses_zgc_ && (vm("ZGenerational") != 0 || vm.tables.version() >= 24)) {}
+JavaHeap::JavaHeap(const Vm& vm) : vm_(vm) {
+  if (vm("UseZGC") != 0) zgc_.emplace(vm);
+}
 
-// The generational ZGC keeps flags below the address, and the highest of them is always set.
-Address JavaHeap::without_colour(uint64_t reference) const {
-  return coloured_ ? reference >> (13 + std::countr_zero(reference >> 12 | 8)) : reference;
+Address JavaHeap::object_at(uint64_t reference) const {
+  if (zgc_) return zgc_->resolve(reference);
+  return vm_("UseCompressedOops") == 0
+             ? reference
+             : widen(vm_, reference & UINT32_MAX, "CompressedOops", "_narrow_oop");
+}
+
+Address JavaHeap::read_reference(Address place) const {
+  return place != 0 ? object_at(vm_.memory.word(place)) : 0;
 }
 
 Address JavaHeap::held_by(Address field) const {
   const uint64_t word = vm_.memory.word(field);
-  return without_colour(vm_.tables.version() >= 16 ? vm_.memory.word(word) : word);
+  const uint64_t reference = vm_.tables.version() >= 16 ? vm_.memory.word(word) : word;
+  return zgc_ ? zgc_->resolve(reference) : reference;
 }
 
 Address JavaHeap::class_of(Address object) const {
@@ -81,7 +101,7 @@ uint64_t JavaHeap::find_offset(Address klass, std::string_view name) const {
 
 Address JavaHeap::field(Address object, std::string_view owner, std::string_view name) {
   constexpr int kMostAncestors = 32;
-  Field& known = fields_[name];
+  Field& known = fields_[{owner, name}];
   Address klass = class_of(object);
   for (int i = 0; i < kMostAncestors && klass != 0; ++i, klass = vm_(klass, "Klass::_super")) {
     // The JDK's own classes are never unloaded.
@@ -93,37 +113,47 @@ Address JavaHeap::field(Address object, std::string_view owner, std::string_view
 }
 
 Address JavaHeap::follow(Address object, std::string_view owner, std::string_view name) {
-  const Address place = field(object, owner, name);
-  if (place == 0) return 0;
-  if (vm_("UseCompressedOops") == 0) return without_colour(vm_.memory.word(place));
-  return widen(vm_, vm_.memory.read<uint32_t>(place).value_or(0), "CompressedOops", "_narrow_oop");
+  return read_reference(field(object, owner, name));
+}
+
+Address JavaHeap::static_field(Address klass, std::string_view name) const {
+  const uint64_t offset = klass != 0 ? find_offset(klass, name) : 0;
+  return offset != 0 ? held_by(klass + vm_.tables.place("Klass::_java_mirror")) + offset : 0;
+}
+
+Address JavaHeap::follow_static(Address klass, std::string_view name) const {
+  return read_reference(static_field(klass, name));
+}
+
+std::optional<int> JavaHeap::static_number(Address klass, std::string_view name) const {
+  return vm_.memory.read<int>(static_field(klass, name));
+}
+
+std::vector<Address> JavaHeap::elements(Address array, size_t most) const {
+  const auto [start, size, width] = extent_of(vm_, array, class_of(array));
+  const std::string bytes = vm_.memory.bytes(start, std::min(size, most * width));
+  std::vector<Address> found;
+  for (size_t at = 0; at < bytes.size(); at += width) {
+    const uint64_t reference =
+        width == 4 ? value_at<uint32_t>(bytes, at) : value_at<uint64_t>(bytes, at);
+    if (reference != 0) found.push_back(object_at(reference));
+  }
+  return found;
 }
 
 std::string JavaHeap::text(Address string) {
-  constexpr uint32_t kLongest = 512;
-  constexpr uint32_t kOfPrimitives = 0xc0;
+  constexpr uint64_t kLongest = 512;
   const Address array = follow(string, "java.lang.String", "value");
-  // From the top: a tag, the size of the header, the elements' type, and the log of their size.
-  const auto shape = static_cast<uint32_t>(vm_(class_of(array), "Klass::_layout_helper"));
-  if (array == 0 || shape >> 24 != kOfPrimitives) return {};
-  const uint32_t header = shape >> 16 & 0xff;
-  const uint32_t length = vm_.memory.read<uint32_t>(array + std::min(header - 4, 16U)).value_or(0);
-  const std::string bytes =
-      vm_.memory.bytes(array + header, std::min(length << (shape & 1), kLongest));
+  const auto [start, size, width] = extent_of(vm_, array, class_of(array));
+  if (width > 2) return {};
+  const std::string bytes = vm_.memory.bytes(start, std::min(size, kLongest));
   const Address coder = field(string, "java.lang.String", "coder");
   const bool wide = coder == 0 || vm_.memory.read<uint8_t>(coder) != 0;
 
-  std::string text;
-  for (size_t at = 0; at < bytes.size(); at += wide ? 2 : 1) {
-    uint32_t point = wide ? value_at<uint16_t>(bytes, at) : value_at<uint8_t>(bytes, at);
-    if (const uint32_t low = value_at<uint16_t>(bytes, at + 2);
-        point >> 10 == 0x36 && low >> 10 == 0x37) {
-      point = 0x10000 + ((point & 0x3ff) << 10 | (low & 0x3ff));
-      at += 2;
-    }
-    append_utf8(text, point);
-  }
-  return text;
+  std::u16string units;
+  for (size_t at = 0; at < bytes.size(); at += wide ? 2 : 1)
+    units += wide ? value_at<char16_t>(bytes, at) : value_at<uint8_t>(bytes, at);
+  return utf8_of(units);
 }
 
 }  // namespace stacksnap::hotspot

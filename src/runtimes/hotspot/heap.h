@@ -1,7 +1,7 @@
 // Reads Java objects. A collection may move them at any moment, so each is checked by its class.
 #pragma once
 
-#include "runtimes/hotspot/tables.h"
+#include "runtimes/hotspot/zgc.h"
 
 namespace stacksnap::hotspot {
 
@@ -18,11 +18,13 @@ class JavaHeap {
   // The object that such a field refers to, or 0.
   Address follow(Address object, std::string_view owner, std::string_view name);
 
+  Address follow_static(Address klass, std::string_view name) const;
+  std::optional<int> static_number(Address klass, std::string_view name) const;
+  // The first `most` of an array of objects.
+  std::vector<Address> elements(Address array, size_t most) const;
+
   // In UTF-8; empty unless it is a String.
   std::string text(Address string);
-
-  // Whether a reference may lead to where its object once was, and another now is.
-  bool has_stale_references() const { return uses_zgc_; }
 
  private:
   struct Field {
@@ -30,13 +32,15 @@ class JavaHeap {
     uint64_t offset = 0;
   };
 
-  Address without_colour(uint64_t reference) const;
+  Address object_at(uint64_t reference) const;
+  Address read_reference(Address place) const;
+  Address static_field(Address klass, std::string_view name) const;
   uint64_t find_offset(Address klass, std::string_view name) const;
 
   Vm vm_;
-  bool uses_zgc_;
-  bool coloured_;
-  std::map<std::string_view, Field> fields_;  // by the field's name, which is a literal
+  std::optional<Zgc> zgc_;
+  std::map<std::pair<std::string_view, std::string_view>, Field>
+      fields_;  // by names, which are literals
 };
 
 }  // namespace stacksnap::hotspot

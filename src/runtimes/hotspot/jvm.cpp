@@ -8,24 +8,18 @@
 #include "arch/instruction.h"
 #include "runtimes/hotspot/code.h"
 #include "runtimes/hotspot/threads.h"
+#include "runtimes/hotspot/virtual_threads.h"
 #include "runtimes/read_ahead.h"
+#include "runtimes/scripts.h"
 
 namespace stacksnap::hotspot {
 namespace {
 
 using namespace std::chrono_literals;
 
-constexpr size_t kMostKnown = 30'000;
-
-// For what one snapshot brings that is new, while others may be waiting for the tracer.
-constexpr Duration kReadingTime = 2ms;
-
 // Classes are unloaded only by a collection that begins after their last frame has returned. Before
 // JDK 20 code is also freed by a sweeper, which has to pass it three times.
 constexpr Duration kShortestSweeps = 20ms;
-
-template <typename Value>
-using Cache = std::unordered_map<Address, Proven<Value>>;
 
 // Any word may be a return address, and so any may stand beside an interpreter's frame.
 void note_addresses(const Snapshot& copy, JavaCode& code) {
@@ -45,33 +39,6 @@ void note_addresses(const Snapshot& copy, JavaCode& code) {
       const Address method = copy.word_at(fp + kMethodAt).value_or(0);
       if (method % 8 == 0 && method > UINT16_MAX) code.methods[method];
     }
-  }
-}
-
-bool holds(const Memory& memory, const Proof& proof) {
-  std::string now(proof.bytes.size(), 0);
-  return memory.read_again(proof.ranges, {reinterpret_cast<uint8_t*>(now.data()), now.size()}) &&
-         now == proof.bytes;
-}
-
-// Fills in what was known before the snapshot and is still so, mostly in one system call.
-template <typename Value>
-void recall(const Memory& memory, Cache<Value>& cache,
-            std::unordered_map<Address, std::shared_ptr<const Value>>& wanted) {
-  if (cache.size() > kMostKnown) cache.clear();
-  Proof all;
-  for (auto& [address, value] : wanted) {
-    const auto known = cache.find(address);
-    if (known == cache.end()) continue;
-    value = known->second.value;
-    std::ranges::copy(known->second.proof.ranges, std::back_inserter(all.ranges));
-    all.bytes += known->second.proof.bytes;
-  }
-  if (all.ranges.empty() || holds(memory, all)) return;
-  for (auto& [address, value] : wanted) {
-    if (!value || holds(memory, cache[address].proof)) continue;
-    value = nullptr;
-    cache.erase(address);
   }
 }
 
@@ -111,11 +78,12 @@ class Jvm final : public RuntimeReader {
     return false;
   }
 
-  std::string thread_name(Tid id, std::string_view kernel_name, uint64_t /*round*/) override {
-    return is_ready() ? threads_->name(id, kernel_name) : "";
+  std::string thread_name(Tid id, uint64_t /*round*/) override {
+    return is_ready() ? threads_->name(id) : "";
   }
 
-  std::optional<RuntimeLock> awaited_lock(Tid id, const Call& futex) override {
+  std::optional<RuntimeLock> awaited_lock(Tid id, const Call& futex,
+                                          const Snapshot& /*copy*/) override {
     if (futex.number != SYS_futex) return std::nullopt;
     const bool timed = futex.args[3] != 0;
     auto lock = is_ready() ? threads_->awaited_lock(id, timed, options_.holders) : std::nullopt;
@@ -124,6 +92,14 @@ class Jvm final : public RuntimeReader {
       return threads->awaited_lock(id, timed, true).value_or(RuntimeLock()).turn;
     };
     return lock;
+  }
+
+  TaskReader task_reader() override {
+    constexpr int kFirstWithThem = 21;
+    if (!is_ready() || tables_->version() < kFirstWithThem) return nullptr;
+    if (!virtual_threads_)
+      virtual_threads_ = std::make_shared<VirtualThreads>(tables_, memory_, options_.lines);
+    return [threads = virtual_threads_](const TaskOrder& order) { return threads->read(order); };
   }
 
  private:
@@ -180,12 +156,12 @@ class Jvm final : public RuntimeReader {
 
   // Returns false if there was no time for all.
   bool read_news(JavaCode& code, std::vector<std::function<void()>>& withdrawals) {
-    const Time deadline = options_.hurried ? Clock::now() + kReadingTime : Time::max();
+    const Time deadline = reading_deadline(options_);
     const ReadAhead ahead(*memory_);
     const Vm vm{*tables_, ahead};
     const auto method_at = [&](Address address) {
       const auto known = methods_.find(address);
-      if (known != methods_.end() && holds(ahead, known->second.proof)) return known->second.value;
+      if (known != methods_.end() && known->second.proof.holds(ahead)) return known->second.value;
       Proven<JavaMethod> read = read_method(vm, address, options_.lines);
       return read.value ? (methods_[address] = std::move(read)).value : nullptr;
     };
@@ -226,9 +202,10 @@ class Jvm final : public RuntimeReader {
   std::map<Address, Range> code_heaps_;
   std::unique_ptr<JavaThreads> threads_;
   std::shared_ptr<JavaThreads> wait_stages_threads_;
+  std::shared_ptr<VirtualThreads> virtual_threads_;
 
-  Cache<JavaSite> sites_;
-  Cache<JavaMethod> methods_;
+  ProvenCache<JavaSite> sites_;
+  ProvenCache<JavaMethod> methods_;
   std::optional<Moment> still_;  // of the snapshot in hand
 };
 

@@ -31,6 +31,11 @@ constexpr NameRule kRules[] = {
 
 constexpr NameRule kLibrary[] = {
     {"*", "java.lang.Thread.run java.lang.Thread.runWith *$$Lambda*", None, ThreadStart},
+    {"*",
+     "java.lang.VirtualThread.run java.lang.VirtualThread$* jdk.internal.vm.Continuation.enter*",
+     None, ThreadStart},
+    {"*", "java.lang.VirtualThread.parkOnCarrierThread", Pinned},
+    {"*", "monitorenter", Lock, Library},
     {"*", "java.lang.ref.* jdk.internal.ref.*", Service},
     {"*", "java.lang.Thread.sleep* java.util.concurrent.TimeUnit.sleep", Sleep},
     {"*",
@@ -58,6 +63,19 @@ constexpr NameRule kLibrary[] = {
     {"*", "java.* javax.* jdk.* sun.* com.sun.net.*", None, Library},
 };
 
+std::string_view collector_of(std::string_view function) {
+  constexpr std::pair<std::string_view, std::string_view> kCollectors[] = {
+      {"VM_G1*", "G1"},
+      {"VM_Gen* VM_Serial*", "the serial collector"},
+      {"VM_Parallel*", "the parallel collector"},
+      {"VM_Z* VM_X* *PageAllocator::alloc_page_stall", "ZGC"},
+      {"VM_Shenandoah* Shenandoah*", "Shenandoah"}};
+  for (const auto& [patterns, name] : kCollectors) {
+    if (matches_any(function, patterns)) return name;
+  }
+  return {};
+}
+
 std::any detect(const ElfImage& /*image*/, const Exports& exports) {
   ExportAddresses addresses{};
   for (size_t i = 0; i < addresses.size(); ++i) {
@@ -74,8 +92,10 @@ const Runtime kHotspot{.id = "java",
                        .title = "Java",
                        .rules = hotspot::kRules,
                        .own = hotspot::kLibrary,
+                       .collector = hotspot::collector_of,
                        .libraries = "libjvm.so*",
                        .detect = hotspot::detect,
-                       .make_reader = hotspot::make_reader};
+                       .make_reader = hotspot::make_reader,
+                       .task_noun = "virtual thread"};
 
 }  // namespace stacksnap

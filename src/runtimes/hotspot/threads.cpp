@@ -59,16 +59,9 @@ Address JavaThreads::object_of(Address thread) {
   return vm_.memory.word(heap_.field(object, kThread, "eetop")) == thread ? object : 0;
 }
 
-std::string JavaThreads::name(Tid id, std::string_view kernel_name) {
+std::string JavaThreads::name(Tid id) {
   const Address thread = find(id);
-  std::string name =
-      thread != 0 ? heap_.text(heap_.follow(object_of(thread), kThread, "name")) : "";
-  if (!heap_.has_stale_references()) return name;
-  // The JVM has given the kernel the start of each name but the first, in an encoding of its own.
-  const std::string_view ascii(kernel_name.begin(), std::ranges::find_if(kernel_name, [](char c) {
-                                 return (c & 0x80) != 0;
-                               }));
-  return name.starts_with(ascii) || name == "main" ? name : "";
+  return thread != 0 ? heap_.text(heap_.follow(object_of(thread), kThread, "name")) : "";
 }
 
 Address JavaThreads::awaited_monitor(Address thread) {
@@ -127,6 +120,14 @@ std::optional<RuntimeLock> JavaThreads::awaited_lock(Tid id, bool timed, bool wa
     return RuntimeLock{Held::Mutex, kind.empty() ? "monitor" : "monitor " + kind,
                        false,       {{wants_holder ? holder_of(monitor) : 0}, monitor},
                        nullptr,     monitor};
+  }
+
+  // To join a thread is to wait on its object.
+  if (const Address monitor = vm_(thread, "JavaThread::_current_waiting_monitor")) {
+    const Address object = heap_.held_by(monitor + tables_->place("ObjectMonitor::_object"));
+    const Address joined = vm_.memory.word(heap_.field(object, kThread, "eetop"));
+    if (joined == 0 || joined == thread || object_of(joined) != object) return std::nullopt;
+    return RuntimeLock{Held::Thread, "thread", timed, {{id_of(joined)}}, nullptr, joined};
   }
 
   // Semaphores and latches are of this class too, but never have an owner.

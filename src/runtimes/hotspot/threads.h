@@ -14,9 +14,10 @@ class JavaThreads {
   JavaThreads(std::shared_ptr<const VmTables> tables, std::shared_ptr<const Memory> memory)
       : tables_(std::move(tables)), memory_(std::move(memory)) {}
 
-  std::string name(Tid id, std::string_view kernel_name);
+  std::string name(Tid id);
 
-  // A monitor or a ReentrantLock, without its `read_turn`. `timed` is of the thread's sleep.
+  // A monitor, a ReentrantLock or a thread, without its `read_turn`. `timed` is of the thread's
+  // sleep.
   std::optional<RuntimeLock> awaited_lock(Tid id, bool timed, bool wants_holder);
 
  private:

@@ -63,10 +63,10 @@ std::optional<std::vector<RawFrame>> read_frames(const Objects& objects, std::st
   for (size_t count = 0; next != 0; ++count) {
     const std::string_view bytes = stack_bytes.at(next, frame_size(layout));
     if (bytes.empty() || count == kMostFrames) return std::nullopt;
-    const RawFrame frame = parse_frame(layout, bytes);
-    const Address here = std::exchange(next, frame.previous);
+    RawFrame frame = parse_frame(layout, bytes);
+    frame.address = std::exchange(next, frame.previous);
     if (frame.is_evaluator) {
-      place(here);
+      place(frame.address);
       continue;
     }
     frames.push_back(frame);

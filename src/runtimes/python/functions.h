@@ -8,6 +8,7 @@ namespace stacksnap::python {
 
 // The fields of one frame.
 struct RawFrame {
+  Address address = 0;
   Address previous = 0;
   Address code = 0;
   Address globals = 0;

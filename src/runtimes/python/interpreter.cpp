@@ -35,6 +35,7 @@ void Interpreter::find_states(Tid id) {
   const std::vector<Address> interpreters = list_interpreters(objects_, runtime_.anchors.runtime);
   heads_ = read_heads(interpreters);
   gils_.clear();
+  collecting_flags_.clear();
   // A thread that is starting or ending has no frames, so it is sought again and again. If it has a
   // state at all, that is among the newest.
   const Time started = Clock::now();
@@ -43,6 +44,7 @@ void Interpreter::find_states(Tid id) {
   size_t passed = 0;
   for (const Address interpreter : interpreters) {
     gils_.push_back(gil_of(objects_, runtime_.anchors.runtime, interpreter));
+    collecting_flags_.push_back(collecting_flag(objects_, runtime_.anchors.runtime, interpreter));
     const size_t most = passed + (rested ? kMostAtOnce : kNewestStates);
     // A long list is read in parts, and its newest states each time.
     Address& rest = unread_[interpreter];
@@ -83,6 +85,7 @@ Script Interpreter::read_known(Tid id, const Snapshot& copy) {
     all.insert(all.end(), frames->begin(), frames->end());
   }
   if (known->second.size() > 1) std::ranges::stable_sort(all, {}, &RawFrame::record);
+  innermost_ = all.empty() ? RawFrame() : all[0];
   Script script = functions_.name(all);
   // In 3.9, the interpreter's own chain ends at a coroutine that an exception passes through.
   script.unread = script.unread || (all.size() > 1 && all.back().is_suspended);
@@ -95,6 +98,10 @@ Script Interpreter::read_script(Tid id, const Snapshot& copy) {
   }
   find_states(id);
   return read_known(id, copy);
+}
+
+bool Interpreter::is_collecting() const {
+  return collecting_flags_.size() == 1 && objects_.memory.read<int>(collecting_flags_[0]) == 1;
 }
 
 std::string Interpreter::thread_name(Tid id, uint64_t round) {

@@ -26,6 +26,10 @@ class Interpreter {
   // The thread must stand still, and `copy` be of its stack.
   Script read_script(Tid id, const Snapshot& copy);
 
+  // Of the last script that was read.
+  const RawFrame& innermost() const { return innermost_; }
+  bool is_collecting() const;
+
   // As the threading module has it; empty if that has none.
   std::string thread_name(Tid id, uint64_t round);
 
@@ -48,6 +52,8 @@ class Interpreter {
 
   std::vector<uint64_t> heads_;  // as of the last search
   std::vector<Address> gils_;
+  std::vector<Address> collecting_flags_;
+  RawFrame innermost_;
   Time whole_search_allowed_;
   std::unordered_map<Address, Address> unread_;         // by interpreter: the state to go on from
   std::unordered_map<Tid, std::vector<State>> states_;  // one for each interpreter that it has used

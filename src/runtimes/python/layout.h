@@ -58,6 +58,9 @@ struct Layout {
   uint32_t bytecode = 0;
   uint32_t bytecode_copies = 0;
 
+  uint32_t collector = 0;   // in the interpreter, or in 3.8 the runtime
+  uint32_t collecting = 0;  // from there
+
   // These are not among the offsets that CPython publishes.
   uint32_t globals = 0;      // in a frame
   uint32_t shared_keys = 0;  // in a class, past the header

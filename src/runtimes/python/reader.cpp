@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 #include <sys/syscall.h>
 
+#include "runtimes/python/locks.h"
 #include "runtimes/python/tasks.h"
+#include "runtimes/scripts.h"
 #include "runtimes/table.h"
 
 namespace stacksnap::python {
@@ -40,6 +42,12 @@ class Reader final : public RuntimeReader {
     copy.script = in_it && copy.sight != Sight::Perf ? interpreter_->read_script(id, copy)
                                                      : Script{.unread = in_it};
     copy.script->runtime = &kPython;
+    // No symbol shows the collector in a stripped build. With the GIL, only its thread can run.
+    std::vector<ScriptFrame>& frames = copy.script->frames;
+    if (options_.holders && !frames.empty() && copy.sight == Sight::Stopped &&
+        interpreter_->is_collecting() && holds_gil(id)) {
+      frames.insert(frames.begin(), {collection_, 0, frames[0].record, true});
+    }
   }
 
   bool read_rest(Snapshot& copy, bool /*held*/) override {
@@ -48,15 +56,21 @@ class Reader final : public RuntimeReader {
     return false;
   }
 
-  std::string thread_name(Tid id, std::string_view /*kernel_name*/, uint64_t round) override {
+  std::string thread_name(Tid id, uint64_t round) override {
     return interpreter() != nullptr ? interpreter_->thread_name(id, round) : "";
   }
 
-  std::optional<RuntimeLock> awaited_lock(Tid /*id*/, const Call& futex) override {
-    const Address gil = futex.number == SYS_futex && interpreter() != nullptr
-                            ? interpreter_->awaited_gil(futex.args[0])
-                            : 0;
-    if (gil == 0) return std::nullopt;
+  std::optional<RuntimeLock> awaited_lock(Tid /*id*/, const Call& futex,
+                                          const Snapshot& copy) override {
+    if (futex.number != SYS_futex || interpreter() == nullptr) return std::nullopt;
+    const Address gil = interpreter_->awaited_gil(futex.args[0]);
+    if (gil == 0) {
+      if (!options_.holders || !copy.script || copy.script->frames.empty() ||
+          copy.script->runtime != &kPython)
+        return std::nullopt;
+      if (!locks_) locks_ = std::make_unique<Locks>(interpreter_->runtime());
+      return locks_->awaited(futex, copy, interpreter_->innermost());
+    }
     RuntimeLock lock{.held = Held::Interpreter, .name = "GIL", .identity = gil};
     if (!options_.holders) return lock;
     lock.read_turn = [runtime = interpreter_->runtime(), gil] {
@@ -74,6 +88,15 @@ class Reader final : public RuntimeReader {
   }
 
  private:
+  bool holds_gil(Tid id) const {
+    const Instance& runtime = interpreter_->runtime();
+    const Objects objects(*memory_, runtime.layout);
+    const Address gil = gil_of(objects, anchors_.runtime,
+                               objects.word(anchors_.runtime + runtime.layout.first_interpreter));
+    return runtime.layout.free_threaded() ||
+           std::ranges::count(read_gil_holder(objects, gil).ids, id) > 0;
+  }
+
   // Null until it has started.
   Interpreter* interpreter() {
     if (interpreter_) return interpreter_.get();
@@ -89,7 +112,9 @@ class Reader final : public RuntimeReader {
   Range code_;
   RuntimeOptions options_;
   std::unique_ptr<Interpreter> interpreter_;
+  std::unique_ptr<Locks> locks_;
   std::shared_ptr<Tasks> tasks_;
+  std::shared_ptr<const ScriptFunction> collection_ = function_by_lines(kPython, "gc.collect");
 };
 
 }  // namespace

@@ -17,6 +17,7 @@ constexpr NameRule kRules[] = {
     {"python python2* python3* libpython*", "*", None, Machinery},
     {"*", "Py_* PyEval_* PyObject_* PyRun_* PyThread_* PyVectorcall_* PyImport_* PyGC_* _Py*", None,
      Machinery},
+    {"_greenlet.* _gevent_* corecext.*", "*", None, Machinery},
     {"_asyncio.cpython* _queue.cpython* _socket.cpython* _ssl.cpython* select.cpython* "
      "_multiprocessing.cpython*",
      "*", None, Library},
@@ -24,6 +25,9 @@ constexpr NameRule kRules[] = {
 
 // Before 3.11 a name lacks its class.
 constexpr NameRule kLibrary[] = {
+    {"builtin", "gc.collect", Collection, Library},
+    {"gevent/hub.py", "sleep", Sleep},
+    {"gevent/* logging/*", "*", None, Library},
     {"threading.py", "*_bootstrap *_bootstrap_inner run Thread.run", None, ThreadStart},
     {"threading.py", "*join *_shutdown *_wait_for_tstate_lock", End},
     {"threading.py asyncio/locks.py", "*Semaphore.acquire acquire", Permit},
@@ -52,6 +56,29 @@ constexpr NameRule kLibrary[] = {
      "*", None, Library},
 };
 
+// Cython's "__pyx_pw_4shop_4Cart_3total" is shop.Cart.total. Each scope has its length in front,
+// and a function that Python can call has a number.
+std::string cython_name(std::string_view symbol) {
+  if (!symbol.starts_with("__pyx_") ||
+      !matches_any(symbol, "__pyx_pw_* __pyx_pf_* __pyx_f_* __pyx_gb_*"))
+    return {};
+  const bool is_numbered = symbol.starts_with("__pyx_pw_") || symbol.starts_with("__pyx_gb_");
+  symbol.remove_prefix(symbol.find('_', 6) + 1);
+  std::string name;
+  while (true) {
+    const size_t digits = std::min(symbol.find_first_not_of("0123456789"), symbol.size());
+    const size_t end = digits + parse_number<uint16_t>(symbol.substr(0, digits)).value_or(0);
+    const bool is_scope =
+        end > digits && end + 1 < symbol.size() && symbol[end] == '_' &&
+        (std::isdigit(symbol[end + 1]) != 0 ||
+         (!is_numbered && (name.empty() || std::islower(symbol[digits]) == 0 ||
+                           symbol[digits - 1] % 2 == 1 || symbol.find('_', digits) == end)));
+    if (!is_scope) return name.empty() ? "" : name.append(symbol.substr(digits));
+    name.append(symbol.substr(digits, end - digits)) += '.';
+    symbol.remove_prefix(end + 1);
+  }
+}
+
 std::any detect(const ElfImage& image, const Exports& exports) {
   const Anchors anchors = find_anchors(image, exports);
   return anchors == Anchors() ? std::any() : anchors;
@@ -68,7 +95,8 @@ const Runtime kPython{.id = "python",
                       .own = python::kLibrary,
                       .hidden =
                           "Python's frames are not shown, because its runtime was not found; a "
-                          "program that links it in needs its symbols, or -rdynamic",
+                          "program that links in 3.8 or 3.9 needs -rdynamic",
+                      .demangle = python::cython_name,
                       .libraries = "python* libpython* _asyncio.*",
                       .is_interpreter = true,
                       .detect = python::detect,

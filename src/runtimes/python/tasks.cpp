@@ -192,6 +192,7 @@ TaskList Tasks::read(const TaskOrder& order) {
       ++groups.try_emplace({}, TaskGroup{{.unread = true}}).first->second.count;
   }
   for (auto& [key, group] : groups) list.groups.emplace_back(std::move(group)).count *= list.weight;
+  greenlets_.add_to(list, order);
   return list;
 }
 

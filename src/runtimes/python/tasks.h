@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/tasks.h"
+#include "runtimes/python/greenlets.h"
 #include "runtimes/python/interpreter.h"
 
 namespace stacksnap::python {
@@ -28,6 +29,7 @@ class Tasks {
   Instance runtime_;
   Objects objects_;
   Functions functions_;
+  Greenlets greenlets_{runtime_, objects_, functions_};
   Global weak_set_{"asyncio.tasks", runtime_.layout.minor < 12 ? "_all_tasks" : "_scheduled_tasks",
                    SIZE_MAX};
   Address awaited_ = 0;        // the future at the end of the last chain

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "runtimes/scripts.h"
 #include "symbols/bytes.h"
 
 namespace stacksnap::python {
@@ -46,19 +47,15 @@ void visit_states(const Objects& objects, Address next,
 
 std::vector<Tid> possible_ids(const Objects& objects, std::string_view state) {
   const Layout& layout = objects.layout;
-  // Before 3.11 it is not there, and early in 3.11 a fork left it stale.
-  if (layout.minor > 11) return {value_at<Tid>(state, layout.native_id)};
-  // So it is taken from the C library's own data: glibc's on either processor, then musl's. What
-  // else lies there is zero, random, or half of a pointer.
-  constexpr size_t kPlaces[] = {720, 208, 48, 56, 32, 40};
-  const std::string data = objects.bytes(value_at<Address>(state, layout.pthread), kPlaces[0] + 8);
-  std::vector<Tid> ids;
-  for (const size_t place : kPlaces) {
-    const auto id = value_at<Tid>(data, place);
-    if (id > 0 && id <= 1 << 22 && value_at<uint32_t>(data, place + 4) < 4096) ids.push_back(id);
-  }
+  // Before 3.11 it is not there, and a host that forks without telling Python leaves it stale.
+  std::vector<Tid> ids = ids_of_pthread(objects.memory, value_at<Address>(state, layout.pthread));
   if (ids.empty() && layout.native_id != 0) ids.push_back(value_at<Tid>(state, layout.native_id));
   return ids;
+}
+
+Address collecting_flag(const Objects& objects, Address runtime, Address interpreter) {
+  return (objects.layout.minor == 8 ? runtime : interpreter) + objects.layout.collector +
+         objects.layout.collecting;
 }
 
 Address gil_of(const Objects& objects, Address runtime, Address interpreter) {

@@ -18,6 +18,9 @@ void visit_states(const Objects& objects, Address next,
 // Numbers of which one is the thread's id in its own PID namespace, and no other is any thread's.
 std::vector<Tid> possible_ids(const Objects& objects, std::string_view state);
 
+// Of an int that is set while garbage is being collected.
+Address collecting_flag(const Objects& objects, Address runtime, Address interpreter);
+
 Address gil_of(const Objects& objects, Address runtime, Address interpreter);
 
 // Whether a thread that sleeps on this futex waits for the GIL there.

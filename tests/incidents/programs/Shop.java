@@ -99,9 +99,33 @@ public class Shop {
     }
   }
 
-  static void serve(int port, Step handle) throws Exception {
+  static class Shape {
+    static {
+      unchecked(both::await).run();
+      new Circle();
+    }
+  }
+
+  static class Circle {
+    static {
+      unchecked(both::await).run();
+      new Shape();
+    }
+  }
+
+  static class Slow {
+    static {
+      unchecked(() -> Thread.sleep(600_000)).run();
+    }
+  }
+
+  static ExecutorService virtualThreads() throws Exception {
+    return (ExecutorService) Executors.class.getMethod("newVirtualThreadPerTaskExecutor").invoke(null);
+  }
+
+  static void serve(int port, ExecutorService threads, Step handle) throws Exception {
     HttpServer server = HttpServer.create(new InetSocketAddress("127.0.0.1", port), 128);
-    server.setExecutor(Executors.newFixedThreadPool(8));
+    server.setExecutor(threads);
     server.createContext("/", exchange -> {
       unchecked(handle).run();
       exchange.sendResponseHeaders(200, -1);
@@ -113,16 +137,34 @@ public class Shop {
   public static void main(String[] args) throws Exception {
     upstream = args.length > 2 ? Integer.parseInt(args[2]) : 0;
     Step handle = Shop::getItem;
+    ExecutorService threads = args[0].startsWith("virtual") ? virtualThreads() : Executors.newFixedThreadPool(8);
     switch (args[0]) {
       case "monitor" -> {
         start("refresher", Shop::refreshCache);
         both.await();
       }
-      case "deadlock" -> {
+      case "virtual deadlock" -> {
+        threads.execute(unchecked(Shop::debit));
+        threads.execute(unchecked(Shop::credit));
+      }
+      case "pinned" -> virtualThreads().execute(Slow::new);
+      case "classes" -> {
+        start("reader", Shape::new);
+        start("maker", Circle::new);
+      }
+      case "hook" -> {
+        Runtime.getRuntime().addShutdownHook(new Thread(Shop::getItem, "flusher"));
+        synchronized (cache) {
+          System.out.println("ready");
+          System.exit(0);
+        }
+      }
+      case "deadlock", "littered deadlock" -> {
+        if (!args[0].equals("deadlock")) start("litter", Shop::litter);
         start("debit", Shop::debit);
         start("credit", Shop::credit);
       }
-      case "pool" -> handle = Shop::borrow;
+      case "pool", "virtual pool" -> handle = Shop::borrow;
       case "upstream" -> handle = Shop::fetchPrice;
       case "futures" -> {
         for (int i = 0; i < 2; ++i) orders.execute(unchecked(Shop::placeOrder));
@@ -136,7 +178,7 @@ public class Shop {
         Executors.newScheduledThreadPool(2).scheduleAtFixedRate(Shop::getItem, 0, 1, TimeUnit.SECONDS);
       }
     }
-    if (!args[1].equals("0")) serve(Integer.parseInt(args[1]), handle);
+    if (!args[1].equals("0")) serve(Integer.parseInt(args[1]), threads, handle);
     System.out.println("ready");
     new CountDownLatch(1).await();
   }

@@ -3,12 +3,16 @@
 import asyncio
 import concurrent.futures
 import contextlib
+import gc
 import http.server
+import io
+import logging
 import multiprocessing
 import os
 import queue
 import re
 import resource
+import select
 import socket
 import subprocess
 import sys
@@ -168,6 +172,127 @@ def deadlock():
     first, second, both = threading.Lock(), threading.Lock(), threading.Barrier(2, ready)
     thread(transfer)
     thread(refund).join()
+
+
+def logging_deadlock():
+    class Cart:
+        def __str__(self):
+            both.wait()
+            with lock:
+                return "cart"
+
+    def checkout():
+        with lock:
+            both.wait()
+            logging.error("paid")
+
+    def audit():
+        logging.error("%s", Cart())
+
+    logging.basicConfig(filename=os.devnull)
+    lock, both = threading.RLock(), threading.Barrier(2, ready)
+    thread(checkout)
+    thread(audit).join()
+
+
+def own_lock():
+    def recount():
+        with cache_lock:
+            pass
+
+    with cache_lock:
+        ready()
+        recount()
+
+
+def buffered_file():
+    def export():
+        out.write(bytes(1 << 20))
+
+    def write_log():
+        while True:
+            print("line", file=text, flush=True)
+
+    reader = subprocess.Popen(["sleep", "600"], stdin=subprocess.PIPE)
+    out = reader.stdin
+    text = io.TextIOWrapper(out)
+    thread(export)
+    while select.select([], [out], [], 0)[1]:
+        pass
+    thread(write_log)
+    thread(write_log)
+    ready()
+
+
+def join_with_lock():
+    def flush():
+        with cache_lock:
+            pass
+
+    def shut_down():
+        with cache_lock:
+            ready()
+            thread(flush).join()
+
+    shut_down()
+
+
+def forked_lock():
+    def refresh():
+        with cache_lock:
+            held.set()
+            time.sleep(600)
+
+    held = threading.Event()
+    thread(refresh)
+    held.wait()
+    if os.fork() == 0:
+        ready()
+        cache_lock.acquire()
+
+
+def full_queue():
+    context = multiprocessing.get_context("fork")
+    results = context.Queue()
+    child = context.Process(target=results.put, args=(bytes(1 << 20),))
+    child.start()
+    ready()
+    child.join()
+
+
+def nested_futures():
+    def place_order():
+        both.wait()
+        return pool.submit(abs, 1).result()
+
+    both = threading.Barrier(2, ready)
+    pool = concurrent.futures.ThreadPoolExecutor(2)
+    pool.submit(place_order)
+    pool.submit(place_order)
+    threading.Event().wait()
+
+
+def garbage():
+    kept = [[] for _ in range(500000)]
+    ready()
+    while kept:
+        gc.collect()
+
+
+def green_server(port, connections):
+    import gevent.lock
+    import gevent.pywsgi
+
+    def handle_order(_, respond):
+        with pool:
+            respond("200 OK", [])
+            return []
+
+    pool = gevent.lock.Semaphore(int(connections))
+    server = gevent.pywsgi.WSGIServer(("127.0.0.1", int(port)), handle_order, log=None)
+    server.start()
+    ready()
+    server.serve_forever()
 
 
 def descriptor_leak(port):

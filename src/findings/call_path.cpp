@@ -54,9 +54,13 @@ CallPath call_path(const Stacks& stacks, StackId stack) {
   CallPath path;
   const Frame* called = nullptr;
   bool in_loop = false;
+  bool in_builtin = false;
   for (const Frame* frame : frames) {
     const bool is_skipped = scripted && runs_script(*frame);
-    if (!is_skipped && !is_plumbing(*frame)) path.wait = Meaning::None;
+    // Whatever a runtime's builtin calls is part of it.
+    if (is_script(frame)) in_builtin = frame->file.empty() && frame->traits.role == Role::Library;
+    const bool is_library = is_plumbing(*frame) || in_builtin;
+    if (!is_skipped && !is_library) path.wait = Meaning::None;
     in_loop = in_loop || frame->traits.meaning == Meaning::Loop;
     if (in_loop && is_script(frame) && path.context == Meaning::None)
       path.context = Meaning::Callback;
@@ -64,7 +68,7 @@ CallPath call_path(const Stacks& stacks, StackId stack) {
     if (frame->traits.meaning == Meaning::Signal)
       path.reenters = called != nullptr && called->module && is_c_library(called->module->name);
     if (is_skipped) continue;
-    if (is_plumbing(*frame)) {
+    if (is_library) {
       // Of the functions that a script's own call through, the last says what it does.
       const bool tells_little = called == nullptr || (is_script(frame) && frame->file.empty()) ||
                                 called->is_nameless() || called->traits.role == Role::ThreadStart;

@@ -16,8 +16,9 @@ auto likeness(const Actor& actor) {
   const bool has_lock = actor.wait && actor.awaited() == Awaited::Lock;
   const bool is_alone = actor.wait && actor.wait->deadlock;
   const bool is_task = actor.kind == Actor::Kind::Task;
-  return std::tuple(actor.kind, actor.place_id, actor.place.cause, actor.is_trouble,
-                    actor.sampled ? 0 : actor.pid, has_lock ? actor.wait->holder : 0,
+  return std::tuple(actor.kind, actor.runs() ? actor.function : actor.place_id, actor.place.cause,
+                    actor.is_trouble, actor.sampled ? 0 : actor.pid,
+                    has_lock ? actor.wait->holder : 0,
                     has_lock && is_task ? actor.wait->identity : 0, is_alone ? actor.tid : 0);
 }
 
@@ -88,8 +89,7 @@ const Actor* Graph::most_telling(Pid pid, const Actor& waiter) const {
     return std::tuple(actor.wait && actor.wait->deadlock, &actor != &waiter, !actor.is_runtimes_own,
                       actor.is_trouble, actor.runs(), actor.judgement().doing == Doing::Blocked,
                       actor.wait && actor.wait->holder != 0 && !actor.judgement().certain(),
-                      began_with_it && actor.is_long && !actor.judgement().certain(),
-                      actor.tid == pid);
+                      began_with_it && !actor.judgement().certain(), actor.tid == pid);
   };
   return std::ranges::max_element(groups->second, {}, rank)->front();
 }

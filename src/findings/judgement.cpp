@@ -73,12 +73,14 @@ Awaited awaited_in(const CallPath& path, State state, const std::optional<Wait>&
     const bool in_kernel = !path.frames.empty() && path.frames[0]->name == "[kernel]";
     if (in_kernel && state == State::Sleeping) return Awaited::Work;
     if (meant != Awaited::Nothing || !wait || wait->endpoint == Endpoint::Unknown)
-      return meant != Awaited::Nothing ? meant : Awaited::Other;
+      return meant != Awaited::Nothing ? meant : wait ? Awaited::Condition : Awaited::Other;
     return awaited_on_descriptors(*wait);
   }
   if (path.pause != nullptr && wait->kind == CallKind::Futex) return Awaited::Collection;
   if (wait->is_for_lock()) return Awaited::Lock;
   const Awaited shown = awaited_by_call(state, *wait);
+  // Its runtime has looked, and the lock that it sleeps on only carries a signal.
+  if (meant == Awaited::Lock && wait->kind == CallKind::Futex && !wait->on.empty()) return shown;
   const bool says_little = shown >= Awaited::Condition && shown <= Awaited::Sleep;
   return says_little && meant != Awaited::Nothing ? meant : shown;
 }

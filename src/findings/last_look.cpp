@@ -25,6 +25,8 @@ bool is_same_lock(const std::optional<Wait>& one, const std::optional<Wait>& oth
 void Finder::note_news(Watched& thread, const Sample& sample, Duration time) {
   const SampleOrigin& origin = *sample.origin;
   Latest& latest = thread.latest;
+  // A deadlock does not end, though the look that proves it may fail.
+  if (latest.wait && latest.wait->deadlock && latest.stack == sample.whole) return;
   const PlaceId before = std::exchange(latest.place, places_.locate(sample));
   const Judgement& was = places_[before].judgement;
   const Judgement& is = places_[latest.place].judgement;
@@ -45,7 +47,6 @@ void Finder::note_news(Watched& thread, const Sample& sample, Duration time) {
     latest.ran_at = {};
   }
   if (before != latest.place) latest.here_since = time;
-  // A deadlock does not end, though the look that proves it may fail.
   const bool was_deadlocked =
       latest.wait && latest.wait->deadlock && is_same_lock(latest.wait, origin.wait);
   latest.wait = origin.wait;
@@ -148,7 +149,11 @@ Actor Finder::actor_of(const Watched& thread) const {
   if (usual == 0) return actor;
   if (places_.paths().common(usual, actor.place.path) != usual) actor.site = {};
   actor.place.path = usual;
-  actor.place.own = std::min<uint32_t>(std::max(actor.place.own, 1U), places_.paths().depth(usual));
+  const Paths& paths = places_.paths();
+  for (actor.function = usual;
+       actor.function != 0 && paths.innermost(actor.function).traits.role != Role::Program;)
+    actor.function = paths.parent(actor.function);
+  actor.place.own = paths.depth(actor.function);
   return actor;
 }
 

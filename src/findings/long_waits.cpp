@@ -111,11 +111,16 @@ void find_deadlocked(const Scene& scene, Graph& graph, Found& found) {
     for (Graph::Group due{&start}; !due.empty();) {
       const Actor* member = due.back();
       due.pop_back();
-      if (member == nullptr || !is_deadlocked(*member) || graph.is_shown(*member)) continue;
+      if (member == nullptr || graph.is_shown(*member)) continue;
       graph.show(*members.emplace_back(member));
       for (auto [at, end] = neighbours.equal_range(member); at != end; ++at)
         due.push_back(at->second);
-      due.push_back(graph.next(*member).actor);
+      // The holder of a deadlocked thread's lock is in the cycle, whatever its own last look
+      // showed.
+      const Actor* next = graph.next(*member).actor;
+      if (next != nullptr && is_deadlocked(*member) &&
+          (is_deadlocked(*next) || member->awaited() == Awaited::Lock))
+        due.push_back(next);
     }
     add_deadlock(scene, graph, members, false, found);
   }
@@ -133,9 +138,12 @@ void find_deadlocked(const Scene& scene, Graph& graph, Found& found) {
 void find_long_waits(const Scene& scene, Graph& graph, Found& found) {
   add_chains(
       scene, graph,
-      [](const Actor& actor) {
+      [&](const Actor& actor) {
         // A process that is not sampled has troubles of its own, which count only if they hold us
         // up.
+        // A full pipe whose reader is at work is only back pressure.
+        const Actor* reader = actor.awaited() == Awaited::Room ? graph.next(actor).actor : nullptr;
+        if (reader != nullptr && reader->runs() && !reader->is_trouble) return false;
         return actor.is_trouble && (actor.sampled || actor.awaited() == Awaited::Room);
       },
       false, found);

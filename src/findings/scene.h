@@ -31,6 +31,7 @@ struct Actor {
 
   ThreadPlace place;
   PlaceId place_id = 0;
+  PathId function = 0;  // of the program's own, that a running one is mostly in
   Frame site;           // the innermost of the program's own, with its line
   std::string request;  // that it serves
   std::optional<Wait> wait;

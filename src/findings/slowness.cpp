@@ -40,7 +40,8 @@ void find_stalls(const Scene& scene, Graph& graph, Found& found) {
 void find_contention(const Scene& scene, Graph& graph, Found& found) {
   if (scene.rounds < kRoundsForShare || std::ranges::any_of(found, [](const Finding& other) {
         return !other.is_remark &&
-               (!other.chain.links.empty() || std::holds_alternative<StallGroup>(other.symptom));
+               (!other.chain.links.empty() || std::holds_alternative<StallGroup>(other.symptom) ||
+                std::holds_alternative<symptom::Collecting>(other.symptom));
       })) {
     return;
   }

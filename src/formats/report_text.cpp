@@ -22,8 +22,8 @@ std::string short_name(const Frame& frame) {
   std::string text;
   int nesting = 0;
   for (const char c : name) {
-    const bool opens =
-        c == '<' && !text.empty() && !text.ends_with("operator") && text.back() != '.';
+    const bool opens = c == '<' && !text.empty() && !text.ends_with("operator") &&
+                       text.back() != '.' && text.back() != ' ';
     if (opens || nesting > 0) {
       nesting += c == '<' ? 1 : c == '>' ? -1 : 0;
     } else {

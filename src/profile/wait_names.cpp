@@ -54,7 +54,7 @@ Wait name_wait(const Wait& raw, const Snapshot& snapshot,
     }
   }
   wait.clean();
-  if (wait.is_pthread_lock && snapshot.space) {
+  if (wait.is_pthread_lock && wait.identity != 0 && snapshot.space) {
     if (const auto name = modules.variable_at(*snapshot.space, wait.identity)) {
       wait.on += ' ' + clean_text(*name);
     } else {

@@ -62,7 +62,7 @@ def python_takes_its_own_lock(stage):
     return stage.python("own_lock")
 
 
-@incident("lock of a buffered file", 'held by thread \\d+ "export"', "pipe, which is full")
+@incident("lock of a buffered file", '  held by thread \\d+ "export"', "pipe, which is full")
 def python_buffered_file(stage):
     return stage.python("buffered_file")
 
@@ -92,7 +92,7 @@ def python_collecting(stage):
     return stage.python("garbage")
 
 
-@incident("5 requests on port", "handle_order")
+@incident("5 requests on port", "5 tasks.*handle_order")
 def gevent_pool_exhausted(stage):
     return stage.serve(stage.python, "green_server", 0, requests=5)
 

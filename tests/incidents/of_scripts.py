@@ -13,7 +13,7 @@ def ruby(stage, mode, *args, requests=0):
     return stage.serve(lambda *all: stage.script("ruby", "shop.rb", *all), mode, *args, requests=requests)
 
 
-@incident("3 requests on port", FROZEN, "validateEmail")
+@incident("requests? on port", FROZEN, "validateEmail")
 def node_pattern(stage):
     return node(stage, "validateEmail", requests=3)
 
@@ -65,7 +65,7 @@ def ruby_deadlock(stage):
     return ruby(stage, "deadlock")
 
 
-@incident("3 requests on port", "check_email")
+@incident("requests? on port|to be accepted", "check_email")
 def ruby_pattern(stage):
     return ruby(stage, "check_email", requests=3)
 

@@ -42,7 +42,7 @@ healthy = incident()
 def faults(scene, report):
     """What is wrong with a report on the scene."""
     first = "\n".join(report.splitlines()[:FIRST_LINES])
-    findings = report.partition("\nThreads, on average")[0]
+    findings = re.sub("Nothing stands out.*", "", report.partition("\nThreads, on average")[0])
     calm = "Nothing stands out" in first
     if not scene.says:
         return [] if calm else ["a healthy program has a finding"]

@@ -18,7 +18,8 @@ constexpr NameRule kRules[] = {
      Collection},
     {"libjvm.so",
      "SafepointSynchronize::* SafepointMechanism::process* VMThread::execute "
-     "VMThread::wait_until_executed VMThread::inner_execute VM_Operation::evaluate",
+     "VMThread::wait_until_executed VMThread::inner_execute VM_Operation::evaluate Mutex::lock* "
+     "Monitor::lock*",
      Safepoint},
     {"libjvm.so",
      "InstanceKlass::initialize_impl InstanceKlass::link_class_impl ObjectMonitor::enter*", Lock},

@@ -29,6 +29,13 @@ std::string find_bytecode_sizes(ByteSource source) {
   return {};
 }
 
+// The heap may lie as near as new code does. A call is relative, or through a register or a table.
+bool follows_call(const Memory& memory, Address pc) {
+  const std::string before = memory.bytes(pc - 6, 6);
+  return before.size() == 6 &&
+         (before[1] == '\xe8' || before[0] == '\xff' || before[3] == '\xff' || before[4] == '\xff');
+}
+
 class Reader final : public RuntimeReader {
  public:
   Reader(const ReaderSetup& setup, const Layout& layout, Range builtins)
@@ -70,7 +77,6 @@ class Reader final : public RuntimeReader {
     const Time deadline = reading_deadline(options_);
     const ReadAhead ahead(*memory_);
     read_closures(*code);
-    read_sites(ahead, deadline, *code);
     std::unordered_map<Address, std::pair<Address, Address>> pairs;
     for (const Address fp : frames) {
       const Address shared = code->functions[copy.word_at(fp + kClosureAt).value_or(0)];
@@ -83,6 +89,7 @@ class Reader final : public RuntimeReader {
     learn(ahead, bytecodes_, code->bytecodes, deadline, [&](const Memory& seen, Address key) {
       return heap_.read_bytecode(ahead, seen, pairs[key].first, pairs[key].second);
     });
+    read_sites(ahead, deadline, copy.registers.pc, *code);
     return Clock::now() < deadline;
   }
 
@@ -136,7 +143,7 @@ class Reader final : public RuntimeReader {
   }
 
   // Code is taken from the pc, since a function's frames may run other code than it has now.
-  void read_sites(const Memory& ahead, Time deadline, Code& code) {
+  void read_sites(const Memory& ahead, Time deadline, Address innermost, Code& code) {
     const auto known_holder = [&](Address pc) {
       const auto found = holders_.lower_bound(pc);
       return found != holders_.end() && found->second < pc ? found->second : 0;
@@ -147,13 +154,16 @@ class Reader final : public RuntimeReader {
     }
     recall(*memory_, codes_, units);
     if (holders_.size() > 2 * codes_.size() + 1000) holders_.clear();
+    if (barren_.size() > 4096) barren_.clear();
     for (auto& [pc, unit] : code.sites) {
       Address holder = known_holder(pc);
-      if (!units[holder] && Clock::now() < deadline) {
+      if (!units[holder] && Clock::now() < deadline &&
+          (pc == innermost || follows_call(ahead, pc)) && Clock::now() > barren_[pc >> 12]) {
         Wanted<Unit> one{{holder = heap_.holder_of(ahead, pc), nullptr}};
         if (holder != 0)
           learn(ahead, codes_, one, Time::max(),
                 [&](const Memory& seen, Address at) { return heap_.read_code(ahead, seen, at); });
+        if (holder == 0) barren_[pc >> 12] = Clock::now() + std::chrono::seconds(1);
         if (!(units[holder] = one[holder])) continue;
         const Address end = units[holder]->code.end;
         holders_.erase(holders_.upper_bound(holder), holders_.lower_bound(end));
@@ -173,6 +183,7 @@ class Reader final : public RuntimeReader {
   std::map<Address, Address> holders_;  // by the end of their code
   ProvenCache<Unit> codes_;             // by holder
   ProvenCache<Unit> bytecodes_;
+  std::unordered_map<Address, Time> barren_;  // pages with no code of JavaScript's, until then
 };
 
 }  // namespace

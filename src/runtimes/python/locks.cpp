@@ -14,20 +14,43 @@ using namespace std::chrono_literals;
 constexpr uint64_t kMostSlots = 256;
 constexpr Address kTagBits = 3;
 
-// Where a frame has its variables, and then its stack of values. With `values`, only the second.
-Range slots_of(const Objects& objects, const RawFrame& frame, bool values) {
+Address variables_of(const Layout& layout, const RawFrame& frame) {
+  return frame.address + (layout.minor >= 11 ? layout.locals : layout.minor == 10 ? 352 : 360);
+}
+
+// The values that the blocks around a frame's instruction keep on its stack. Those above may be
+// left from other frames.
+Range kept_values(Objects& objects, const RawFrame& frame) {
   const Layout& layout = objects.layout;
-  const auto count = [&](Address at) {
+  const auto size_at = [&](Address at) {
     return uint64_t{8} * std::min<uint64_t>(objects.word(at) & UINT32_MAX, kMostSlots);
   };
   if (layout.minor < 11) {
-    const Address start = frame.address + (layout.minor == 10 ? 352 : 360);
-    return {start, start + count(frame.address + 16)};
+    // It has a stack of 20 blocks before its variables: each a kind, a handler and a depth.
+    constexpr uint32_t kValues = 64, kBlockSize = 12, kBlocks = 20;
+    const uint64_t blocks = size_at(frame.address + layout.instruction + 8) / 8;
+    const Address start = objects.word(frame.address + kValues);
+    return {start, start + (blocks - 1 < kBlocks ? size_at(variables_of(layout, frame) -
+                                                           kBlockSize * (kBlocks - blocks) - 4)
+                                                 : 0)};
   }
-  // A code object has the size of the stack just before its first line, and that of the rest after.
-  const Address stack = frame.address + layout.locals + count(frame.code + layout.first_line + 4);
-  return {values ? stack : frame.address + layout.locals,
-          stack + count(frame.code + layout.first_line - 4)};
+  // Each entry of the table of exceptions has a start, a length, a handler and twice the depth.
+  const Address start = variables_of(layout, frame) + size_at(frame.code + layout.first_line + 4);
+  const Address code = frame.bytecode_index == 0
+                           ? frame.code + layout.bytecode
+                           : objects.word(objects.word(frame.code + layout.bytecode_copies) + 8 +
+                                          uint64_t{8} * frame.bytecode_index);
+  const auto table = objects.byte_string(objects.word(frame.code + layout.header + 24), 16 << 10);
+  for (std::string_view rest = table ? table->text : std::string_view(); !rest.empty();) {
+    std::array<uint64_t, 4> entry{};
+    for (uint64_t& number : entry) {
+      for (char byte = 64; (byte & 64) != 0 && !rest.empty(); rest.remove_prefix(1))
+        number = number << 6 | ((byte = rest[0]) & 63);
+    }
+    if ((frame.instruction - code) / 2 - entry[0] < entry[1])
+      return {start, start + 8 * std::min(entry[3] / 2, kMostSlots)};
+  }
+  return {};
 }
 
 std::string name_at(const Objects& objects, Address pointer) {
@@ -49,62 +72,33 @@ class Locks::Blocks {
 
  private:
   struct Block {
-    RawFrame frame;
+    Address frame = 0;
     Address slot = 0;
     Address pthread = 0;
   };
 
-  // The lock whose block begins at `slot`, or 0. One that is still being entered has none.
-  Address lock_at(Objects& objects, const RawFrame& frame, Address slot) const {
-    const Layout& layout = objects.layout;
-    const auto value = [&](Address index) { return objects.word(slot + 8 * index) & ~kTagBits; };
-    if (layout.minor >= 14) {
-      const auto is_method = [&](Address object, std::string_view name) {
-        return objects.type_name(object) == "method_descriptor" &&
-               name_at(objects, objects.word(object + layout.header + 24)) == name;
-      };
-      return is_method(value(0), "__exit__") &&
-                     !(value(3) == value(1) && is_method(value(2), "__enter__"))
-                 ? value(1)
-                 : 0;
-    }
-    const Address method = value(0);
-    if (method <= UINT16_MAX || !objects.type_name(method).starts_with("builtin_") ||
-        name_at(objects, objects.word(method + layout.header)) != "__exit__")
+  // The lock whose block begins at `slot`, or 0.
+  static Address lock_at(Objects& objects, Address slot) {
+    const uint32_t header = objects.layout.header;
+    const bool is_bound = objects.layout.minor < 14;
+    const Address method = objects.word(slot) & ~kTagBits;
+    if (method <= UINT16_MAX ||
+        !objects.type_name(method).starts_with(is_bound ? "builtin_" : "method_descriptor") ||
+        name_at(objects, objects.word(method + header + (is_bound ? 0 : 24))) != "__exit__")
       return 0;
-    return is_entering(objects, frame, slot) ? 0 : objects.word(method + layout.header + 8);
-  }
-
-  // Of the blocks of a frame that is at the start of one, that is the last.
-  bool is_entering(Objects& objects, const RawFrame& known, Address slot) const {
-    constexpr uint32_t kBytecode = 48, kBytes = 32;
-    const int minor = objects.layout.minor;
-    const RawFrame frame =
-        parse_frame(objects.layout, objects.bytes(known.address, frame_size(objects.layout)));
-    const Address instruction = minor >= 11 ? frame.instruction
-                                            : objects.word(frame.code + kBytecode) + kBytes +
-                                                  frame.instruction * (minor == 10 ? 2 : 1);
-    const uint8_t begins_block = minor == 13   ? 2
-                                 : minor >= 11 ? 53
-                                               : 143;  // BEFORE_WITH, SETUP_WITH
-    if (frame.code != known.code) return true;
-    if (objects.memory.read<uint8_t>(instruction) != begins_block) return false;
-    for (Address later = slot + 8, end = slots_of(objects, known, true).end; later < end;
-         later += 8) {
-      const Address method = objects.word(later);
-      if (method > UINT16_MAX && objects.type_name(method).starts_with("builtin_") &&
-          name_at(objects, objects.word(method + objects.layout.header)) == "__exit__")
-        return false;
-    }
-    return true;
+    return objects.word(is_bound ? method + header + 8 : slot + 8) & ~kTagBits;
   }
 
   // Only one that is alone: a Condition's waiters are within its block too.
   std::vector<Tid> holder_of(Address lock) {
     std::set<Address> holders;
     for (auto [at, end] = blocks_.equal_range(lock); at != end; ++at) {
-      if (lock_at(objects_, at->second.frame, at->second.slot) == lock)
-        holders.insert(at->second.pthread);
+      const auto& [address, slot, pthread] = at->second;
+      RawFrame frame =
+          parse_frame(runtime_.layout, objects_.bytes(address, frame_size(runtime_.layout)));
+      frame.address = address;
+      if (lock_at(objects_, slot) == lock && kept_values(objects_, frame).contains(slot))
+        holders.insert(pthread);
     }
     return holders.size() == 1 ? ids_of_pthread(objects_.memory, *holders.begin())
                                : std::vector<Tid>();
@@ -117,20 +111,20 @@ class Locks::Blocks {
     Objects objects(ahead, runtime_.layout);
     blocks_.clear();
     for (const Address interpreter : list_interpreters(objects, runtime_.anchors.runtime)) {
-      visit_states(
-          objects, objects.word(interpreter + runtime_.layout.first_thread),
-          [&](Address, std::string_view state) {
-            for (const RawFrame& frame :
-                 read_frames(objects, state, {}).value_or(std::vector<RawFrame>())) {
-              const Range slots = slots_of(objects, frame, true);
-              for (Address slot = slots.start; slot < slots.end; slot += 8) {
-                if (const Address lock = lock_at(objects, frame, slot))
-                  blocks_.insert(
-                      {lock, {frame, slot, value_at<Address>(state, runtime_.layout.pthread)}});
-              }
-            }
-            return Clock::now() - started < 1s;
-          });
+      visit_states(objects, objects.word(interpreter + runtime_.layout.first_thread),
+                   [&](Address, std::string_view state) {
+                     for (const RawFrame& frame :
+                          read_frames(objects, state, {}).value_or(std::vector<RawFrame>())) {
+                       const Range slots = kept_values(objects, frame);
+                       for (Address slot = slots.start; slot < slots.end; slot += 8) {
+                         if (const Address lock = lock_at(objects, slot))
+                           blocks_.insert({lock,
+                                           {frame.address, slot,
+                                            value_at<Address>(state, runtime_.layout.pthread)}});
+                       }
+                     }
+                     return Clock::now() - started < 1s;
+                   });
     }
     search_due_ = started + kRestPerSearch * (Clock::now() - started);
   }
@@ -158,7 +152,9 @@ Locks::Found Locks::check(const Objects& objects, Address object, Address futex,
     const auto word = value_at<Address>(bytes, at);
     if (word != futex && word != parked_on && object + at != parked_on) continue;
     std::string type = name_at(objects, objects.type_of(object) + header + 8);
-    if (!matches_any(type, at == header ? "_thread.lock _thread.RLock" : "_io.Buffered*")) break;
+    if (!matches_any(
+            type, at == header ? "_thread.lock _thread.RLock _queue.SimpleQueue" : "_io.Buffered*"))
+      break;
     return {object, object + at, std::move(type)};
   }
   return {};
@@ -171,8 +167,8 @@ Locks::Found Locks::search(Address futex, Address parked_on, const Snapshot& cop
   const Objects objects(ahead, runtime_.layout);
   const uint32_t header = runtime_.layout.header;
   std::vector<Address> candidates{parked_on - header};
-  const Range slots = slots_of(objects, frame, false);
-  for (Address slot = slots.start; slot < slots.end; slot += 8) {
+  const Address slots = variables_of(runtime_.layout, frame);
+  for (Address slot = slots; slot < slots + 8 * kMostSlots / 2; slot += 8) {
     // It may be a bound method's.
     const Address value = candidates.emplace_back(objects.word(slot) & ~kTagBits);
     if (value > UINT16_MAX) candidates.push_back(objects.word(value + header + 8));
@@ -193,7 +189,7 @@ std::optional<RuntimeLock> Locks::awaited(const Call& futex, const Snapshot& cop
   if (function.file == "threading.py") {
     // Its other waits are on locks that the waiter holds itself, for another thread to release.
     if (!matches_any(function.name, "*_wait_for_tstate_lock Thread.join")) return std::nullopt;
-    const Address thread = objects_.word(slots_of(objects_, frame, false).start) & ~kTagBits;
+    const Address thread = objects_.word(variables_of(runtime_.layout, frame)) & ~kTagBits;
     const Address id = objects_.attribute(thread, "_native_id");
     if (objects_.type_name(id) != "int") return std::nullopt;
     const LockTurn turn{{objects_.memory.read<Tid>(id + runtime_.layout.header + 8).value_or(0)}};
@@ -203,13 +199,23 @@ std::optional<RuntimeLock> Locks::awaited(const Call& futex, const Snapshot& cop
 
   // From 3.13 a waiter notes the lock just before the semaphore that it sleeps on.
   const bool is_parked = runtime_.layout.minor >= 13 && copy.word_at(futex.args[0]);
-  const Address parked_on = is_parked ? copy.word_at(futex.args[0] - 8).value_or(1) : 1;
+  const Address parked_on = is_parked ? copy.word_at(futex.args[0] - 8).value_or(0) : futex.args[0];
   if (known_.size() > 4096) known_.clear();
   Found& found = known_[is_parked ? parked_on : futex.args[0]];
   if (found.object != 0) found = check(objects_, found.object, futex.args[0], parked_on);
   if (found.object == 0 && Clock::now() > found.until)
     found = search(futex.args[0], parked_on, copy, frame);
   if (found.object == 0) return std::nullopt;
+
+  // A condition is built of a lock that its waiter holds itself.
+  const auto is_wait = [](const ScriptFrame& caller) {
+    return caller.function->name.ends_with("wait");
+  };
+  const std::span callers =
+      std::span(copy.script->frames).first(std::min<size_t>(copy.script->frames.size(), 2));
+  if (found.type == "_queue.SimpleQueue") return RuntimeLock{.name = "SimpleQueue"};
+  if (found.type == "_thread.lock" && std::ranges::any_of(callers, is_wait))
+    return RuntimeLock{.name = "condition"};
 
   RuntimeLock lock{.held = Held::Mutex, .name = "Lock", .timed = timed, .identity = found.object};
   if (found.type == "_thread.lock") {

@@ -26,6 +26,7 @@ constexpr NameRule kRules[] = {
 // Before 3.11 a name lacks its class.
 constexpr NameRule kLibrary[] = {
     {"builtin", "gc.collect", Collection, Library},
+    {"gevent/pywsgi.py", "*run_application", Request},
     {"gevent/hub.py", "sleep", Sleep},
     {"gevent/* logging/*", "*", None, Library},
     {"threading.py", "*_bootstrap *_bootstrap_inner run Thread.run", None, ThreadStart},

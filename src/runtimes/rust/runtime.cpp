@@ -9,13 +9,14 @@ using enum Role;
 
 // No C++ has these names, so they hold for a profile that does not record the language too.
 constexpr NameRule kRustNames[] = {
-    {"*", "std::sys::*::lock_contended std::sys::*::read_contended std::sys::*::write_contended",
+    {"*", "*std::sys::*::lock_contended *std::sys::*::read_contended *std::sys::*::write_contended",
      Lock},
-    {"*", "parking_lot::raw_*::lock_*slow", Lock, Library},
-    {"*", "tokio::runtime::*::run_task", Callback, Library},
-    {"*", "std::sync::mpsc::SyncSender*::send std::sync::mpmc::Sender*::send", Permit},
+    {"*", "*parking_lot::raw_*::lock_*slow", Lock, Library},
+    {"*", "*tokio::runtime::*::run_task", Callback, Library},
+    {"*", "*std::sync::mpsc::SyncSender*::send *std::sync::mpmc::Sender*::send", Permit},
     {"*",
-     "<std::* core::ops::function::* parking_lot::* parking_lot_core::* tokio::runtime::* mio::*",
+     "<std::* core::ops::function::* parking_lot::* <parking_lot::* parking_lot_core::* "
+     "tokio::runtime::* <tokio::runtime::* mio::* <mio::*",
      None, Library},
 };
 constexpr NameRule kRustOwn[] = {{"*", "core::* <core::* alloc::* <alloc::*", None, Library}};

@@ -93,7 +93,8 @@ public class Shop {
 
   static void fillHeap() {
     try {
-      while (true) kept.add(new long[4]);
+      // Some collectors would rather try for ever than give up.
+      for (long end = System.nanoTime() + 2_000_000_000L; System.nanoTime() < end; ) kept.add(new long[4]);
     } catch (OutOfMemoryError error) {
       for (int i = kept.size() / 25; i > 0; --i) kept.removeLast();
     }

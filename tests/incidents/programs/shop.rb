@@ -13,7 +13,7 @@ def refresh_cache
 end
 
 def get_item = CACHE.synchronize {}
-def check_email = ("a" * 60).match?(/^(a+)+\1@/)
+def check_email = ("a" * 60 + "!@").match?(/^(a+)+\1@/)
 def render = (1..2000).sum { |i| i.to_s.size }
 
 def transfer

@@ -6,6 +6,7 @@
 # make install     PREFIX, DESTDIR            make test-vm    the tests, on other kernels
 # make uninstall                              make static     one file, which needs no library
 # make clean                                  make deb        a Debian package
+#                                             make incidents  stage hangs, and judge the answers
 # V=1 shows the commands. SEPARATE=1 rebuilds less after an edit, but is slower from scratch.
 
 # A -j of the caller's wins. Cleaning must not run beside another goal.
@@ -48,7 +49,7 @@ $(foreach source,$(SOURCES),$(eval $(call object_of,$(source)): $(source))\
   $(eval $(call object_of,$(source)): private MEMBERS += $(source)))
 UNIT_OBJECTS := $(patsubst %.cpp,$(BUILD)/%.o,$(sort $(wildcard tests/unit/*.cpp)))
 
-.PHONY: all programs deps demo test bench clean
+.PHONY: all programs deps demo test bench incidents clean
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/stacksnap
@@ -102,6 +103,9 @@ test: programs
 
 bench: $(BUILD)/stacksnap
 	$(PYTHON) tests/bench/run.py --build $(BUILD) $(BENCH)
+
+incidents: $(BUILD)/stacksnap
+	STACKSNAP=$(abspath $<) MAKEFLAGS= $(PYTHON) tests/incidents/run.py $(INCIDENTS)
 
 clean:
 	rm -rf $(BUILD)

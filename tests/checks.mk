@@ -7,7 +7,7 @@ CLANG ?= clang++
 # ---- Lint
 
 CODE := $(sort $(wildcard $(foreach ending,c cc cpp h,\
-  $(addsuffix /*.$(ending),src/* src/*/* tests tests/*))))
+  $(addsuffix /*.$(ending),src/* src/*/* tests tests/* tests/incidents/programs))))
 SCRIPTS := .ci/run completions/stacksnap.bash $(wildcard src/*/*.sh tests/*/*.sh)
 
 lint: lint-tidy lint-format lint-shell lint-man lint-layers
@@ -22,7 +22,7 @@ lint-shell:
 	shellcheck $(SCRIPTS)
 
 lint-man:
-	mandoc -Tlint man/stacksnap.1
+	mandoc -Tlint man/*.[1-9]
 
 lint-layers:
 	$(PYTHON) tests/lint/layers.py

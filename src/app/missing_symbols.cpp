@@ -16,7 +16,7 @@ constexpr uint64_t kRealShare = 10;  // percent
 
 // Nearly every stack has nameless frames, where the C library starts a thread or makes a call. They
 // matter where the program is, in what it called, and if they are most of its own.
-std::string module_at_fault(const CallPath& path) {
+std::pair<std::string, bool> module_at_fault(const CallPath& path) {
   const auto lacks_name = [](const Frame* frame) {
     return frame->name.find("+0x") != std::string::npos;
   };
@@ -26,9 +26,10 @@ std::string module_at_fault(const CallPath& path) {
   for (size_t i = path.frames.size(); i > outermost; --i) {
     const Frame* frame = path.frames[i - 1];
     if (lacks_name(frame))
-      return frame->module ? frame->module->name : frame->name.substr(0, frame->name.rfind("+0x"));
+      return {frame->module ? frame->module->name : frame->name.substr(0, frame->name.rfind("+0x")),
+              mostly};
   }
-  return "";
+  return {};
 }
 
 }  // namespace
@@ -36,25 +37,26 @@ std::string module_at_fault(const CallPath& path) {
 void MissingSymbols::add(const Stacks& stacks, StackId stack, bool running) {
   Samples*& samples = by_stack_[stack];
   if (samples == nullptr) {
-    const std::string module = module_at_fault(call_path(stacks, stack));
+    const auto module = module_at_fault(call_path(stacks, stack));
     const bool has_room = by_module_.size() < kMostModules || by_module_.contains(module);
-    samples = &by_module_[has_room ? module : ""];
+    samples = &by_module_[has_room ? module : decltype(module)()];
   }
   ++samples->all;
   samples->running += running ? 1 : 0;
 }
 
-std::optional<std::string> MissingSymbols::warning(const std::vector<std::string>& lacking,
-                                                   uint64_t Samples::*among,
-                                                   std::string_view what) const {
+std::optional<std::pair<std::string, uint64_t>> MissingSymbols::losses(
+    const std::vector<std::string>& lacking, uint64_t Samples::*among, bool mostly) const {
   uint64_t total = 0;
   uint64_t lost = 0;
   std::multimap<uint64_t, std::string, std::greater<>> modules;
-  for (const auto& [module, samples] : by_module_) {
+  for (const auto& [fault, samples] : by_module_) {
     total += samples.*among;
-    if (samples.*among == 0 || std::ranges::count(lacking, module) == 0) continue;
+    if (samples.*among == 0 || fault.second != mostly ||
+        std::ranges::count(lacking, fault.first) == 0)
+      continue;
     lost += samples.*among;
-    modules.emplace(samples.*among, module);
+    modules.emplace(samples.*among, fault.first);
   }
   if (lost == 0 || lost * 100 < total * kRealShare) return std::nullopt;
   if (among == &Samples::running && total < kHandful) return std::nullopt;
@@ -65,16 +67,25 @@ std::optional<std::string> MissingSymbols::warning(const std::vector<std::string
     if (named++ < kMostNamed) names += (names.empty() ? "" : ", ") + module;
   }
   if (named > kMostNamed) names += fmt::format(" and {} more", named - kMostNamed);
-  return fmt::format(
-      "symbols are missing in {}, for {}% of {}; install their debug packages, or use --debug-dir "
-      "or --debuginfod",
-      names, (lost * 100 + total / 2) / total, what);
+  return std::pair(names, (lost * 100 + total / 2) / total);
 }
 
-// A crowd of sleepers must not hide that the few threads at work have no names.
-std::optional<std::string> MissingSymbols::warning(const std::vector<std::string>& lacking) const {
-  const auto of_all = warning(lacking, &Samples::all, "the samples");
-  return of_all ? of_all : warning(lacking, &Samples::running, "the running samples");
+void MissingSymbols::add_to(Summary& summary) const {
+  for (const bool mostly : {true, false}) {
+    // Many sleepers must not hide that the few threads at work have no names.
+    for (const auto among : {&Samples::all, &Samples::running}) {
+      const auto lost = losses(summary.lacking_symbols, among, mostly);
+      if (!lost) continue;
+      if (!mostly) {
+        summary.remark = fmt::format("some functions of {} have no symbols", lost->first);
+        return;
+      }
+      return summary.warnings.push_back(fmt::format(
+          "in {}% of the {}samples most frames have no name, since symbols are missing in {}; "
+          "install the debug packages, or use --debug-dir or --debuginfod",
+          lost->second, among == &Samples::all ? "" : "running ", lost->first));
+    }
+  }
 }
 
 }  // namespace stacksnap

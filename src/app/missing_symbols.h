@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "app/summary.h"
 #include "profile/stacks.h"
 
 namespace stacksnap {
@@ -17,8 +18,9 @@ class MissingSymbols {
   // Call it before the stacks are numbered anew.
   void forget_stacks() { by_stack_.clear(); }
 
-  // With the remedy, if a real share is lost to the modules that are `lacking` symbols.
-  std::optional<std::string> warning(const std::vector<std::string>& lacking) const;
+  // If a real share is lost to the modules that lack symbols. It is a warning if most
+  // frames of those samples have no name, and otherwise a remark.
+  void add_to(Summary& summary) const;
 
  private:
   struct Samples {
@@ -26,10 +28,13 @@ class MissingSymbols {
     uint64_t running = 0;
   };
 
-  std::optional<std::string> warning(const std::vector<std::string>& lacking,
-                                     uint64_t Samples::*among, std::string_view what) const;
+  // The modules' names, and their share in percent.
+  std::optional<std::pair<std::string, uint64_t>> losses(const std::vector<std::string>& lacking,
+                                                         uint64_t Samples::*among,
+                                                         bool mostly) const;
 
-  std::map<std::string, Samples> by_module_;  // under "" if they lack nothing that matters
+  // And by whether most frames have no name. Under "" if they lack nothing that matters.
+  std::map<std::pair<std::string, bool>, Samples> by_module_;
   std::unordered_map<StackId, Samples*> by_stack_;
 };
 

@@ -132,7 +132,7 @@ constexpr OptionSpec kOptions[] = {
    [](Typed& t, A a) { t.options.output.filters.skip_after.emplace_back(a.option, a.value); }},
   {0, "collapse-recursion", nullptr, kAny, "fold recursion into one turn of the cycle",
    [](Typed& t, A) { t.options.output.filters.collapse_recursion = true; }},
-  {0, "read", "[FILE...]", kAny, "read folded text or jsonl, and do not sample; - is stdin", set_read},
+  {0, "read", "[FILE...]", kAny, "saved folded, jsonl, pprof or speedscope; - is stdin", set_read},
   {0, "base", "FILE", kAny, "show what has changed since this saved profile",
    [](Typed& t, A a) { t.options.output.base = path_of(a); }},
   {'r', "report", nullptr, kAny, "why it is slow or stuck; a bare PID gets --tree -d 5",

@@ -17,10 +17,13 @@ std::string time_text(Duration time) {
                                     : fmt::format("{:.1f} ms", microseconds(time) / 1e3);
 }
 
-std::string percent(uint64_t part, uint64_t whole) {
-  const double share = 100.0 * static_cast<double>(part) / static_cast<double>(whole);
-  return share < 0.1 ? "under 0.1%" : fmt::format("{:.1f}%", share);
-}
+// Something that a run could not see, or not well.
+struct Flaw {
+  uint64_t count = 0;
+  std::string_view noun;
+  std::string what;
+  std::string why;  // with the remedy
+};
 
 // Over whole slots, so that one that was cut short does not flatter it.
 double rate_reached(const Summary& summary) {
@@ -62,47 +65,38 @@ std::string figures(const Summary& summary) {
 
 void add_harm(const TraceCounts& counts, std::vector<std::string>& lines) {
   constexpr std::string_view kCauses[] = {
-      "we were busy with other threads; sample fewer, and leave out --stay-attached",
+      "stacksnap was busy with other threads; sample fewer, and leave out --stay-attached",
       "its stack is deep, and takes that long to copy; use a lower -F, or --no-stop",
-      "we were waiting for a CPU; run stacksnap as root with no niceness, or use --no-stop",
+      "stacksnap was waiting for a CPU; run it as root with no niceness, or use --no-stop",
       "stacksnap was stopped; suspend it with Ctrl-Z, which lets go first",
       "--stop-all holds each thread until the last is copied; leave it out"};
   const LongestWait& wait = counts.longest_wait;
   if (wait.time > std::chrono::milliseconds(10)) {
-    lines.push_back(fmt::format("thread {} waited up to {} for us at {}, because {}", wait.tid,
+    lines.push_back(fmt::format("thread {} was held for up to {} at {}, because {}", wait.tid,
                                 time_text(wait.time), wait.at,
                                 kCauses[static_cast<int>(wait.cause)]));
   }
   if (counts.calls_unrepaired > 0) {
     lines.push_back(counted(counts.calls_unrepaired, "call") +
-                    " ended early because of us, beyond repair; see EFFECT ON THE TARGET in the "
+                    " ended early because of stacksnap, and could not be repaired; see EFFECT ON "
+                    "THE TARGET in the "
                     "man page");
   }
 }
 
-void add_missed(const Summary& summary, std::vector<std::string>& lines) {
+Flaw missed_rounds(const Summary& summary) {
   const TraceCounts& counts = summary.counts;
-  const uint64_t slots = counts.rounds + counts.missed();
-  if (counts.missed_suspended > 0) {
-    lines.push_back(counted(counts.missed_suspended, "round") + " missed while suspended");
-  }
   const uint64_t missed = counts.missed_late + counts.missed_backlog;
-  if (missed == 0) return;
-  std::string line =
-      fmt::format("{} missed ({})", counted(missed, "round"), percent(missed, slots));
-  if (counts.missed_backlog > counts.missed_late) {
-    line += ", because unwinding or the reader of the output fell behind";
-  } else {
-    line += ", because we got to them too late";
-  }
-  if (missed * 100 >= slots) {
-    // Two digits of a rate with some room to spare.
-    const double held = summary.frequency * 0.7 * static_cast<double>(counts.rounds + 1) /
-                        static_cast<double>(counts.rounds + missed + 1);
-    const double step = std::pow(10, std::floor(std::log10(held)) - 1);
-    line += fmt::format("; try -F {:.6g}", std::floor(held / step) * step);
-  }
-  lines.push_back(line);
+  // Two digits of a rate with some room to spare.
+  const double held = summary.frequency * 0.7 * static_cast<double>(counts.rounds + 1) /
+                      static_cast<double>(counts.rounds + missed + 1);
+  const double step = std::pow(10, std::floor(std::log10(held)) - 1);
+  return {missed, "round", "missed",
+          fmt::format("{}; try -F {:.6g}",
+                      counts.missed_backlog > counts.missed_late
+                          ? "unwinding, or the reader of the output, fell behind"
+                          : "stacksnap was too late for them",
+                      std::floor(held / step) * step)};
 }
 
 std::string_view remedy_for(std::string_view cause, bool perf) {
@@ -115,22 +109,77 @@ std::string_view remedy_for(std::string_view cause, bool perf) {
   if (cause == "engine_failed") return "try the other --unwinder";
   if (cause == "unknown_code") return "for JIT code, keep frame pointers and write a perf map";
   if (cause == "no_unwind_info") return "build with -fasynchronous-unwind-tables";
-  return "see INCOMPLETE STACKS in the man page";
+  return "see INCOMPLETE STACKS in man stacksnap-limits";
 }
 
-void add_incomplete(const Summary& summary, std::vector<std::string>& lines) {
+Flaw incomplete_stacks(const Summary& summary) {
   uint64_t total = 0;
   std::string causes;
   for (const auto& [cause, count] : summary.incomplete) {
     total += count;
     causes += fmt::format("{}{} {}", causes.empty() ? "" : ", ", cause, count);
   }
-  if (total == 0) return;
+  if (total == 0) return {};
   const auto chief = std::ranges::max_element(summary.incomplete, {},
                                               [](const auto& entry) { return entry.second; });
-  lines.push_back(fmt::format("{} incomplete ({}): {}; {}", counted(total, "sample"),
-                              percent(total, summary.samples()), causes,
-                              remedy_for(chief->first, summary.perf)));
+  return {total, "sample", "incomplete",
+          fmt::format("{}; {}", causes, remedy_for(chief->first, summary.perf))};
+}
+
+std::vector<Flaw> flaws_of(const Summary& summary) {
+  const TraceCounts& counts = summary.counts;
+  std::vector<Flaw> flaws{
+      missed_rounds(summary),
+      {counts.missed_suspended, "round", "missed while suspended"},
+      incomplete_stacks(summary),
+      {counts.lost_exited, "sample", "lost", "the thread exited before it could be read"},
+      {counts.lost_never_stopped, "sample", "lost",
+       summary.perf ? "the thread slept too briefly to be read"
+                    : "the thread had not stopped when the run ended"},
+      {summary.running_unseen, "sample", "counted as [running]",
+       summary.perf ? "a thread that waits for a CPU has no stack until it is sampled on one"
+                    : "a thread is not stopped with --no-stop, or while it makes long blocking "
+                      "transfers; for its stack, use --perf as root"},
+      {counts.user_time_only, "sample", "from user time only",
+       "the thread makes long blocking transfers, so it is not stopped, and its time in system "
+       "calls is counted in the code around them; run stacksnap as root to see that time"},
+      {counts.borrowed, "sample", "with a borrowed stack",
+       "the thread was waiting for a CPU or had just woken, so it got the stack of its nearest "
+       "sample"},
+      {summary.unproven, "sample", "with frames marked ?",
+       "a search of the stack found those, and they may be wrong"},
+      {counts.forbidden, "stop", "made from another CPU",
+       "stacksnap's cpuset or affinity leaves out the thread's CPU, so system calls get too large "
+       "a "
+       "share; let it run on the target's CPUs, or use --perf"},
+      {counts.skidded - counts.forbidden, "stop", "made from another CPU",
+       "these threads run seldom or briefly, and system calls get too large a share of their "
+       "running time; --perf avoids that"}};
+  for (const auto& [runtime, count] : summary.script_unread) {
+    flaws.push_back({count, "sample", "with " + runtime->unread_mark(),
+                     summary.perf ? "--perf reads such frames only while they stand still"
+                                  : "see man stacksnap-runtimes for the causes"});
+  }
+  return flaws;
+}
+
+// A flaw in a fiftieth of the rounds, or of the stacks that were read, is within sampling error.
+void add_flaws(const Summary& summary, std::vector<std::string>& lines) {
+  const TraceCounts& counts = summary.counts;
+  for (const Flaw& flaw : flaws_of(summary)) {
+    if (flaw.count == 0) continue;
+    const bool of_rounds = flaw.noun == "round";
+    const std::string text = counted(flaw.count, flaw.noun) + ' ' + flaw.what;
+    const uint64_t read = of_rounds ? 0 : summary.samples() - summary.reused;
+    if (flaw.why.empty() || flaw.count * 50 <= std::max(counts.rounds, read)) {
+      lines[0] += "; " + text;
+      continue;
+    }
+    const uint64_t all = of_rounds ? counts.rounds + counts.missed() : summary.samples();
+    const double share =
+        100.0 * static_cast<double>(flaw.count) / static_cast<double>(std::max(all, flaw.count));
+    lines.push_back(fmt::format("{} ({:.1f}%): {}", text, share, flaw.why));
+  }
 }
 
 std::string dropped(const Summary& summary) {
@@ -173,33 +222,13 @@ std::vector<std::string> summary_lines(const Summary& summary) {
     lines.emplace_back("the filters left nothing; --format top without them lists the functions");
   }
   if (counts.left_children) {
-    lines.emplace_back("its earlier children were not sampled; add --tree for those");
+    lines.emplace_back("it has children that were not sampled; add --tree for those");
   }
   add_harm(counts, lines);
-  add_missed(summary, lines);
-  add_incomplete(summary, lines);
-  if (const uint64_t lost = counts.lost_exited + counts.lost_never_stopped) {
-    lines.push_back(fmt::format("{} lost: {} as their thread exited, {} as it {}",
-                                counted(lost, "sample"), counts.lost_exited,
-                                counts.lost_never_stopped,
-                                summary.perf ? "slept too briefly to be read" : "never stopped"));
-  }
-  if (summary.running_unseen > 0) {
-    lines.push_back(counted(summary.running_unseen, "sample") +
-                    (summary.perf ? " counted as [running]: a thread that waits for a CPU shows no "
-                                    "stack until it has been sampled on one"
-                                  : " counted as [running]: only a stop, or --perf as root, shows "
-                                    "a running thread's stack"));
-  }
-  if (counts.borrowed > 0) {
-    lines.push_back(fmt::format(
-        "{} ({}) of threads that waited for a CPU, or had just woken, got the stack of a nearby "
-        "sample of the same thread; only a stop shows their own",
-        counted(counts.borrowed, "sample"), percent(counts.borrowed, summary.samples())));
-  }
+  add_flaws(summary, lines);
   if (counts.records_lost > 0) {
     lines.push_back(
-        fmt::format("the kernel lost {} of --perf, since we read them too late, so short-lived "
+        fmt::format("the kernel lost {} of --perf, since they were read too late, so short-lived "
                     "children may be missing; try a lower -F",
                     counted(counts.records_lost, "record")));
   }
@@ -208,46 +237,16 @@ std::vector<std::string> summary_lines(const Summary& summary) {
         "the kernel throttled --perf, so some running threads lack a stack; use a lower -F, or "
         "raise kernel.perf_event_max_sample_rate");
   }
-  if (summary.unproven > 0) {
-    lines.push_back(counted(summary.unproven, "sample") +
-                    " with frames marked ?, which a search of the stack found but did not prove");
-  }
-  for (const auto& [runtime, count] : summary.script_unread) {
-    lines.push_back(fmt::format("{} with {} ({}); the man page has the causes, under {}",
-                                counted(count, "sample"), runtime->unread_mark(),
-                                percent(count, summary.samples()),
-                                summary.perf ? "--perf" : runtime->title));
-  }
   if (!summary.tasks_hidden.empty()) lines.push_back(summary.tasks_hidden);
-  if (summary.task_weight > 1) {
-    lines.push_back(fmt::format(
-        "with so many tasks, a round read as few as 1 in {0}, in turn, and counted each {0} "
-        "times; a lower -F reads more of them",
-        summary.task_weight));
-  }
-  if (counts.active_stride > 1) {
-    lines.push_back(fmt::format(
-        "more threads were busy than fit into a round, so they took turns: each was sampled at "
-        "{:.3g} Hz or more, and a sample stood for up to {} rounds",
-        summary.frequency / static_cast<double>(counts.active_stride), counts.active_stride));
-  }
-  if (counts.idle_stride > 1) {
-    lines.push_back(fmt::format(
-        "many idle threads kept waking, so a round looked at 1 in {0} of them, in turn, and each "
-        "look stood for {0} rounds; -F below 25 looks at all",
-        counts.idle_stride));
-  }
-  if (counts.forbidden > 0) {
-    lines.push_back(fmt::format(
-        "{} made from another CPU, because our cpuset or affinity leaves out the thread's, so "
-        "system calls get too large a share; let stacksnap run on the target's CPUs, or use --perf",
-        counted(counts.forbidden, "stop")));
-  } else if (counts.skidded * 20 > summary.stopped) {
-    lines.push_back(fmt::format(
-        "{} of threads that run seldom or briefly made from another CPU, which overstates the "
-        "part of their running time that is in system calls",
-        counted(counts.skidded, "stop")));
-  }
+  const auto add_turns = [&](std::string_view who, uint64_t stride) {
+    if (stride > 1)
+      lines[0] += fmt::format("; {} took turns, at {:.3g} Hz or more each", who,
+                              summary.frequency / static_cast<double>(stride));
+  };
+  add_turns("busy threads", counts.active_stride);
+  add_turns("idle threads", counts.idle_stride);
+  add_turns("tasks", summary.task_weight);
+  if (!summary.remark.empty()) lines[0] += "; " + summary.remark;
   lines.insert(lines.end(), summary.warnings.begin(), summary.warnings.end());
   return lines;
 }

@@ -38,6 +38,7 @@ struct Summary {
   Histogram pauses;
 
   std::vector<std::string> lacking_symbols;
+  std::string remark;  // too small for a warning
   std::vector<std::string> warnings;
 
   uint64_t samples() const { return stopped + from_perf + peeked + reused; }
@@ -45,7 +46,8 @@ struct Summary {
 
 std::string progress_text(const Summary& summary);
 
-// The first line has the figures; each of the others is a warning, with its remedy.
+// The first line has the figures, and the flaws too small to matter. Each of the others is a
+// warning, with its remedy.
 std::vector<std::string> summary_lines(const Summary& summary);
 
 std::string summary_json(const Summary& summary);

@@ -39,6 +39,7 @@ std::string summary_json(const Summary& summary) {
   json["samples_peeked"] = summary.peeked;
   json["samples_perf"] = summary.from_perf;
   json["samples_borrowed"] = counts.borrowed;
+  json["samples_user_time"] = counts.user_time_only;
   json["perf_records_lost"] = counts.records_lost;
   json["samples_reused"] = summary.reused;
   json["samples_running_unseen"] = summary.running_unseen;

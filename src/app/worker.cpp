@@ -92,7 +92,7 @@ bool Worker::digest(const RawSample& sample, Slot& slot) {
   const bool seen = snapshot.sight == Sight::Stopped || snapshot.sight == Sight::Peeked ||
                     snapshot.sight == Sight::Perf;
   const Walk walk = seen ? unwinder_.walk(snapshot) : Walk();
-  if (!sample.on_cpu) hint(sample, walk);
+  if (!sample.on_cpu && snapshot.sight != Sight::Perf) hint(sample, walk);
   if (walk.verdict == Verdict::CopyCut && sample.provisional) return false;
 
   slot.serial = sample.serial;
@@ -130,7 +130,8 @@ void Worker::count(const RawSample& sample) {
     const bool stopped = sample.capture->snapshot.sight == Sight::Stopped;
     if (stopped) summary_.pauses.add(sample.pause);
     if (!digest(sample, slot) || !options_.plan.counts(sample.state)) return;
-    const bool from_perf = sample.on_cpu && !slot.running_unseen;
+    const bool from_perf =
+        (sample.on_cpu && !slot.running_unseen) || sample.capture->snapshot.sight == Sight::Perf;
     ++(stopped ? summary_.stopped : from_perf ? summary_.from_perf : summary_.peeked);
   } else {
     // Only a provisional snapshot that was withdrawn leaves a thread with none.
@@ -311,9 +312,7 @@ void Worker::run(const std::atomic<bool>& failed) {
   summary_.idle_tasks = outputs_.idle_tasks_dropped();
   summary_.window = outputs_.window();
   summary_.lacking_symbols = modules_.lacking_symbols();
-  if (const auto warning = missing_symbols_.warning(summary_.lacking_symbols)) {
-    summary_.warnings.push_back(*warning);
-  }
+  missing_symbols_.add_to(summary_);
   std::ranges::copy(namer_.hidden_runtimes(), std::back_inserter(summary_.warnings));
   std::ranges::copy(modules_.warnings(), std::back_inserter(summary_.warnings));
 }

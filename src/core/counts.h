@@ -39,8 +39,9 @@ struct TraceCounts {
   uint64_t forbidden = 0;    // of those, because we may not run there
   uint64_t wakes_late = 0;   // of idle threads, noticed only by their process's clock
   uint64_t idle_stride = 1;  // the most rounds that one look at such a thread has stood for
-  uint64_t active_stride = 1;  // the same for those that are not idle
-  uint64_t borrowed = 0;       // samples of --perf with another of their thread's stacks
+  uint64_t active_stride = 1;   // the same for those that are not idle
+  uint64_t borrowed = 0;        // samples from perf events with another of their thread's stacks
+  uint64_t user_time_only = 0;  // from an event that cannot fire in the kernel
   uint64_t records_lost = 0;
   bool throttled = false;  // the kernel has held back samples of --perf
   uint64_t calls_restarted = 0;

@@ -1,4 +1,4 @@
-// Tells of each sample, as it comes, whether it is idle or waits for a CPU,.
+// Tells of each sample, as it comes, whether it is idle or waits for a CPU.
 #pragma once
 
 #include <unordered_map>

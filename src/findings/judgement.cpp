@@ -34,7 +34,8 @@ Awaited awaited_on_descriptors(const Wait& wait) {
   const bool reads = wait.kind == CallKind::Read;
   if (wait.endpoint >= Endpoint::Accepted) return Awaited::Work;
   // An event loop watches its connections whether or not it has asked for anything.
-  if (wait.endpoint == Endpoint::Outgoing && !wait.on.empty()) return Awaited::Reply;
+  if (wait.endpoint == Endpoint::Outgoing && (!wait.on.empty() || wait.kind == CallKind::Task))
+    return Awaited::Reply;
   if (wait.endpoint == Endpoint::File && reads) return Awaited::Disk;
   return reads ? Awaited::Input : Awaited::Events;
 }

@@ -16,7 +16,7 @@ namespace stacksnap {
 namespace {
 
 constexpr size_t kLongestQuote = 60;
-constexpr uint64_t kBillion = 1'000'000'000;
+constexpr const char* kOverflow = "the sum of the counts overflows 64 bits; scale the counts down";
 constexpr std::string_view kDigits = "0123456789";
 
 std::string quote(std::string_view text) {
@@ -90,6 +90,10 @@ bool is_no_sample(std::string_view line) {
 
 bool FoldedReader::read(TextLines& lines, bool is_base) {
   const std::string& name = lines.name();
+  if (const bool is_binary = is_pprof(lines.head()); is_binary || is_speedscope(lines.head())) {
+    read_packed(lines, is_binary ? read_pprof : read_speedscope, is_base);
+    return false;
+  }
   if (const auto description = describe_binary(lines.head())) {
     throw Error(fmt::format("{}: {}", name, *description));
   }
@@ -146,25 +150,45 @@ bool FoldedReader::read(TextLines& lines, bool is_base) {
   return is_pair;
 }
 
+void FoldedReader::read_packed(TextLines& file, decltype(read_pprof) reader, bool is_base) {
+  const Amount before = total_;
+  const auto take = [&](std::span<const FrameId> frames, Amount amount) {
+    if (frames.size() > kDeepestStack)
+      throw Error(fmt::format("a stack is over the limit of {} frames in depth", kDeepestStack));
+    StackId stack = frames.empty() ? stacks_.push(kEmptyStack, intern_frame("")) : kEmptyStack;
+    for (const FrameId frame : frames) stack = stacks_.push(stack, frame);
+    if (amount != 0 && !add(stack, amount, is_base)) throw Error(kOverflow);
+  };
+  const std::string bytes = file.whole();
+  try {
+    const std::string what = reader(bytes, stacks_, take);
+    if (!what.empty())
+      warnings_.push_back(file.name() + ": its counts are not samples, but " + what);
+  } catch (const Error& error) {
+    throw Error(file.name() + ": " + error.what());
+  }
+  if (total_ == before) warnings_.push_back(file.name() + ": it has no samples");
+}
+
+bool FoldedReader::add(StackId stack, Amount amount, bool in_base) {
+  while (amount * unit_ % kBillion != 0) unit_ *= 10;
+  Sums& sums = sums_[in_base ? 1 : 0];
+  const auto [place, added] = sums.places.try_emplace(stack, sums.entries.size());
+  if (added) sums.entries.emplace_back(stack, 0);
+  sums.entries[place->second].second += amount;
+  return (total_ += amount) <= Amount{UINT64_MAX} * kBillion;
+}
+
 void FoldedReader::count(std::string_view text, Amount amount, bool in_base,
                          const std::string& file, uint64_t line) {
   if (amount == 0) return;
-  total_ += amount;
-  if (total_ > Amount{UINT64_MAX} * kBillion) {
-    throw Error(fmt::format("{}:{}: the sum of the counts overflows 64 bits; scale the counts down",
-                            file, line));
-  }
   const std::optional<StackId> stack = recall_stack(text);
   if (!stack) {
     throw Error(
         fmt::format("{}:{}: the stack is over the limit of {} frames in depth; leave the line out",
                     file, line, kDeepestStack));
   }
-  while (amount * unit_ % kBillion != 0) unit_ *= 10;
-  Sums& sums = sums_[in_base ? 1 : 0];
-  const auto [place, added] = sums.places.try_emplace(*stack, sums.entries.size());
-  if (added) sums.entries.emplace_back(*stack, 0);
-  sums.entries[place->second].second += amount;
+  if (!add(*stack, amount, in_base)) throw Error(fmt::format("{}:{}: {}", file, line, kOverflow));
 }
 
 uint64_t FoldedReader::unit() const {

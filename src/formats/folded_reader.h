@@ -1,4 +1,5 @@
-// Reads folded profiles: ours, and those of perf, bcc, py-spy and async-profiler.
+// Reads profiles of counts alone: folded text, ours or that of perf, bcc, py-spy or async-profiler,
+// and those of packed_profile.h.
 #pragma once
 
 #include <deque>
@@ -8,6 +9,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "formats/packed_profile.h"
 #include "formats/text_lines.h"
 #include "profile/sample.h"
 
@@ -16,15 +18,10 @@ namespace stacksnap {
 // A blank line, a comment, or one of our own messages.
 bool is_no_sample(std::string_view line);
 
-// A count, in billionths.
-__extension__ using Amount = unsigned __int128;
-
 // Only the whole of the input tells whether it has fractions, and a file whether it has two
 // columns. So the counts are added up by stack, and handed over at the end.
 class FoldedReader {
  public:
-  static constexpr size_t kDeepestStack = 1'000'000;
-
   explicit FoldedReader(Stacks& stacks) : stacks_(stacks) {}
 
   // Throws Error, with the file's name, the line and the cause. Returns whether the file is a
@@ -49,6 +46,9 @@ class FoldedReader {
     StackId stack;
   };
 
+  void read_packed(TextLines& file, decltype(read_pprof) reader, bool is_base);
+  // Returns false if the sum of the counts overflows.
+  bool add(StackId stack, Amount amount, bool in_base);
   void count(std::string_view text, Amount amount, bool in_base, const std::string& file,
              uint64_t line);
   std::optional<StackId> recall_stack(std::string_view text);

@@ -1,4 +1,4 @@
-// Names a file that was given as folded text and is something else.
+// Tells by a file's first bytes what it is, if it is not folded text.
 #pragma once
 
 #include <optional>
@@ -6,7 +6,10 @@
 
 namespace stacksnap {
 
-// Both take the file's first bytes, and give "this is X; do Y".
+bool is_pprof(std::string_view head);
+bool is_speedscope(std::string_view head);
+
+// Both give "this is X; do Y".
 
 // By marks that no folded text has.
 std::optional<std::string_view> describe_binary(std::string_view head);

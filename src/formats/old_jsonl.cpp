@@ -48,8 +48,13 @@ void complete_old_wait(Wait& wait, bool has_endpoint) {
 void complete_old_task(SampleOrigin& origin) {
   // Only goroutines had a wait.
   origin.task->runtime = runtime_called(origin.wait ? "go" : "python");
-  if (origin.wait && matches_any(origin.wait->call, "select* chan*receive* sleep"))
-    origin.wait->kind = CallKind::Futex;
+  if (!origin.wait) return;
+  Wait& wait = *origin.wait;
+  if (matches_any(wait.call, "sync.*Lock semacquire")) wait.held = Held::Mutex;
+  if (matches_any(wait.call, "select* chan*receive* sleep sync.*Lock semacquire"))
+    wait.kind = CallKind::Futex;
+  if (wait.call.starts_with("chan send")) wait.kind = CallKind::Write;
+  if (wait.call == "IO wait") wait.endpoint = Endpoint::Outgoing;
 }
 
 }  // namespace stacksnap

@@ -4,48 +4,11 @@
 #include <protozero/pbf_writer.hpp>
 #include <utility>
 
+#include "formats/pprof_fields.h"
 #include "profile/frame_text.h"
 
 namespace stacksnap {
 namespace {
-
-// The field numbers of pprof's profile.proto.
-namespace profile_field {
-enum : uint8_t {
-  SampleType = 1,
-  Sample = 2,
-  Mapping = 3,
-  Location = 4,
-  Function = 5,
-  String = 6,
-  Time = 9,
-  Duration = 10,
-  PeriodType = 11,
-  Period = 12,
-  Comment = 13,
-};
-}
-namespace type_field {
-enum : uint8_t { Type = 1, Unit };
-}
-namespace sample_field {
-enum : uint8_t { Locations = 1, Values, Label };
-}
-namespace label_field {
-enum : uint8_t { Key = 1, Text };
-}
-namespace mapping_field {
-enum : uint8_t { Id = 1, Start, Limit, Offset, File, BuildId, HasFunctions, HasFiles, HasLines };
-}
-namespace location_field {
-enum : uint8_t { Id = 1, Mapping, Address, Line };
-}
-namespace line_field {
-enum : uint8_t { Function = 1, Number };
-}
-namespace function_field {
-enum : uint8_t { Id = 1, Name = 2, File = 4 };
-}
 
 constexpr size_t kBatchSize = 64 << 10;
 
@@ -155,16 +118,19 @@ uint64_t PprofEncoder::location(std::span<const FrameId> frames) {
   return id;
 }
 
-// With no system name: where that equals the name, pprof strips the templates from it.
+// Where the system name equals the name, pprof strips the templates from it. So it has one only to
+// keep the mark of generated code for --read.
 uint64_t PprofEncoder::function(const Frame& frame) {
   // pprof adds functions up by name, and has a mark of its own only for the inlined ones.
   const std::string_view suffix = frame.kind == FrameKind::Kernel ? kind_suffix(frame) : "";
   const int64_t name = string(frame_label(frame, false).append(suffix));
+  const int64_t folded = kind_suffix(frame) == "_[j]" ? string(frame_text(frame, false)) : 0;
   const int64_t file = setup_.lines ? string(frame.file) : 0;
   const auto [at, is_new] = functions_.try_emplace({name, file}, functions_.size() + 1);
   if (is_new) {
     write_field(profile_field::Function, message({{function_field::Id, at->second},
                                                   {function_field::Name, name},
+                                                  {function_field::SystemName, folded},
                                                   {function_field::File, file}}));
   }
   return at->second;

@@ -57,8 +57,9 @@ class SpeedscopeWriter : public Writer {
         timelines_.begin(), timelines_.end(),
         [](const Timeline& a, const Timeline& b) { return a.running < b.running; });
     write(fmt::format(R"({{"$schema":"https://www.speedscope.app/file-format-schema.json",)"
-                      R"("exporter":"stacksnap","name":{},"activeProfileIndex":{},"profiles":[)",
-                      json_string(run.subject), busiest - timelines_.begin()));
+                      R"("exporter":"stacksnap","frequency":{},"name":{},"activeProfileIndex":{},)"
+                      R"("profiles":[)",
+                      run.frequency, json_string(run.subject), busiest - timelines_.begin()));
     for (const Timeline& timeline : timelines_) {
       if (&timeline != timelines_.data()) write(",");
       write_profile(title_of(timeline.identity), timeline.runs, run.frequency);

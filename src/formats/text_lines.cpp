@@ -71,6 +71,17 @@ std::optional<std::string_view> TextLines::next() {
   return line;
 }
 
+std::string TextLines::whole() {
+  while (read_more()) {
+    if (text_.size() <= kLargestWhole) continue;
+    throw Error(
+        fmt::format("{}: unpacked, it is over the limit of {} MiB; save it as folded stacks", name_,
+                    kLargestWhole >> 20));
+  }
+  if (is_cut_) throw Error(name_ + ": its gzip data is cut short; copy it again");
+  return std::move(text_);
+}
+
 bool TextLines::read_block(std::string& into) {
   const size_t had = into.size();
   into.resize(had + kBlockSize);

@@ -16,6 +16,7 @@ namespace stacksnap {
 class TextLines {
  public:
   static constexpr size_t kLongestLine = 64 << 20;
+  static constexpr size_t kLargestWhole = 256 << 20;
 
   TextLines(const Fd& file, std::string name);
 
@@ -26,6 +27,9 @@ class TextLines {
 
   // Valid until the next call. It may keep a carriage return at its end.
   std::optional<std::string_view> next();
+
+  // All of it, in place of next().
+  std::string whole();
 
   // Of the line that next() gave last.
   uint64_t number() const { return number_; }

@@ -73,14 +73,12 @@ perf_event_attr birth_event() {
   return event;
 }
 
-Fd open_event(perf_event_attr event, long cpu) {
+Fd open_event(perf_event_attr event, long cpu, Tid tid = -1) {
   return Fd(
-      static_cast<int>(syscall(SYS_perf_event_open, &event, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC)));
+      static_cast<int>(syscall(SYS_perf_event_open, &event, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC)));
 }
 
-// A seccomp filter may kill whoever asks, so a child asks first.
-bool may_ask_for_events() {
-  if (!has_seccomp_filter(gettid())) return true;
+bool child_survives_asking() {
   const Pid child = fork();
   if (child == 0) {
     prctl(PR_SET_DUMPABLE, 0, 0, 0, 0);
@@ -159,26 +157,52 @@ class PerfEvents::Cursor {
   const char* data_;
 };
 
+bool PerfEvents::may_ask() {
+  static const bool may = !has_seccomp_filter(gettid()) || child_survives_asking();
+  return may;
+}
+
+bool PerfEvents::add_ring(Fd event, size_t size) {
+  const size_t whole = page_size() + size;
+  void* memory = mmap(nullptr, whole, PROT_READ | PROT_WRITE, MAP_SHARED, event.get(), 0);
+  if (memory == MAP_FAILED) return false;
+  rings_.push_back({std::move(event), {memory, [whole](void* at) { munmap(at, whole); }}, size});
+  return true;
+}
+
+PerfEvents::PerfEvents() : clock_offset_(own_clock_offset()) {}
+
+std::shared_ptr<PerfEvents> PerfEvents::of_thread(Tid tid, Duration period) {
+  std::shared_ptr<PerfEvents> events(new PerfEvents);
+  perf_event_attr event = clock_event(false);
+  event.config = PERF_COUNT_SW_TASK_CLOCK;
+  event.sample_period = period.count();
+  event.task = event.comm = event.comm_exec = event.mmap = event.mmap2 = 0;
+  Fd fd = open_event(event, -1, tid);
+  if (!fd) {
+    event.exclude_kernel = 1;
+    events->sees_kernel_ = false;
+    fd = open_event(event, -1, tid);
+  }
+  return fd && events->add_ring(std::move(fd), kRingBytes / 4) ? events : nullptr;
+}
+
 PerfEvents::PerfEvents(Wanted wanted) : wanted_(wanted), clock_offset_(own_clock_offset()) {
-  if (!may_ask_for_events()) refuse(EPERM);
+  if (!may_ask()) refuse(EPERM);
   const bool samples = wanted != Wanted::Births;
   const perf_event_attr event =
       samples ? clock_event(wanted == Wanted::KernelFrames) : birth_event();
-  const size_t size = page_size() + (samples ? kRingBytes : kSmallRingBytes);
+  const size_t size = samples ? kRingBytes : kSmallRingBytes;
   for (long cpu = 0; cpu < sysconf(_SC_NPROCESSORS_CONF); ++cpu) {
     Fd fd = open_event(event, cpu);
     if (!fd && errno == ENODEV) continue;  // it is offline
     if (!fd) refuse(errno);
     if (!fd.keep(Fd::Need::Handle))
       throw Error("--perf needs a descriptor for each CPU; raise ulimit -n");
-    void* memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd.get(), 0);
-    if (memory == MAP_FAILED) {
+    if (!add_ring(std::move(fd), size)) {
       throw Error(fmt::format("--perf cannot lock {} KB for each CPU: {}; raise ulimit -l",
                               size >> 10, errno_text(errno)));
     }
-    rings_.push_back({std::move(fd),
-                      {memory, [size](void* start) { munmap(start, size); }},
-                      size - page_size()});
   }
   if (rings_.empty()) refuse(ENODEV);
 }

@@ -1,5 +1,5 @@
-// A clock event on each CPU, and the kernel's records from them. An event on each thread would be
-// paid for at every one of its switches, which costs more than ptrace does.
+// A clock event on each CPU, or on one thread, and the kernel's records from them. An event on
+// every thread would be paid for at each of its switches, which costs more than ptrace does.
 #pragma once
 
 #include <memory>
@@ -29,8 +29,18 @@ class PerfEvents {
   // Throws Error, with the cause and the remedy.
   explicit PerfEvents(Wanted wanted);
 
+  // For one thread, each time that it has run for `period`. Null if the kernel refuses.
+  static std::shared_ptr<PerfEvents> of_thread(Tid tid, Duration period);
+  // An ordinary user gets no sample of a moment that the thread spends in the kernel.
+  bool sees_kernel() const { return sees_kernel_; }
+
+  // Whether to ask for an event is safe: a seccomp filter may kill whoever does.
+  static bool may_ask();
+
   // Every CPU gives a sample this long from now, and so on.
   void set_period(Duration period);
+
+  size_t cpus() const { return rings_.size(); }
 
   // Oldest first.
   const std::vector<PerfRecord>& take(Time until);
@@ -57,9 +67,12 @@ class PerfEvents {
     uint64_t taken = 0;
   };
 
+  PerfEvents();
+  bool add_ring(Fd event, size_t size);
   Cursor read(const PerfRecord& record) const;
 
-  Wanted wanted_;
+  Wanted wanted_ = Wanted::Samples;
+  bool sees_kernel_ = true;
   std::vector<Ring> rings_;
   std::vector<PerfRecord> records_;
   Duration clock_offset_;

@@ -27,7 +27,7 @@ stacksnap ($version) unstable; urgency=medium
 
  -- $maintainer  $(date -R -u -d "@$SOURCE_DATE_EPOCH")
 END
-gzip -9n "$docs/changelog" "$docs/README.md" "$root/usr/share/man/man1/stacksnap.1"
+gzip -9n "$docs/changelog" "$docs/README.md" "$root"/usr/share/man/man*/*
 strip --remove-section=.comment --remove-section=.note "$root/usr/bin/stacksnap"
 
 mkdir "$root/DEBIAN"

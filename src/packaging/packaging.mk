@@ -12,6 +12,10 @@ FISH_COMPLETION_DIR ?= $(DATADIR)/fish/vendor_completions.d
 define each_installed_file
 $(call $1,755,$(BUILD)/stacksnap,$(BINDIR)/stacksnap)
 $(call $1,644,man/stacksnap.1,$(MANDIR)/man1/stacksnap.1)
+$(call $1,644,man/stacksnap-json.5,$(MANDIR)/man5/stacksnap-json.5)
+$(call $1,644,man/stacksnap-findings.7,$(MANDIR)/man7/stacksnap-findings.7)
+$(call $1,644,man/stacksnap-runtimes.7,$(MANDIR)/man7/stacksnap-runtimes.7)
+$(call $1,644,man/stacksnap-limits.7,$(MANDIR)/man7/stacksnap-limits.7)
 $(call $1,644,completions/stacksnap.bash,$(BASH_COMPLETION_DIR)/stacksnap)
 $(call $1,644,completions/stacksnap.zsh,$(ZSH_COMPLETION_DIR)/_stacksnap)
 $(call $1,644,completions/stacksnap.fish,$(FISH_COMPLETION_DIR)/stacksnap.fish)

@@ -87,7 +87,7 @@ enum class Way {
   Reuse,  // its last snapshot
   Peek,   // if that finds it running, choose again
   Stop,
-  Unseen,  // it is counted as [running]
+  Unseen,  // it must not be stopped: a clock event shows its stack, or it counts as [running]
 };
 Way choose_way(const Activity& activity, const Evidence& now);
 

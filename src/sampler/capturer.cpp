@@ -164,7 +164,7 @@ bool Capturer::complete(Thread& thread, Capture& capture, bool unchanged) {
     describe({thread, Sight::Perf, snapshot.registers}, capture, false, false);
     if (std::exchange(snapshot.sight, Sight::Perf) == Sight::Unreadable) return false;
   }
-  readers_.read_still(thread, snapshot);
+  readers_.read_running(thread, snapshot);
   readers_.read_rest(thread, snapshot, false);
   return true;
 }

@@ -187,6 +187,7 @@ void Observer::count_unseen(Thread& thread, Round round) {
   const auto stat = thread.read_stat();
   // One that is exiting has no stack left.
   if (stat && !stat->dead() && (stat->flags & Stat::kExiting) == 0) {
+    if (tracees.life(thread).owed() == 0 && clocks_.count(thread, round)) return;
     record(thread, {State::Running}, capturer.unseen(thread, Sight::Running), {&round, 1});
   } else if (!tracees.attached(thread)) {
     tracees.vanished(thread);

@@ -3,6 +3,7 @@
 
 #include "sampler/backpressure.h"
 #include "sampler/perf_sampler.h"
+#include "sampler/thread_clocks.h"
 
 namespace stacksnap {
 
@@ -32,6 +33,8 @@ class Observer : Sampling {
   // A thread that went to sleep before it could stop is seen there instead.
   void settle_owed(Thread& thread);
 
+  ThreadClocks& clocks() { return clocks_; }
+
  private:
   enum class Peek { Done, Moved, Running, InOurStop, Gone };
 
@@ -56,6 +59,7 @@ class Observer : Sampling {
   Dispatcher& dispatcher_;
   Backpressure& backpressure_;
   PerfSampler* perf_;  // null without --perf
+  ThreadClocks clocks_{*this};
   PerThread<Memo> memos_;
   PerProcess<uint64_t> exec_checked_in_;  // the round
 };

@@ -10,8 +10,6 @@ namespace {
 using namespace std::chrono_literals;
 using Kind = PerfRecord::Kind;
 
-// Findings do not wait much longer for a round.
-constexpr Duration kLongestOwed = 400ms;
 // For the first round and after the last. Any faster, and a short delay of ours would fill a ring.
 constexpr Duration kQuickStep = 2ms;
 // In rounds on a CPU. With fewer, a thread that often sleeps would cost many more reads.
@@ -32,13 +30,14 @@ void PerfSampler::keep_in_step(Schedule& schedule) {
   if (schedule.in_step() && step_ != 0ns) return;
   // The first round comes about when it would without --perf.
   const bool is_first = step_ == 0ns;
+  const uint64_t rounds = is_first ? 1 : Schedule::rounds_in_step(events_.cpus());
   step_ = is_first
               ? std::max(schedule.due() - Clock::now(), std::min(kQuickStep, schedule.period()))
-              : schedule.draw_step(Clock::now());
+              : schedule.draw_step(Clock::now(), rounds);
   events_.set_period(step_);
   // A round must find the samples written, and must not be in them itself.
   const Time from = Clock::now() + std::min<Duration>(100us, step_ / 4);
-  counts.missed_late += schedule.keep_step(from, step_, is_first ? 1 : Schedule::kRoundsInStep);
+  counts.missed_late += schedule.keep_step(from, step_, rounds);
 }
 
 void PerfSampler::note_running(Thread& thread) {

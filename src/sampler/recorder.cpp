@@ -56,8 +56,9 @@ void Recorder::add(Thread& thread, std::unique_ptr<Capture> capture, std::span<c
 
   size_t copied = 0;
   for (const StackCopy& copy : snapshot.stacks) copied += copy.bytes.size();
-  const bool provisional = plan_.retake && !on_cpu && (snapshot.partial || snapshot.is_away) &&
-                           rounds.size() == 1 && copied < kLargestCopy;
+  const bool provisional = plan_.retake && snapshot.sight != Sight::Perf &&
+                           (snapshot.partial || snapshot.is_away) && rounds.size() == 1 &&
+                           copied < kLargestCopy;
   provisional_ += provisional ? 1 : 0;
   const bool kept_back = waits_for_lock && in_round_;
   const size_t bytes = bytes_in(*capture);

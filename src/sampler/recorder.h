@@ -8,6 +8,9 @@
 
 namespace stacksnap {
 
+// Findings do not wait much longer for a round.
+constexpr Duration kLongestOwed = std::chrono::milliseconds(400);
+
 class Recorder {
  public:
   Recorder(const Plan& plan, Activities& activities, Channel& channel, TraceCounts& counts)

@@ -283,6 +283,7 @@ void Rounds::begin(Round round, Time moment) {
 Duration Rounds::take(Duration late) {
   disturbance_.begin_round();
   plan.stop_all ? stop_all() : observe_all();
+  observer_.clocks().settle();
   if (plan.tasks) {
     for (TaskListing& listing : list_tasks()) recorder.list_tasks(std::move(listing));
   }
@@ -320,7 +321,7 @@ bool Rounds::follow_hints() {
   return retook;
 }
 
-bool Rounds::settle_owed() {
+bool Rounds::settle_owed(bool in_haste) {
   std::vector<Thread*> owed;
   for (const Tid tid : roster.tids()) {
     const Life& life = tracees.life(*roster.find(tid));
@@ -337,10 +338,11 @@ bool Rounds::settle_owed() {
     }
   }
   observe_line();
-  return std::ranges::any_of(owed, [&](const Thread* thread) {
-    const Life& life = tracees.life(*thread);
-    return !thread->ended() && (life.owed() > 0 || life.replay_due());
-  });
+  return observer_.clocks().settle(in_haste) ||
+         std::ranges::any_of(owed, [&](const Thread* thread) {
+           const Life& life = tracees.life(*thread);
+           return !thread->ended() && (life.owed() > 0 || life.replay_due());
+         });
 }
 
 }  // namespace stacksnap

@@ -25,7 +25,7 @@ class Rounds : Sampling {
   bool follow_hints();
 
   // Returns whether any round is still owed to a thread, or any other stop of ours is to come.
-  bool settle_owed();
+  bool settle_owed(bool in_haste);
 
  private:
   struct Watch {

@@ -1,8 +1,26 @@
 #include "sampler/runtime_readers.h"
 
+#include "symbols/bytes.h"
 #include "waits/thread_ids.h"
 
 namespace stacksnap {
+
+namespace {
+
+// Whether the stack has the return addresses that its copy has.
+bool is_in_same_calls(const Snapshot& copy, const Memory& memory) {
+  const StackCopy& stack = copy.stacks.front();
+  const std::string now = memory.bytes(stack.start, stack.bytes.size());
+  for (size_t at = 0; at + sizeof(Address) <= stack.bytes.size(); at += sizeof(Address)) {
+    const Address was = copy.word_at(stack.start + at).value_or(0);
+    if (was == value_at<Address>(now, at)) continue;
+    const Mapping* mapping = copy.space->find(was);
+    if (mapping != nullptr && mapping->executable) return false;
+  }
+  return true;
+}
+
+}  // namespace
 
 bool RuntimeReaders::is_scripted(const Process& process) const {
   return plan_.scripts && process.loaded && !process.loaded->code().runtimes().empty();
@@ -45,6 +63,24 @@ Tid RuntimeReaders::inner_id(const Thread& thread) {
 void RuntimeReaders::read_still(Thread& thread, Snapshot& copy) {
   for (const auto& [runtime, reader] : readers_of(thread.process))
     reader->read_still(inner_id(thread), copy);
+}
+
+// The thread has run on, so its script may not go with the copy. It does if it stays the same while
+// we watch, and the thread is meanwhile seen in the native calls of the copy again.
+void RuntimeReaders::read_running(Thread& thread, Snapshot& copy) {
+  constexpr int kReadings = 8, kLeastMatches = 3;
+  read_still(thread, copy);
+  if (!copy.script || copy.script->frames.empty()) return;
+  Script first = *copy.script;
+  int matches = 0;
+  for (int i = 0; i < kReadings && copy.space && !first.unread; ++i) {
+    matches += is_in_same_calls(copy, thread.process.loaded->memory()) ? 1 : 0;
+    read_still(thread, copy);
+    first.unread = !std::ranges::equal(first.frames, copy.script->frames, {},
+                                       &ScriptFrame::function, &ScriptFrame::function);
+  }
+  const bool stayed = !first.unread && matches >= kLeastMatches;
+  copy.script = stayed ? std::move(first) : Script{.unread = true, .runtime = first.runtime};
 }
 
 bool RuntimeReaders::read_rest(Thread& thread, Snapshot& copy, bool held) {

@@ -18,6 +18,8 @@ class RuntimeReaders {
 
   // As RuntimeReader has them. `copy` has the thread's stack.
   void read_still(Thread& thread, Snapshot& copy);
+  // The same after a clock event. The script is marked unread unless it is seen to have stayed.
+  void read_running(Thread& thread, Snapshot& copy);
   bool read_rest(Thread& thread, Snapshot& copy, bool held);
 
   // Adds the runtime's own lock, if that is what the thread sleeps on.

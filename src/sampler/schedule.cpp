@@ -18,8 +18,9 @@ void Schedule::choose(uint64_t slot) {
   due_ = start_ + Duration(static_cast<int64_t>(place * period_ns_));
 }
 
-Duration Schedule::draw_step(Time now) {
-  const double drift = std::uniform_real_distribution(0.5, 1.5)(random_) / kRoundsInStep;
+Duration Schedule::draw_step(Time now, uint64_t rounds) {
+  const double drift =
+      std::uniform_real_distribution(0.5, 1.5)(random_) / static_cast<double>(rounds);
   // The mark is random too, or some moments of a slot would be passed more often.
   const double mark =
       static_cast<double>(slot_) - std::uniform_real_distribution(0.5, 1.5)(random_);

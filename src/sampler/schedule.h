@@ -1,6 +1,7 @@
 // When rounds are taken: each at a random moment of its own slot, with slots on absolute time.
 #pragma once
 
+#include <algorithm>
 #include <random>
 
 #include "core/ids.h"
@@ -34,10 +35,11 @@ class Schedule {
   // A clock event fires at a fixed period, and to change that takes a call to each CPU. So for
   // --perf, a few rounds in a row are one step apart. Together they drift by a random part of a
   // slot, back towards their own, so that no cycle of a target's stays in step with them.
-  static constexpr uint64_t kRoundsInStep = 8;
-  Duration draw_step(Time now);
+  // With more CPUs they are more, so that the calls in a second stay the same.
+  static uint64_t rounds_in_step(size_t cpus) { return 4 * std::max<size_t>(cpus, 2); }
+  Duration draw_step(Time now, uint64_t rounds);
   // Returns how many slots it gives up, if they have fallen too far behind.
-  uint64_t keep_step(Time from, Duration step, uint64_t rounds = kRoundsInStep);
+  uint64_t keep_step(Time from, Duration step, uint64_t rounds);
   bool in_step() const { return slot_ < step_ends_; }
 
  private:

@@ -298,7 +298,7 @@ void Tracer::collect_owed() {
   for (Time asked = started;; my.dispatcher.wait(Clock::now() + 500us)) {
     if (my.perf) my.perf->wind_down(interrupted_);
     if (my.rounds.follow_hints()) asked = Clock::now();
-    const bool owed = my.rounds.settle_owed();
+    const bool owed = my.rounds.settle_owed(interrupted_);
     my.recorder.awaits_hints() ? my.recorder.send_for_room() : my.recorder.send();
     asked = std::max(asked, my.stops.tracees().last_request_at());
     if (interrupted_ && Clock::now() - started > kLastStopInHaste) break;

@@ -73,11 +73,9 @@ void Repairs::report(Thread& thread, const Call& call, Harm harm, Culprit culpri
                   kRemedies[static_cast<int>(culprit)]));
 }
 
-void Repairs::note_transfer(Thread& thread, const Call& call) {
-  ThreadState& state = states_[thread];
-  state.in_transfer = true;
+void Repairs::note_transfer(Thread& thread) {
+  states_[thread].in_transfer = true;
   stolen_.note_transfer(thread);
-  state.receives = call.number == SYS_recvfrom || call.number == SYS_recvmsg;
 }
 
 void Repairs::note_asleep(Thread& thread, const std::optional<Call>& call) {
@@ -89,7 +87,7 @@ void Repairs::note_asleep(Thread& thread, const std::optional<Call>& call) {
   // A pipe takes a write of this size whole or not at all, and others nearly always do.
   const bool counts_bytes = !transfer->receives && transfer->shape != Transfer::Shape::Messages;
   if (transfer->size <= (counts_bytes ? PIPE_BUF : 1)) return;
-  if (blocking_medium(thread.tid(), *transfer)) note_transfer(thread, *call);
+  if (blocking_medium(thread.tid(), *transfer)) note_transfer(thread);
 }
 
 bool Repairs::is_left_alone(const Thread& thread) {
@@ -101,20 +99,7 @@ bool Repairs::is_left_alone(const Thread& thread) {
 bool Repairs::is_unsafe_to_stop(Thread& thread) {
   ThreadState& state = states_[thread];
   if (std::exchange(state.in_transfer, false)) state.left_alone_until = Clock::now() + kLeftAlone;
-  const bool itself = is_left_alone(thread);
-  if (!itself && !stolen_.could_steal(thread)) return false;
-  if (state.was_harmed || std::exchange(state.warned, true)) return true;
-  const std::string program =
-      read_stat(thread.process.pid, thread.process.pid).value_or(Stat()).name;
-  warnings_.add(fmt::format(
-      "a thread of {} {}, which a stop {}cut short, so {} not stopped until a second "
-      "after the last one: while it runs it counts as [running]; as root, --perf shows its stack",
-      program,
-      itself && state.receives ? "makes receives with MSG_WAITALL"
-                               : "makes long blocking transfers",
-      itself ? "would " : "of another could let an ignored signal ",
-      itself ? "it is" : "that other is"));
-  return true;
+  return is_left_alone(thread) || stolen_.could_steal(thread);
 }
 
 bool Repairs::wants_another_peek(const Thread& thread) {
@@ -154,7 +139,7 @@ bool Repairs::continue_repair(Thread& thread, const Event& event, Life& life, Re
     finisher.restore(tid);
     if (is_our_doing(event, {.repair = Repair::Untimed})) outcome = Outcome::Unfinished;
   }
-  if (finisher.is_transfer()) note_transfer(thread, finisher.call());
+  if (finisher.is_transfer()) note_transfer(thread);
   state.armed_at = Clock::now();
   if (outcome == Outcome::Unfinished && finisher.arm(tid)) {
     life.replay(reaction);
@@ -248,7 +233,7 @@ void Repairs::repair_call(Thread& thread, const Event& event, const arch::RawReg
   state.culprit = !reaction.answers_interrupt      ? Culprit::IgnoredSignal
                   : reaction.repair == Repair::Any ? Culprit::Stop
                                                    : Culprit::StopAll;
-  if (finished.result >= 0) note_transfer(thread, finished.call);
+  if (finished.result >= 0) note_transfer(thread);
   if (found.finisher && found.finisher->arm(tid)) {
     state.finisher = std::move(found.finisher);
     state.armed_at = Clock::now();

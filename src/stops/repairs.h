@@ -49,16 +49,14 @@ class Repairs {
     Culprit culprit = Culprit::Stop;  // of the last cut
     bool sigpipe_is_ours = false;
     bool in_transfer = false;  // when it was last seen
-    bool receives = false;
-    bool warned = false;
-    bool was_harmed = false;  // by a stop, beyond repair
+    bool was_harmed = false;   // by a stop, beyond repair
     std::optional<int> peeks_wanted;
     Time left_alone_until;
     Time armed_at;
   };
 
   void report(Thread& thread, const Call& call, Harm harm, Culprit culprit);
-  void note_transfer(Thread& thread, const Call& call);
+  void note_transfer(Thread& thread);
   void end_finishing(ThreadState& state);
   void avoid_restart_syscall(Thread& thread, const arch::RawRegisters& raw, const Call& call,
                              Reaction& reaction);

@@ -1,4 +1,4 @@
-// Backpressure an event into a thread that stands still with its call made good, and lets it go on.
+// Turns an event into a thread that stands still with its call made good, and lets it go on.
 #pragma once
 
 #include "stops/events.h"

@@ -1,6 +1,7 @@
-// bare_stop TID ROUNDS [local]: the least that a ptrace sampler can do, 100 times a second:
-// interrupt, poll for the stop, read the registers, resume. With `local` it does so from the
-// thread's own CPU, and sleeps for the stop, which cannot come while it polls.
+// bare_stop TID ROUNDS [HOW]: the least that a ptrace sampler can do, 100 times a second:
+// seize, interrupt, poll for the stop, read the registers, detach. With `local` it does so from the
+// thread's own CPU, and sleeps for the stop, which cannot come while it polls. With a PID as HOW,
+// it also reads that process's CPU clock.
 #include <elf.h>
 #include <sched.h>
 #include <stdio.h>
@@ -10,6 +11,7 @@
 #include <sys/uio.h>
 #include <sys/user.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 static void join(pid_t tid) {
@@ -31,17 +33,21 @@ static void join(pid_t tid) {
 
 int main(int argc, char** argv) {
   const pid_t tid = argc >= 3 ? atoi(argv[1]) : 0;
-  const int local = argc > 3;
-  if (ptrace(PTRACE_SEIZE, tid, NULL, NULL) != 0) return 1;
+  const pid_t pid = argc > 3 ? atoi(argv[3]) : 0;
+  const int local = argc > 3 && pid == 0;
+  clockid_t clock = 0;
+  if (pid != 0 && clock_getcpuclockid(pid, &clock) != 0) return 1;
   prctl(PR_SET_TIMERSLACK, 1, 0, 0, 0);
   for (int round = atoi(argv[2]); round > 0; --round) {
     usleep(10000);
     if (local) join(tid);
     struct user_regs_struct registers;
+    if (ptrace(PTRACE_SEIZE, tid, NULL, NULL) != 0) return 1;
     ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
     while (waitpid(tid, NULL, (local ? 0 : WNOHANG) | __WALL) == 0) continue;
     ptrace(PTRACE_GETREGSET, tid, (long)NT_PRSTATUS, &(struct iovec){&registers, sizeof registers});
-    ptrace(PTRACE_CONT, tid, NULL, NULL);
+    ptrace(PTRACE_DETACH, tid, NULL, NULL);
+    if (pid != 0) clock_gettime(clock, &(struct timespec){0});
   }
   return 0;
 }

@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import statistics
+import subprocess
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -14,6 +15,7 @@ from live import ask, sampler_of
 from measure import REPEATS, cost, number, perf_record, perf_works, program, repeated, row, sample
 from measure import HERE, neighbour, row_of_ways, spread, stack_dumpers, ways
 from servers import Postgres, Redis
+from triage import family
 
 
 def crowd(case: Case, sleepers: int, spinners: int, frames: int = 0) -> Process:
@@ -115,9 +117,32 @@ def lost_throughput(case: Case, progress: Callable[[], int], pairs: int, *args: 
     """In short windows by turns, with stacksnap suspended in every other, so that drift cancels."""
     run = case.spawn(STACKSNAP, "-q", "-o", os.devnull, *args, preexec_fn=os.setpgrp)
 
-    def rate(sampling: bool) -> float:
+    def switch(sampling: bool) -> None:
         run.send_signal(signal.SIGCONT if sampling else signal.SIGTSTP)
         wait_for(lambda: (state(run.pid) == "T") != sampling, "stacksnap")
+
+    return loss_by_turns(run, switch, progress, pairs)
+
+
+def lost_to_perf(case: Case, progress: Callable[[], int], pairs: int, *pids: int) -> str:
+    if not perf_works():
+        return ""
+    os.mkfifo(control := case.dir / f"control-{pids[0]}")
+    command = perf_record(case, ",".join(map(str, pids)), 0, 100, "dwarf")[:-2]
+    run = case.spawn(*command, "-q", "--control", f"fifo:{control}", stderr=subprocess.DEVNULL)
+    with control.open("w", buffering=1) as pipe:
+
+        def switch(sampling: bool) -> None:
+            print("enable" if sampling else "disable", file=pipe)
+
+        return f"perf record {loss_by_turns(run, switch, progress, pairs)}"
+
+
+def loss_by_turns(
+    run: Process, switch: Callable[[bool], None], progress: Callable[[], int], pairs: int
+) -> str:
+    def rate(sampling: bool) -> float:
+        switch(sampling)
         # Attaching again is no part of the steady cost.
         time.sleep(0.1 if sampling else 0.03)
         before, started = progress(), time.monotonic()
@@ -141,21 +166,43 @@ def postgres(case: Case) -> None:
     server = Postgres(case)
     server.load("-S", "-c", 4)
     options = ["-p", server.process.pid, "--tree"]
-    losses = [lost_throughput(case, packets, 750, *options, *way) for way in ways()]
-    row_of_ways("Throughput lost by postgres under pgbench", losses)
+    losses = [lost_throughput(case, packets, 250, *options, *way) for way in ways()]
+    beside = lost_to_perf(case, packets, 250, *family(server.process.pid))
+    row_of_ways("Throughput lost by postgres under pgbench", losses, beside)
 
 
 def throughput(case: Case) -> None:
     redis = Redis(case)
     client = redis.load()
     losses = [lost_throughput(case, packets, 100, "-p", redis.process.pid, *way) for way in ways()]
-    row_of_ways("Throughput lost by redis at 100 Hz", losses)
+    row_of_ways("Throughput lost by redis at 100 Hz", losses, lost_to_perf(case, packets, 100, redis.process.pid))
     client.end()
 
-    busy = case.start(program("workload.c"), "busy", 40)
-    losses = [lost_throughput(case, lambda: ask(busy)[0], 100, "-p", busy.pid, *way) for way in ways()]
-    row_of_ways("Throughput lost by 40 busy threads", losses)
-    row("Rounds missed there", spread(repeated(lambda: missed(case, busy.pid, 100)), "%"))
+    for threads in 40, 500:
+        busy = case.start(program("workload.c"), "busy", threads)
+        if threads == 40:
+            losses = [lost_throughput(case, lambda: ask(busy)[0], 100, "-p", busy.pid, *way) for way in ways()]
+            row_of_ways("Throughput lost by 40 busy threads", losses)
+        stats = case.profile("-p", busy.pid, "-d", 10, "-o", os.devnull).stats
+        row(
+            f"{threads} busy threads: rounds missed; rate of each; our share of a core",
+            f"{stats['rounds_missed']} of 1,000; {100 / stats['active_weight']:.3g} Hz; {10 * stats['cpu_seconds']:.1f}%",
+        )
+        busy.end()
+
+
+def transfers(case: Case) -> None:
+    """Threads that must not be stopped."""
+    (case.dir / "large").write_bytes(os.urandom(1 << 20) * 256)
+    for name, command in {
+        "tar": "tar cf - large | cat >/dev/null",
+        "cp": "cp --reflink=never large copy",
+        "dd": "dd if=/dev/zero bs=1M count=1000 status=none | cat >/dev/null",
+    }.items():
+        script = f"cd {case.dir}; for i in 1 2 3 4 5 6 7 8 9 10; do {command}; done"
+        profile = case.profile("--on-cpu", "--", "sh", "-c", script)
+        unseen = profile.count(name, "[running]")
+        row(f"Running samples of {name} with no stack", f"{unseen} of {profile.count(name)}")
 
 
 def missed(case: Case, pid: int, hertz: int) -> float:

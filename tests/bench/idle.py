@@ -1,11 +1,12 @@
 """Crowds of idle threads beside a busy neighbour: what they cost, and whether wakes are seen."""
 
 import json
+import os
 import time
 
 from harness import Case
 from live import ask
-from measure import neighbour, program, row_of_ways, sample, spread, ways
+from measure import cost, neighbour, repeated, program, row_of_ways, sample, spread, ways
 from truth import seen
 
 
@@ -25,6 +26,11 @@ def idle(case: Case) -> None:
     ]:
         target = case.start(program("workload.c"), *threads)
         target.wait_asleep(but=1)
+        beside = ""
+        if "busy" in threads:
+            bare = [program("bare_stop.c"), max(map(int, os.listdir(f"/proc/{target.pid}/task"))), 300]
+            shares = repeated(lambda: (run := cost(*bare, target.pid)).cpu * 100 / run.wall)
+            beside = f"the bare loop with the process's clock {spread(shares)}"
         for variant, options in variants:
             figures = []
             for way in ways():
@@ -35,7 +41,7 @@ def idle(case: Case) -> None:
                     missed = max(missed, json.loads(stats.read_text())["rounds_missed"])
                 share = spread([100 * run.cpu / run.wall for run in runs], "%")
                 figures.append(f"{share}; at most {missed} of 1,000 rounds missed")
-            row_of_ways(f"Share of a core at 100 Hz, {what}{variant}", figures)
+            row_of_ways(f"Share of a core at 100 Hz, {what}{variant}", figures, "" if variant else beside)
         target.end()
 
 

@@ -97,7 +97,7 @@ def neighbour(case: Case) -> Process:
     return case.start(build("crowd.c"), 0, 1)
 
 
-def perf_record(case: Case, pid: int, seconds: float, hertz: int, unwind: str) -> list[object]:
+def perf_record(case: Case, pid: int | str, seconds: float, hertz: int, unwind: str) -> list[object]:
     options = ["-N", "-B", "-e", "cpu-clock", "-F", hertz, "--call-graph", unwind, "-p", pid]
     return ["perf", "record", *options, "-o", case.dir / "perf.data", "sleep", seconds]
 

@@ -30,8 +30,9 @@ def main() -> None:
     from measure import row
 
     benchmarks = [costs.pause, costs.cpu, idle.idle, costs.throughput, costs.postgres, costs.rate]
-    benchmarks += [costs.start, costs.memory]
-    benchmarks += [costs.growth, costs.python, runtimes.go, runtimes.java, costs.make, costs.read]
+    benchmarks += [costs.transfers, costs.start, costs.memory]
+    benchmarks += [costs.growth, costs.python, runtimes.go, runtimes.java, runtimes.scripts]
+    benchmarks += [costs.make, costs.read, runtimes.report]
     benchmarks += [awkward.fibers, awkward.tables, awkward.tree, awkward.mappings, awkward.mount]
     benchmarks += [awkward.repairs]
     benchmarks += [truth.cycle, truth.queue, truth.equal, truth.calls, truth.ladder, truth.waker]

@@ -93,7 +93,7 @@ class Go(harness.Case):
 
     def test_a_dump_groups_them_with_what_matters_first_and_stops_nothing(self):
         profile = self.profile(self.start_parked(5000).pid, "--no-stop")
-        headings = [line for line in profile.stdout.splitlines() if re.match(r"\d.* gorou", line)]
+        headings = [line for line in profile.stdout.splitlines() if re.match(r"\d.* goroutines?(:| of the)", line)]
         self.assertRegex(headings[0], r"^3 goroutines: (sync.Mutex.Lock|semacquire), started by")
         creator = rf"main.lookUp \(goroutines.go:{line_of('goroutines.go', 'lookUp')}\)"
         self.assertRegex(headings[1], f"^5,000 goroutines: chan send, started by {creator}")

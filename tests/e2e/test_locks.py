@@ -21,7 +21,7 @@ class Deadlocks(Case):
             on = f"mutex bank::{locks[waiter]}" if named else "mutex"
             wait = {"call": "futex", "on": on, "holder": ids[holder], "deadlock": True}
             self.assertEqual(waits[waiter], wait)
-            line = f'{ids[waiter]} "{waiter}" waits for {on}.*, held by thread {ids[holder]} "{holder}"'
+            line = f'{ids[waiter]} "{waiter}" waits for (a )?{on}.*, held by thread {ids[holder]} "{holder}"'
             self.assertRegex(dump.split("\n\n")[1], line)
         for bystander in "reporter", "bank":
             self.assertEqual(waits[bystander]["holder"], ids["teller"])
@@ -70,7 +70,7 @@ class Deadlocks(Case):
     def test_a_long_cycle(self):
         target = self.start(build("held_locks.c"), "ring", 100)
         settle(target.pid)
-        self.assertRegex(self.dump(target.pid), r'(  thread \d+ "ring" waits for mutex.*\n.*\n){8}  and 92 more')
+        self.assertRegex(self.dump(target.pid), r'(  thread \d+ "ring" waits for a mutex.*\n.*\n){8}  and 92 more')
 
     def test_contention_is_no_deadlock(self):
         target = self.start(build("held_locks.c"), "busy")

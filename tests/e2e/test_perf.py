@@ -134,7 +134,7 @@ class Sampling(PerfCase):
         self.assertEqual(list(profile.stats["incomplete"]), ["copy_cut"])
         self.assertIn("64 KB", profile.stderr)
 
-    def test_python_frames_are_marked_while_it_runs_and_read_while_it_sleeps(self):
+    def test_python_frames_are_read_while_they_stand_still(self):
         script = """if True:
             import threading, time
             def napper(): time.sleep(1e6)
@@ -143,9 +143,23 @@ class Sampling(PerfCase):
             while True: pass"""
         target = self.start(need("/usr/bin/python3"), "-c", script)
         run = Run(self, "-p", target.pid, "--perf")
-        run.see("[python unread]", times=5)
+        run.see("<module> (<string>)", times=5)
         run.see("napper (<string>)")
-        self.assertGreater(run.end().stats["samples_script_unread"], 0)
+        self.assertEqual(run.end().stats["samples_stopped"], 0)
+
+    def test_python_frames_never_join_the_native_ones_of_another_moment(self):
+        script = """if True:
+            import math, zlib
+            def packs(): zlib.crc32(bytes(20000))
+            def counts(): math.factorial(300)
+            print("ready", flush=True)
+            while True: packs(); counts()"""
+        target = self.start(need("/usr/bin/python3"), "-c", script)
+        profile = self.profile("-p", target.pid, "--perf", "-n", 1000, "-F", 1000)
+        summing = [stack for stack in profile.stacks if any(f.startswith("crc32") for f in stack)]
+        self.assertTrue(summing)
+        for stack in summing:
+            self.assertTrue({"packs (<string>)", "[python unread]"} & set(stack), stack)
 
 
 class Children(PerfCase):

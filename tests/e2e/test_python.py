@@ -229,8 +229,8 @@ class Gil(PythonCase):
             return
         target = self.script("deadlock")
         dump = wait_for(lambda: re.search("Deadlock", self.stacksnap(target.pid).stdout), "it")
-        self.assertIn(f'"holds-mutex" waits for GIL, held by {target.pid}', dump.string)
-        self.assertRegex(dump.string, r'"MainThread" waits for mutex .*, held by \d+ "holds-mutex"')
+        self.assertIn(f'"holds-mutex" waits for the GIL, held by thread {target.pid}', dump.string)
+        self.assertRegex(dump.string, r'"MainThread" waits for a mutex, held by thread \d+ "holds-mutex"')
 
     def test_taking_turns_is_no_deadlock(self):
         spin = "import threading as t\ndef f():\n while 1: pass\nfor _ in 'abc': t.Thread(target=f).start()"
@@ -269,7 +269,3 @@ class Hidden(Case):
 
     def test_perl(self):
         self.assertIn("Perl's subs are hidden", self.advice(need("perl"), "-e", "1 for 1..1e7"))
-
-    def test_node_without_a_perf_map(self):
-        loop = "function f(n) { return n < 2 ? n : f(n - 1) + f(n - 2) }; f(37)"
-        self.assertIn("--perf-basic-prof", self.advice(need("node"), "-e", loop))

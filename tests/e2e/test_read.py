@@ -3,7 +3,9 @@
 import gzip
 import json
 import lzma
+import os
 import re
+import subprocess
 
 import harness
 import recordings
@@ -55,6 +57,59 @@ class Recordings(ReadCase):
     def test_a_dump_of_a_window_has_its_rounds(self):
         dump = self.read(recordings.server(40), "--last", "95ms", "--format", "dump").stdout
         self.assertIn("10 rounds", dump)
+
+
+class Packed(ReadCase):
+    """pprof and speedscope."""
+
+    def stacks(self, *args):
+        return harness.parse_folded(self.stacksnap("--read", *args).stdout)
+
+    def test_our_own_come_back_as_they_were(self):
+        target = self.start(harness.build("crowd.c", "-g"), 3, 1)
+        files = [self.dir / name for name in ("a.folded", "a.pb.gz", "a.json")]
+        outputs = [word for file in files for word in ("-o", file)]
+        for options in [], ["--lines", "--inline", "--why", "-F", 330]:
+            harness.need_attach()
+            self.stacksnap("-p", target.pid, "-n", 20, *options, *outputs)
+            for file in files[1:]:
+                self.assertEqual(self.stacks(file), self.stacks(files[0]), (file, options))
+
+    def test_converted_ones_come_back_and_serve_as_a_base(self):
+        for name in "a.pb.gz", "a.json":
+            self.read(CLEAN, "-o", self.dir / name)
+            self.assertEqual(self.stacks(self.dir / name), harness.parse_folded(CLEAN))
+            self.assertIn("app;main;parse 3 3\n", self.read(CLEAN, "--base", self.dir / name).stdout)
+
+    def test_one_that_is_cut_short_is_refused(self):
+        for name in "a.pb.gz", "a.json":
+            self.read(CLEAN, "-o", self.dir / name)
+            whole = (self.dir / name).read_bytes()
+            whole = gzip.decompress(whole) if name.endswith("gz") else whole
+            self.assertIn("cut short", self.read(whole[:-20], status=1).stderr)
+
+    def test_gos_pprof_has_the_counts_that_go_gives(self):
+        source = """package main
+            import ("os"; "runtime"; "runtime/pprof"; "strings"; "bytes")
+            func park() { select {} }
+            func main() {
+                for i := 0; i < 7; i++ { go park() }
+                for dump := new(bytes.Buffer); strings.Count(dump.String(), "[select (no") < 7; runtime.Gosched() {
+                    dump.Reset(); pprof.Lookup("goroutine").WriteTo(dump, 2)
+                }
+                file, _ := os.Create("go.pb.gz"); pprof.Lookup("goroutine").WriteTo(file, 0)
+            }"""
+        go = [harness.need("go"), "run", self.file(source, "main.go")]
+        subprocess.run(go, cwd=self.dir, check=True, env={**os.environ, "GOCACHE": str(harness.CACHE / "go")})
+        stacks = self.stacks(self.dir / "go.pb.gz")
+        self.assertEqual(sum(n for stack, n in stacks.items() if "main.park" in stack), 7)
+        self.assertEqual(stacks.total(), 8)
+
+    def test_py_spys_speedscope_counts_each_sample_once(self):
+        frames = [{"name": "main", "file": "app.py", "line": 9}, {"name": "work", "file": "app.py", "line": 2}]
+        thread = {"type": "sampled", "unit": "seconds", "samples": [[0, 1], [0], [0, 1]], "weights": [0.01] * 3}
+        saved = self.file(json.dumps({"profiles": [thread, thread], "shared": {"frames": frames}}))
+        self.assertEqual(self.stacks(saved), {("main (app.py:9)",): 2, ("main (app.py:9)", "work (app.py:2)"): 4})
 
 
 class Merging(ReadCase):
@@ -168,11 +223,11 @@ class Refusing(ReadCase):
                 self.refuse(f"a 1\n\n{line}\nb 1\n", "in.folded:3: .*" + cause)
 
     def test_another_format_is_named(self):
-        for name, word in {"a.svg": "SVG", "a.json": "speedscope", "a.pb.gz": "pprof"}.items():
-            with self.subTest(name):
-                self.read(CLEAN, "-o", self.dir / name)
-                self.refuse((self.dir / name).read_bytes(), word)
+        self.refuse(self.read(CLEAN, "--format", "svg").stdout, "SVG")
         for word, content in {
+            "cpuprofile.*speedscope": '{"nodes":[{"id":1,"callFrame":{"functionName":"(root)"}}]}',
+            "Chrome trace": '{"traceEvents":[{"ph":"B","name":"a"}]}',
+            "goroutines.*pprof": "goroutine 1 [running]:\nmain.main()\n\t/app/main.go:9 +0x1d\n",
             "perf script": "app 12 [000] 1.5: 1000 cpu-clock: \n\t  55d0 main+0x4 (/bin/app)\n\n",
             "perf.data": b"PERFILE2h\0\0\0\0\0\0\0",
             "jsonl": '{\n  "time": 1.5,\n  "round": 1\n}\n',

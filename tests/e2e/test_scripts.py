@@ -105,8 +105,9 @@ class Node(Scripted):
 
     @on_each_build
     def test_frames_are_those_of_its_own_backtrace_in_every_tier(self, build):
-        baseline = ["--always-sparkplug", "--no-opt", "--no-maglev"]
-        for tier in ["--no-sparkplug", "--no-opt", "--no-maglev"], baseline, ["--no-maglev"], []:
+        has_maglev = subprocess.run([build, "--no-maglev", "-v"], capture_output=True).returncode == 0
+        turbofan = ["--no-maglev" if has_maglev else "--opt"]
+        for tier in [*turbofan, "--no-sparkplug", "--no-opt"], [*turbofan, "--always-sparkplug", "--no-opt"], turbofan, []:
             oracle, record = self.nested(build, *tier)
             theirs = [(name, line) for name, file, line in oracle if str(file).endswith(self.program)]
             ours = [(f["name"], f["line"]) for f in self.own(record) if f.get("file") == self.program]

@@ -37,7 +37,7 @@ class InTheReport(harness.Case):
 
         self.assertNotIn("Processes", report(recordings.server()))
         two = recordings.server().replace('"pid": 10, "tid": 10', '"pid": 9, "tid": 9')
-        ranking = r"Processes.*\n +50%  server \(9\), mostly in render\n +50%  server \(10\)"
+        ranking = r"Processes.*\n +50%  server \(9\), mostly in serve > render\n +50%  server \(10\)"
         self.assertRegex(report(two), ranking)
 
 

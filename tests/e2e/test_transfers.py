@@ -14,7 +14,7 @@ import unittest
 import zlib
 from pathlib import Path
 
-from harness import PATIENCE, STACKSNAP, Case, build, state, wait_for
+from harness import PATIENCE, STACKSNAP, Case, build, need_perf, state, wait_for
 from live import STAY, Run, ask, has_ended, is_traced
 
 SIZE = 3_000_000
@@ -257,9 +257,15 @@ class Finishing(Case):
         received = 0
         while received < 1_000_000:
             received += len(target.stdout.read(1 << 20))
-        run.see("[running]")
-        run.see("_PyEval_EvalFrameDefault", times=20)
-        self.assertIn("counts as [running]", run.end().stderr)
+        run.see("_PyEval_EvalFrameDefault", times=200)
+        self.assertGreater(run.end().stats["samples_stopped"], 0)
+
+    def test_a_thread_that_is_left_alone_gets_its_stack_from_perf_events(self):
+        need_perf()
+        target = self.spawn("sh", "-c", "exec dd if=/dev/zero bs=4M | cat >/dev/null")
+        stats = self.profile("-p", target.pid, "--tree", "-n", 300).stats
+        self.assertGreater(stats["samples_perf"], 50)
+        self.assertLess(stats["samples_running_unseen"], stats["samples_perf"] / 20)
 
 
 class Endings(Case):

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "core/memory.h"
+#include "core/script.h"
 
 struct Bytes : stacksnap::Memory {
   std::span<const uint8_t> all;
@@ -16,3 +18,12 @@ struct Bytes : stacksnap::Memory {
     return size;
   }
 };
+
+// Whatever the memory holds, each frame has a function, a line, and a name of a sane length.
+inline void check(const std::vector<stacksnap::ScriptFrame>& frames) {
+  for (const stacksnap::ScriptFrame& frame : frames) {
+    const stacksnap::ScriptFunction& function = *frame.function;
+    function.line_at(function.line_table, function.first_line, frame.offset);
+    if (function.name.size() + function.file.size() > 1 << 16) abort();
+  }
+}

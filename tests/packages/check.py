@@ -20,6 +20,7 @@ INSTALLED = {
     "usr/share/bash-completion/completions/stacksnap",
     "usr/share/fish/vendor_completions.d/stacksnap.fish",
 }
+PAGES = {f"usr/share/man/man{page.suffix[1:]}/{page.name}" for page in ROOT.glob("man/*.[1-9]")}
 
 
 def output(*command):
@@ -64,7 +65,7 @@ class Deb(harness.Case):
 
     def test_holds_a_working_program_and_names_its_libraries(self):
         output("dpkg-deb", "-x", self.package, self.dir)
-        more = {"usr/share/man/man1/stacksnap.1.gz", "usr/share/zsh/vendor-completions/_stacksnap"}
+        more = {*(f"{page}.gz" for page in PAGES), "usr/share/zsh/vendor-completions/_stacksnap"}
         self.assertLessEqual(INSTALLED | more, files_in(self.dir))
         self.assertIn(VERSION, output(self.dir / "usr/bin/stacksnap", "--version"))
         for library in ("libc6", "libdw1", "libelf1", "libunwind8", "libfmt"):
@@ -81,7 +82,7 @@ class Install(harness.Case):
         make = ["make", "-sC", ROOT, f"BUILD={os.path.relpath(BUILD, ROOT)}", f"DESTDIR={stage}"]
         environment = {**os.environ, "MAKEFLAGS": ""}
         subprocess.run([*make, "PREFIX=/usr", "install"], env=environment, check=True)
-        more = {"usr/share/man/man1/stacksnap.1", "usr/share/zsh/site-functions/_stacksnap"}
+        more = {*PAGES, "usr/share/zsh/site-functions/_stacksnap"}
         self.assertEqual(files_in(stage), INSTALLED | more)
         (stage / "usr/bin/other").touch()
         subprocess.run([*make, "PREFIX=/usr", "uninstall"], env=environment, check=True)

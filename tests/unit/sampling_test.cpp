@@ -46,7 +46,8 @@ TEST_CASE("rounds in step stay near their slots, and fall evenly on a cycle of t
   Schedule schedule(100, now, 4);
   std::array<int, 10> tenths{};
   for (int slot = 0; slot < 20'000; ++slot, schedule.advance()) {
-    if (!schedule.in_step()) schedule.keep_step(now, schedule.draw_step(now));
+    const uint64_t rounds = Schedule::rounds_in_step(slot < 10'000 ? 2 : 8);
+    if (!schedule.in_step()) schedule.keep_step(now, schedule.draw_step(now, rounds), rounds);
     const Duration since = schedule.due().time_since_epoch();
     REQUIRE(std::chrono::abs(since - slot * 10ms) < 30ms);
     ++tenths[since % 10ms / 1ms];

@@ -85,7 +85,7 @@ class Reader final : public RuntimeReader {
 
   void read_still(Tid /*id*/, Snapshot& copy) override {
     if (!is_ready()) return;
-    copy.script = copy.sight == Sight::Perf ? Script() : read_script(copy.registers);
+    copy.script = read_script(copy.registers);
     copy.script->runtime = &kPhp;
   }
 

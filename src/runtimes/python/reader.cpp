@@ -39,8 +39,7 @@ class Reader final : public RuntimeReader {
 
   void read_still(Tid id, Snapshot& copy) override {
     const bool in_it = interpreter() != nullptr && may_be_in(code_, copy);
-    copy.script = in_it && copy.sight != Sight::Perf ? interpreter_->read_script(id, copy)
-                                                     : Script{.unread = in_it};
+    copy.script = in_it ? interpreter_->read_script(id, copy) : Script();
     copy.script->runtime = &kPython;
     // No symbol shows the collector in a stripped build. With the GIL, only its thread can run.
     std::vector<ScriptFrame>& frames = copy.script->frames;

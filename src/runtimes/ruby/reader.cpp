@@ -79,11 +79,9 @@ class Reader final : public RuntimeReader {
     if (!frames_) return;
     const Address thread = find(id);
     receiver_ = {};
-    copy.script =
-        thread == 0 ? Script()
-        : copy.sight == Sight::Perf
-            ? Script{.unread = true}
-            : frames_->read(threads_.word(thread + threads_.layout.context), copy, receiver_);
+    copy.script = thread == 0 ? Script()
+                              : frames_->read(threads_.word(thread + threads_.layout.context), copy,
+                                              receiver_);
     copy.script->runtime = &kRuby;
   }
 

@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "findings/findings.h"
 #include "formats/dump_text.h"
 #include "os/kernel.h"
 
@@ -15,6 +16,10 @@ double microseconds(Duration time) { return seconds(time) * 1e6; }
 std::string time_text(Duration time) {
   return microseconds(time) < 999.5 ? fmt::format("{:.0f} µs", microseconds(time))
                                     : fmt::format("{:.1f} ms", microseconds(time) / 1e3);
+}
+
+double ratio(uint64_t part, uint64_t whole) {
+  return static_cast<double>(part) / static_cast<double>(std::max<uint64_t>({whole, part, 1}));
 }
 
 // Something that a run could not see, or not well.
@@ -144,17 +149,10 @@ std::vector<Flaw> flaws_of(const Summary& summary) {
        "the thread makes long blocking transfers, so it is not stopped, and its time in system "
        "calls is counted in the code around them; run stacksnap as root to see that time"},
       {counts.borrowed, "sample", "with a borrowed stack",
-       "the thread was waiting for a CPU or had just woken, so it got the stack of its nearest "
-       "sample"},
+       "perf events give a stack only on a CPU, so a thread that waited for a CPU or had just "
+       "woken got that of its nearest sample"},
       {summary.unproven, "sample", "with frames marked ?",
-       "a search of the stack found those, and they may be wrong"},
-      {counts.forbidden, "stop", "made from another CPU",
-       "stacksnap's cpuset or affinity leaves out the thread's CPU, so system calls get too large "
-       "a "
-       "share; let it run on the target's CPUs, or use --perf"},
-      {counts.skidded - counts.forbidden, "stop", "made from another CPU",
-       "these threads run seldom or briefly, and system calls get too large a share of their "
-       "running time; --perf avoids that"}};
+       "a search of the stack found those, and they may be wrong"}};
   for (const auto& [runtime, count] : summary.script_unread) {
     flaws.push_back({count, "sample", "with " + runtime->unread_mark(),
                      summary.perf ? "--perf reads such frames only while they stand still"
@@ -176,9 +174,36 @@ void add_flaws(const Summary& summary, std::vector<std::string>& lines) {
       continue;
     }
     const uint64_t all = of_rounds ? counts.rounds + counts.missed() : summary.samples();
-    const double share =
-        100.0 * static_cast<double>(flaw.count) / static_cast<double>(std::max(all, flaw.count));
-    lines.push_back(fmt::format("{} ({:.1f}%): {}", text, share, flaw.why));
+    lines.push_back(fmt::format("{} ({:.1f}%): {}", text, 100 * ratio(flaw.count, all), flaw.why));
+  }
+}
+
+void add_bias(const Summary& summary, std::vector<std::string>& lines) {
+  const TraceCounts& counts = summary.counts;
+  const auto matters = [&](uint64_t stops) { return stops >= 5 && stops * 10 > summary.stopped; };
+  const auto& [samples, in_calls, ticks, in_kernel] = counts.overload;
+  const double seen = ratio(in_calls, samples), due = ratio(in_kernel, ticks);
+  const double error = std::sqrt(seen * (1 - seen) * (ratio(1, samples) + ratio(1, ticks)));
+  if (counts.forbidden > 0) {
+    lines.push_back(counted(counts.forbidden, "stop") +
+                    " made from another CPU, so system calls get too large a share: stacksnap's "
+                    "cpuset or affinity leaves out the thread's; let it run there, or use --perf");
+  } else if (ticks >= kHandful && seen - due > std::max(0.03, 2 * error)) {
+    lines.push_back(fmt::format(
+        "the CPUs are shared, and system calls get too large a share: {:.0f}% of the busy "
+        "threads' samples, but {:.0f}% of their time by the kernel's count; use a lower -F, or "
+        "--perf",
+        100 * seen, 100 * due));
+  } else if (matters(counts.stops_late)) {
+    lines.push_back(fmt::format(
+        "{} of {} came after the thread had gone to sleep, so its brief work gets too small a "
+        "share; --perf avoids that",
+        counts.stops_late, counted(summary.stopped, "stop")));
+  } else if (matters(counts.skidded)) {
+    lines.push_back(
+        fmt::format("{} of {} may favour system calls, since the threads run seldom or briefly; "
+                    "--perf avoids that",
+                    counts.skidded, counted(summary.stopped, "stop")));
   }
 }
 
@@ -226,6 +251,7 @@ std::vector<std::string> summary_lines(const Summary& summary) {
   }
   add_harm(counts, lines);
   add_flaws(summary, lines);
+  add_bias(summary, lines);
   if (counts.records_lost > 0) {
     lines.push_back(
         fmt::format("the kernel lost {} of --perf, since they were read too late, so short-lived "

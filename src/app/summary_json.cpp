@@ -54,6 +54,7 @@ std::string summary_json(const Summary& summary) {
   json["wakes_noticed_late"] = counts.wakes_late;
   json["samples_filtered"] = summary.filtered_out;
   json["stops_skidded"] = counts.skidded;
+  json["stops_late"] = counts.stops_late;
   json["pause_us"]["p50"] = microseconds(summary.pauses.quantile(0.5));
   json["pause_us"]["p99"] = microseconds(summary.pauses.quantile(0.99));
   json["pause_us"]["max"] = microseconds(summary.pauses.max());

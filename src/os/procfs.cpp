@@ -97,8 +97,8 @@ std::optional<Stat> parse_stat(std::string_view text) {
   stat.reaped_faults = parse_number<uint64_t>(fields[11]).value_or(0);
   stat.flags = parse_number<uint64_t>(fields[9]).value_or(0);
   stat.major_faults = parse_number<uint64_t>(fields[12]).value_or(0);
-  stat.cpu_ticks = parse_number<uint64_t>(fields[14]).value_or(0) +
-                   parse_number<uint64_t>(fields[15]).value_or(0);
+  stat.system_ticks = parse_number<uint64_t>(fields[15]).value_or(0);
+  stat.cpu_ticks = parse_number<uint64_t>(fields[14]).value_or(0) + stat.system_ticks;
   stat.threads = parse_number<int>(fields[20]).value_or(0);
   stat.started = parse_number<uint64_t>(fields[22]).value_or(0);
   stat.stack_top = parse_number<Address>(fields[28]).value_or(0);

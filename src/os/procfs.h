@@ -45,6 +45,7 @@ struct Stat {
   uint64_t reaped_faults = 0;  // of the children that it has waited for
   uint64_t major_faults = 0;
   uint64_t cpu_ticks = 0;
+  uint64_t system_ticks = 0;  // of those
   int threads = 0;
   uint64_t started = 0;   // in clock ticks since boot
   Address stack_top = 0;  // of the main thread

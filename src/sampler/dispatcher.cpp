@@ -122,6 +122,7 @@ Dispatcher::Resumption Dispatcher::resume_sampled(const Stop& stop) {
 void Dispatcher::learn_skid(const Stop& stop, const StopRequest& request, bool slow) {
   const Activity& activity = activities[stop.thread];
   Skid& learned = skid(stop.thread);
+  learned.was_on_call = stop.call.has_value();
   if (request.local) {
     // A remote stop would not shorten the pause of one that queues anyway, so few are tried.
     if (!activity.is_contended() || activity.schedstat().turns % 8 == 0) learned.stopped_locally();
@@ -166,8 +167,9 @@ void Dispatcher::sample(const Stop& stop) {
     return;
   }
   // The numbers from 512 are the kernel's own, for a call that it makes again.
-  if (plan.deadlocks && stop.call && state == State::Running && stop.result != -EINTR &&
-      (stop.result > -512 || stop.result < -4095)) {
+  const bool was_cut = stop.result == -EINTR || (stop.result <= -512 && stop.result >= -4095);
+  counts.stops_late += stop.call && state == State::Running && was_cut && is_trap ? 1 : 0;
+  if (plan.deadlocks && stop.call && state == State::Running && !was_cut) {
     const bool failed = stop.result < 0 && stop.result > -512;
     capture->snapshot.ended_call = {std::string(arch::call_name(stop.call->number)),
                                     failed ? static_cast<int>(-stop.result) : 0};

@@ -96,6 +96,15 @@ void LocalStops::observe_local(Thread& thread, std::optional<Stat> stat) {
   if (observer_.observe(thread, {round_, std::move(stat), woke})) disturbance_.displace(thread);
 }
 
+void LocalStops::count_ticks(const Thread& thread, const Stat& stat) {
+  const auto before = std::exchange(memos_[thread].ticks, {{stat.cpu_ticks, stat.system_ticks}});
+  if (!before || !activities[thread].always_busy()) return;
+  ++counts.overload.samples;
+  counts.overload.samples_in_calls += dispatcher_.skid(thread).was_on_call ? 1 : 0;
+  counts.overload.ticks += stat.cpu_ticks - before->first;
+  counts.overload.ticks_in_kernel += stat.system_ticks - before->second;
+}
+
 // Our own timer has just taken this CPU, at a moment that no thread on it had a say in.
 void LocalStops::observe_here(bool arrived, const Thread* preempted) {
   const int here = sched_getcpu();
@@ -105,6 +114,7 @@ void LocalStops::observe_here(bool arrived, const Thread* preempted) {
     dispatcher_.serve_if_due(kLongestUnserved);
     const auto stat = thread->alive() ? thread->read_stat() : std::nullopt;
     if (stat && stat->cpu != here) return false;
+    if (stat) count_ticks(*thread, *stat);
     const bool running = stat && stat->state() == State::Running;
     if (thread == preempted && running && !has_moved_on(*thread)) {
       needs_turn = thread;
@@ -123,7 +133,9 @@ void LocalStops::observe_here(bool arrived, const Thread* preempted) {
     // With the others held, the turn is its own, unless another program takes it.
     nap_here();
     Activity& activity = activities[*needs_turn];
-    if (!has_moved_on(*needs_turn) && activity.always_busy()) {
+    const bool skids = !has_moved_on(*needs_turn);
+    counts.skidded += skids ? 1 : 0;
+    if (skids && activity.always_busy()) {
       activity.note_preempted_by_us(needs_turn->read_schedstat());
     }
     observe_local(*needs_turn, std::nullopt);

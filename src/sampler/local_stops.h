@@ -26,10 +26,12 @@ class LocalStops : Sampling {
  private:
   struct Memo {
     uint64_t ran_ns_at_arrival = 0;
-    std::optional<uint64_t> preemptions;  // as we last left it to run
+    std::optional<std::pair<uint64_t, uint64_t>> ticks;  // in all, and in the kernel
+    std::optional<uint64_t> preemptions;                 // as we last left it to run
   };
 
   void visit(int cpu);
+  void count_ticks(const Thread& thread, const Stat& stat);
   Thread* find_preempted(int cpu);
   bool has_moved_on(Thread& thread);
   void nap_here();

@@ -14,6 +14,8 @@ namespace stacksnap {
 // stops are made from the thread's own CPU, and then remote ones are tried again.
 class Skid {
  public:
+  bool was_on_call = false;  // the last stop
+
   bool prone() const { return local_left_ > 0; }
 
   // One that sleeps and wakes all the time makes frequent calls, but may never be stopped: if our

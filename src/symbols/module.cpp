@@ -321,7 +321,7 @@ const std::vector<SourceFrame>& Module::source_at(uint64_t address) {
       if (!table_->knows_inlined_calls()) {
         context_.warnings.add(fmt::format(
             "the {} tables of {} have a layout that is not understood, so inlined calls and their "
-            "lines are missing; the man page lists the versions that work",
+            "lines are missing; man stacksnap-limits lists the versions that work",
             table_runtime_->title, info_->path));
       }
       return table_->source_at(address, [&](uint64_t at, std::span<uint8_t> into) {

@@ -88,7 +88,8 @@ class Ending(Case):
             run.see("restless", times=5)
             run.process.send_signal(number)
             wait_for(lambda: state(run.process.pid) == "T", "the suspension")
-            self.assertFalse(is_traced(target.pid))
+            # The kernel lets go a moment after the tracer can be joined.
+            wait_for(lambda: not is_traced(target.pid), "the detach")
             self.assertLess(ask(target), ask(target))
             run.process.send_signal(signal.SIGCONT)
             wait_for(lambda: is_traced(target.pid), "the new attach")

@@ -129,7 +129,7 @@ class Go(harness.Case):
         self.assertGreater(weight, 5)
         many = self.profile("-p", target.pid, "-n", weight, "--tasks", "--why")
         self.assertEqual((many.count("[chan send]"), many.count("main.book")), (2000 * weight, 3 * weight))
-        self.assertIn(f"1 in {weight}", many.stderr)
+        self.assertIn(f"tasks took turns, at {100 / weight:.3g} Hz", many.stderr)
 
     def test_a_stack_crosses_to_c_and_back_and_to_the_threads_own(self):
         if os.uname().machine != "x86_64":

@@ -58,7 +58,8 @@ class Harmless(Case):
 
     def test_a_waitall_reader_is_spared_once_seen(self):
         target, run = self.busy("waitall", rounds=300)
-        self.assertIn("MSG_WAITALL", run.end().stderr)
+        stats = run.end().stats
+        self.assertGreater(stats["samples_perf"] + stats["samples_running_unseen"], 0)
         self.assertLessEqual(ask(target)[1], 1)
 
     def test_an_ignored_signal_does_not_end_a_wait(self):

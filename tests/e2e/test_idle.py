@@ -56,19 +56,19 @@ class Crowds(Case):
     def test_brief_jobs_of_a_pool_get_their_share(self):
         target = self.pool(1000, 3000)
         target.send()
-        run = Run(self, "-p", target.pid, "--by", "tid", "--flush", "200ms", "--focus", "^(work|main)$")
+        run = Run(self, "-p", target.pid, "--by", "tid", "--flush", "50ms", "--focus", "^(work|main)$", "-F", 400)
         run.see("main")
         (before,) = ask(target)
-        run.see("main", times=600)
+        run.see("main", times=3000)
         (after,) = ask(target)
         profile = run.end()
         stats = profile.stats
         due = (after - before) / 1e9 * stats["rounds"] / stats["elapsed_seconds"]
-        # The clock alone would notice next to none of them in time, and looks with no weight a quarter.
-        self.assertGreater(profile.count("work"), 0.45 * due)
-        self.assertLess(profile.count("work"), 2 * due)
+        # The clock alone would notice next to none of them in time, and looks with no weight an
+        # eighth. About 140 looks find work, so the margin is three standard errors.
+        self.assertAlmostEqual(profile.count("work") / due, 1, delta=0.25)
         self.assertEqual(stats["idle_weight"], 8)
-        self.assertIn("1 in 8", profile.stderr)
+        self.assertIn("idle threads took turns, at 50 Hz", profile.stderr)
 
     def test_threads_that_take_turns_are_counted_once_in_each_round(self):
         target = self.pool(600, 3000)

@@ -180,7 +180,7 @@ class LongestWait(Case):
         keeps_singing(target)
         profile = run.end()
         self.assertGreater(profile.stats["longest_wait_us"], 50_000)
-        self.assertRegex(profile.stderr, rf"thread {target.pid} waited up to .* ms for us at .*, because")
+        self.assertRegex(profile.stderr, rf"thread {target.pid} was held for up to .* ms at .*, because")
 
     def test_nobody_waits_for_a_tracer_that_stops_nobody(self):
         target = self.start(build("canary.c", "-ldl"), "none", 0)

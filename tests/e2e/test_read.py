@@ -51,8 +51,8 @@ class Recordings(ReadCase):
         jsonl = self.dir / "pipe.jsonl"
         dump = ["--tree", shell.pid, "-o", "-", "-o", jsonl]
         harness.need_attach()
-        harness.wait_for(lambda: '"head" writes to' in self.stacksnap(*dump).stdout, "a full pipe")
-        self.assertIn('"head" writes to', self.stacksnap("--read", jsonl, "--format", "dump").stdout)
+        harness.wait_for(lambda: "to write to a pipe, which is full" in self.stacksnap(*dump).stdout, "a full pipe")
+        self.assertIn("to write to a pipe, which is full", self.stacksnap("--read", jsonl, "--format", "dump").stdout)
 
     def test_a_dump_of_a_window_has_its_rounds(self):
         dump = self.read(recordings.server(40), "--last", "95ms", "--format", "dump").stdout
@@ -85,7 +85,6 @@ class Packed(ReadCase):
         for name in "a.pb.gz", "a.json":
             self.read(CLEAN, "-o", self.dir / name)
             whole = (self.dir / name).read_bytes()
-            whole = gzip.decompress(whole) if name.endswith("gz") else whole
             self.assertIn("cut short", self.read(whole[:-20], status=1).stderr)
 
     def test_gos_pprof_has_the_counts_that_go_gives(self):

@@ -4,6 +4,7 @@ import collections
 import os
 import pty
 import unittest
+from pathlib import Path
 
 from harness import Case, build, need, need_root, state, threads, wait_for
 from live import FEW_FILES, Run, is_traced, switches
@@ -79,9 +80,19 @@ class Rounds(Case):
     def test_computing_between_calls_gets_its_true_share(self):
         target = self.start(build("chatty.c"), 5, 1)
         truth = float(target.line())
+        schedstat = Path(f"/proc/{target.pid}/schedstat")
+        before = schedstat.read_text().split()
         profile = self.profile("-p", target.pid, "-n", 1500, "-F", 500)
-        # Stops from another CPU would give it about a tenth. Overload takes up to a fifth of it.
-        self.assertGreater(profile.share("compute"), truth - 0.3)
+        ran, queued, _ = (int(now) - int(then) for now, then in zip(schedstat.read_text().split(), before))
+        # Stops from another CPU would give it about a tenth. A thread that loses its CPU to a
+        # wake-up mostly does so in a call, and then really waits there.
+        self.assertGreater(profile.share("compute"), truth - 0.05 - min(queued / (ran + queued), 0.25))
+
+    def test_stops_that_come_too_late_for_brief_work_are_counted(self):
+        target = self.start(build("pool.c"), 1, 50)
+        target.send()
+        run = ["-p", target.pid, "-n", 1000, "-F", 2000, "-o", os.devnull]
+        wait_for(lambda: self.profile(*run).stats["stops_late"] > 0, "a late stop")
 
     def test_a_forbidden_cpu_is_warned_of(self):
         cpus = sorted(os.sched_getaffinity(0))

@@ -209,16 +209,17 @@ class Finishing(Case):
             "while True: os.write(1, bytes(999999))",
         ])  # fmt: skip
         target = self.start(sys.executable, "-c", script)
-        run = Run(self, "-p", target.pid, "--frames", "native", STAY)
+        run = Run(self, "-p", target.pid, "--frames", "native", "--by", "tid", STAY, wrapper=(build("denied.c"), "perf_event_open"))
         run.see("write", times=3)
         target.send_signal(signal.SIGWINCH)
 
         def sibling_is_left_alone():
             os.read(target.stdout.fileno(), 1 << 20)
             target.send_signal(signal.SIGWINCH)
-            return re.search("that other is not stopped|from now on", run.err.read_text())
+            unseen = {stack[0] for stack in run.stacks() if "[running]" in stack}
+            return unseen - {f"tid-{target.pid}"} or "from now on" in run.err.read_text()
 
-        wait_for(sibling_is_left_alone, "the warning")
+        wait_for(sibling_is_left_alone, "the sibling to be left alone")
 
     def test_unbuffered_python_loses_nothing(self):
         script = "for _ in range(10): print('a' * 3999999)"

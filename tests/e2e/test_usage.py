@@ -216,6 +216,6 @@ class Usage(Case):
         env = {**os.environ, "ASAN_OPTIONS": "detect_leaks=0"}
         self.refused(1, "seccomp|Yama", "-p", target.pid, "-n", 5, STAY, wrapper=wrapper, env=env)
         # Sleepers can still be read.
-        profile = self.profile("-p", target.pid, "-n", 5, wrapper=wrapper, env=env)
+        profile = self.profile("-p", target.pid, "-n", 5, wrapper=(*wrapper, wrapper[0], "perf_event_open"), env=env)
         self.assertRegex(profile.stderr, "seccomp|Yama")
         self.assertEqual((profile.count("doze"), profile.count("[running]")), (5, 5))

@@ -41,6 +41,12 @@ bool began_with(const Scene& scene, const Actor& actor, const Connections& reque
   });
 }
 
+// A pool waits for work in its threads' outermost function, and an event loop in its poll.
+bool may_be_at_work(const Actor& actor) {
+  return actor.place.own > (actor.awaited() == Awaited::Condition ? 1 : 0) &&
+         !actor.judgement().polls;
+}
+
 // Those that most likely work for the requests, and whether that is only a guess.
 std::pair<Graph::Group, bool> handlers_of(const Scene& scene, const Graph& graph,
                                           const Port& port) {
@@ -62,13 +68,19 @@ std::pair<Graph::Group, bool> handlers_of(const Scene& scene, const Graph& graph
     const bool is_blocked = all.judgement().doing == Doing::Blocked;
     int score = 0;
     if (all.runs()) {
-      // While others are answered, a busy thread is only busy.
-      score = (is_old || scene.rounds == 1) && requests.answered == 0 && all.place.own > 0 ? 2 : 0;
+      // While others are answered, a busy thread is only busy. Threads that share an interpreter
+      // take turns, so there it is the process that has been busy for long.
+      const auto process = scene.processes.find(all.pid);
+      const bool has_lasted =
+          is_old || scene.rounds == 1 ||
+          (process != scene.processes.end() && process->second.active >= scene.rounds);
+      score = has_lasted && requests.answered == 0 && all.place.own > 0 ? 2 : 0;
     } else if (all.is_trouble || (is_blocked && (serves || all.stays || (is_old && agrees)))) {
       score = 4;
-    } else if (is_old && agrees && all.place.own > 0 && all.count <= 2 * requests.count &&
-               !all.judgement().polls) {
-      score = 3;
+    } else if (is_old && agrees && may_be_at_work(all) && all.count <= 2 * requests.count) {
+      // In a young process, its idle threads are as old as its first requests.
+      const bool are_enough = all.count + requests.unread >= requests.count;
+      score = all.count == requests.count ? 3 : are_enough ? 1 : 0;
     }
     const std::tuple total(score, agrees || serves, std::min<uint64_t>(all.count, requests.count));
     if (score > 0 && total > best_score) {

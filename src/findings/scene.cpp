@@ -52,9 +52,10 @@ void add_awaited(Scene& scene, const ProcessFacts& process, const Connections& g
       // A library may wait for the reply apart from the socket.
       const bool has_address =
           actor.wait && actor.wait->endpoint == Endpoint::Outgoing && actor.wait->identity != 0;
-      const bool is_its = has_address || (actor.wait && actor.wait->kind == CallKind::Connect)
-                              ? by_address && actor.wait->on.ends_with(group.on)
-                              : !by_address && waiters + actor.count <= group.count;
+      const bool is_its =
+          has_address || (actor.wait && actor.wait->kind == CallKind::Connect)
+              ? by_address && (actor.wait->on + ',').find(group.on + ',') != std::string::npos
+              : !by_address && waiters + actor.count <= group.count;
       if (!is_its) continue;
       take(actor);
       waiters += actor.count;

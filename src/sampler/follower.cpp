@@ -121,7 +121,8 @@ bool Follower::look_up(Tid id, bool takes_orphans) {
 void Follower::notice_reaping() {
   for (auto& [pid, parent] : parents_) {
     Thread* leader = roster.find(pid);
-    const bool has_slept = leader != nullptr && scan_ > 2 * kScansRemembered && leader->process.threads.size() == 1 && activities[*leader].history.quiet;
+    const bool has_slept = leader != nullptr && scan_ > 2 * kScansRemembered &&
+                           leader->process.threads.size() == 1 && activities[*leader].history.quiet;
     if (leader == nullptr || has_slept) continue;
     const auto stat = leader->read_stat();
     if (!stat || stat->dead()) continue;

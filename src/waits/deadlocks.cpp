@@ -54,7 +54,8 @@ std::vector<Tid> releasers(const Wait& wait) {
 }  // namespace
 
 std::vector<Tid> Deadlocks::releasers_now(const Waiter& waiter) {
-  if (waiter.clues->read_turn) return releasers(*waiter.wait);
+  if (waiter.clues->read_turn || !waiter.clues->turn.holder_ids.empty())
+    return releasers(*waiter.wait);
   const SleepingCall& call = waiter.clues->call;
   const auto clues =
       gather_clues({call.pid, call.tid, State::Sleeping, call.call, call.pc, call.memory});

@@ -31,7 +31,7 @@ def java_pool_waits_for_itself(stage):
 
 def collector(flag, name):
     def collecting(stage):
-        return stage.java("garbage", 0, flags=["-Xmx64m", f"-XX:+Use{flag}GC", "-XX:-UseGCOverheadLimit"])
+        return stage.java("garbage", 0, flags=["-Xmx64m", "-Xlog:disable", f"-XX:+Use{flag}GC", "-XX:-UseGCOverheadLimit"])
 
     def deadlock_while_collecting(stage):
         return stage.java("littered deadlock", 0, flags=["-Xmx256m", f"-XX:+Use{flag}GC"])

@@ -65,7 +65,7 @@ def ruby_deadlock(stage):
     return ruby(stage, "deadlock")
 
 
-@incident("requests? on port|to be accepted", "check_email")
+@incident("requests? on port", "check_email", never=["to be woken"])
 def ruby_pattern(stage):
     return ruby(stage, "check_email", requests=3)
 

@@ -59,7 +59,7 @@ def postgres_loaded(stage):
     return postgres.process
 
 
-@incident(r"4 requests on port \d+ have had no answer", "4 threads", "lock_wait", never=NO_DEADLOCK)
+@incident(r"4 requests on port \d+ have had no answer", "4 threads", "ha_index_read_map", never=NO_DEADLOCK)
 def mariadb_row_lock(stage):
     server = stage.mariadb()
     stage.session(server.client, "begin; update shop.orders set v = 5 where id = 1;")
@@ -68,7 +68,7 @@ def mariadb_row_lock(stage):
     return server
 
 
-@incident(r"1 request on port \d+ has had no answer", "acquire_lock", never=NO_DEADLOCK)
+@incident(r"1 request on port \d+ has had no answer", "probably a lock", "upgrade_shared_lock", never=NO_DEADLOCK)
 def mariadb_metadata_lock(stage):
     server = stage.mariadb()
     stage.session(server.client, "begin; select * from shop.orders;")
@@ -92,7 +92,7 @@ def mariadb_loaded(stage):
     return server
 
 
-@incident(r"requests on port \d+ have had no answer", "not even read", "(?i)keys")
+@incident(r"requests on port \d+ have had no answer", "has been running", "(?i)keys", never=["bioProcess"])
 def redis_slow_command(stage):
     redis = Redis(stage)
     stage.ask(redis.port, 1, b"set " + b"a" * 60000 + b" 1\r\n")[0].recv(5)

@@ -14,7 +14,7 @@ constexpr NameRule kRules[] = {
     {"*", "JavaCalls::*", Evaluator},
     {"libjvm.so",
      "VM_G1* VM_Gen* VM_Parallel* VM_Serial* VM_Z* VM_X* VM_Shenandoah* VM_CollectFor* "
-     "*::alloc_page_stall ShenandoahControl*::handle_alloc_failure",
+     "*::alloc_page_stall ShenandoahControl*::handle_alloc_failure ShenandoahPacer::pace_for_alloc",
      Collection},
     {"libjvm.so",
      "SafepointSynchronize::* SafepointMechanism::process* VMThread::execute "

@@ -9,6 +9,8 @@ using enum Role;
 
 // No C++ has these names, so they hold for a profile that does not record the language too.
 constexpr NameRule kRustNames[] = {
+    // A thread's closure is mostly inlined into this.
+    {"*", "std::*::__rust_begin_short_backtrace*", None, ThreadStart},
     {"*", "*std::sys::*::lock_contended *std::sys::*::read_contended *std::sys::*::write_contended",
      Lock},
     {"*", "*parking_lot::raw_*::lock_*slow", Lock, Library},

@@ -92,9 +92,11 @@ public class Shop {
   }
 
   static void fillHeap() {
+    // A concurrent collector needs more room to stay alive, and is as busy with it.
+    boolean isConcurrent = java.lang.management.ManagementFactory.getGarbageCollectorMXBeans().stream()
+        .anyMatch(collector -> collector.getName().endsWith("Cycles"));
     try {
-      // Some collectors would rather try for ever than give up.
-      for (long end = System.nanoTime() + 2_000_000_000L; System.nanoTime() < end; ) kept.add(new long[4]);
+      while (!isConcurrent || kept.size() < 600_000) kept.add(new long[4]);
     } catch (OutOfMemoryError error) {
       for (int i = kept.size() / 25; i > 0; --i) kept.removeLast();
     }

@@ -39,6 +39,8 @@ void add_awaited(Scene& scene, const ProcessFacts& process, const Connections& g
   const auto take = [&](Actor& actor) {
     actor.connections = group;
     if (since != Duration()) std::tie(actor.since, actor.since_is_bound) = std::pair(since, false);
+    // A connect has no age, and whoever waits for it may have woken since it began.
+    if (connects && actor.wait && actor.wait->kind == CallKind::Poll) actor.since_is_bound = true;
     if (!actor.wait) actor.wait.emplace();
     if (group.peer == 0 || actor.wait->holder != 0) return;
     actor.wait->held = Held::Peer;
@@ -168,6 +170,15 @@ void complete(Scene& scene, Places& places) {
     actor.is_trouble = is_in_trouble(scene, actor, at_place[actor.place_id]);
   }
   const Graph graph(scene);
+  // A waiter for the interpreter wakes all the time, so it is as stuck as its holder is.
+  for (Actor& actor : scene.actors) {
+    const Actor* holder =
+        actor.wait && actor.wait->held == Held::Interpreter && actor.wait->holder != 0
+            ? graph.next(actor).actor
+            : nullptr;
+    if (holder != nullptr && holder->is_trouble && holder->awaited() == Awaited::Lock)
+      actor.is_long = actor.is_trouble = true;
+  }
   std::vector<Actor*> idle;
   for (const Graph::Group& group :
        graph.groups([](const Actor& actor) { return actor.awaited() == Awaited::Lock; })) {

@@ -90,7 +90,8 @@ std::optional<TaskGroup> GoroutineReader::read_one(Address address, bool on_thre
     if (const auto stamp = static_cast<int64_t>(word(fields.wait_since)); stamp > 0) {
       found.waited.least = found.waited.most = collections_.waited(*memory_, Time(Duration(stamp)));
     }
-    // Its thread has the stack.
+    // Its thread has the stack, so none is missing.
+    found.complete = status == kRunning;
     if (status == kRunning) return found;
 
     walk(g, word(fields.syscall_sp) != 0, found);

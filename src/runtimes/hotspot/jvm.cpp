@@ -89,7 +89,12 @@ class Jvm final : public RuntimeReader {
     auto lock = is_ready() ? threads_->awaited_lock(id, timed, options_.holders) : std::nullopt;
     if (!lock || !options_.holders) return lock;
     lock->read_turn = [threads = wait_stages_threads_, id, timed] {
-      return threads->awaited_lock(id, timed, true).value_or(RuntimeLock()).turn;
+      const auto read = [&] {
+        return threads->awaited_lock(id, timed, true).value_or(RuntimeLock()).turn;
+      };
+      // A concurrent collector can move an object between two of the reads that lead to it.
+      const LockTurn turn = read();
+      return turn.holder_ids.empty() || turn.holder_ids[0] == 0 ? read() : turn;
     };
     return lock;
   }

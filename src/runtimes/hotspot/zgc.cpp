@@ -1,6 +1,7 @@
 #include "runtimes/hotspot/zgc.h"
 
 #include <bit>
+#include <map>
 
 #include "symbols/bytes.h"
 
@@ -22,18 +23,23 @@ Zgc::Zgc(const Vm& vm)
     : vm_(vm),
       has_generations_(vm("ZGenerational") != 0 || vm.tables.version() >= 24),
       prefix_(!has_generations_ && vm.tables.has("XHeap::_page_table") ? "X" : "Z") {
-  // The JVM does not say where the generations have theirs. Each is a count and a pointer, as the
-  // table of pages before them is, and the counts are equal.
+  // The JVM does not say where the generations have their tables of forwardings. They come after
+  // the table of pages, and each is a count and a pointer as that is. Their counts equal its count,
+  // or, where that has been rounded up, each other.
   constexpr size_t kSearched = 32 << 10;
   const Address heap =
       vm("Universe::_collectedHeap") + vm.tables.place(prefix_ + "CollectedHeap::_heap");
   const std::string rest =
       vm.memory.bytes(heap + vm.tables.place(prefix_ + "Heap::_page_table"), kSearched);
-  for (size_t at = 16; at < rest.size() && tables_.size() < 2; at += 8) {
+  std::map<uint64_t, std::vector<Address>> by_count;
+  for (size_t at = 16; at < rest.size() && tables_.empty(); at += 8) {
+    const auto count = value_at<uint64_t>(rest, at);
     const auto pointer = value_at<Address>(rest, at + 8);
-    if (value_at<uint64_t>(rest, at) == value_at<uint64_t>(rest, 0) && pointer > UINT32_MAX &&
-        pointer % 4096 == 0)
-      tables_.push_back(pointer);
+    if (count - 1 >= value_at<uint64_t>(rest, 0) || pointer <= UINT32_MAX || pointer % 4096 != 0)
+      continue;
+    by_count[count].push_back(pointer);
+    if (has_generations_ ? by_count[count].size() == 2 : count == value_at<uint64_t>(rest, 0))
+      tables_ = by_count[count];
   }
 }
 
@@ -67,7 +73,10 @@ Address Zgc::resolve(uint64_t reference) const {
   if (!has_generations_) {
     const uint64_t remapped = (mask + 1) << 2;
     const bool is_stale = (reference & global("AddressBadMask") & ~remapped) != 0;
-    return is_stale ? (reference & ~mask) | forwarded(0, reference & mask) : reference;
+    // Each colour is a view of the same memory. With one view, an object has one address.
+    return reference == 0
+               ? 0
+               : remapped | (is_stale ? forwarded(0, reference & mask) : reference & mask);
   }
   // One of four bits below the address tells in which epoch of each generation it was right.
   const int epochs = std::countr_zero(reference >> 12 | 8);

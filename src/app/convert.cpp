@@ -43,10 +43,10 @@ void require_counts_suffice(const Options& options, const std::string& name, boo
       asked = spec.format->name;
   }
   if (asked.empty()) return;
-  throw UsageError(fmt::format(
-      "{} is about threads, and {} is a saved profile of counts alone; record with -o FILE.jsonl, "
-      "or use plain folded, top, svg, pprof or speedscope",
-      asked, name));
+  throw UsageError(
+      fmt::format("{} needs a jsonl file, and {} has only stacks and counts; record with -o "
+                  "FILE.jsonl, or ask for folded, top, svg, pprof or speedscope",
+                  asked, name));
 }
 
 // The name of a format that is asked for and has no room for a base, or nothing.
@@ -195,7 +195,7 @@ void convert(const Options& options) {
   for (const std::string& path : files) inputs.read(path);
   RunInfo run = inputs.finish(false);
   if (inputs.samples() == 0 && !run.has_pair) {
-    throw Error(fmt::format("no samples in {}; see why the run that wrote it got none",
+    throw Error(fmt::format("no samples in {}; record it again, for longer or with fewer filters",
                             subject_of_files(files)));
   }
   run.subject = subject_of_files(files) + against_base(options);

@@ -84,7 +84,12 @@ Words read_words(int argc, char** argv) {
 }
 
 void settle_outputs(Typed& typed, Format plain) {
-  if (typed.outputs.empty()) typed.outputs.emplace_back("-");
+  // With -r, a file whose ending names a format comes beside the report.
+  const auto has_own_format = [](const std::string& path) {
+    return format_of_path(path) != &kFolded;
+  };
+  if (typed.outputs.empty() || (typed.report && std::ranges::all_of(typed.outputs, has_own_format)))
+    typed.outputs.emplace_back("-");
   const bool several = typed.outputs.size() > 1;
   if (typed.format != nullptr && several && std::ranges::count(typed.outputs, "-") == 0) {
     throw UsageError(

@@ -69,6 +69,7 @@ struct Outputs::State {
   std::vector<int> pipes;
   std::optional<ThrottleWatch> throttle_watch;
   uint64_t filtered_out = 0;
+  bool kept_tasks = false;
   uint64_t idle_samples = 0;
   uint64_t idle_tasks = 0;
   bool warned_of_base = false;
@@ -112,6 +113,7 @@ void Outputs::State::write(const Sample& sample) {
   const bool dropped = options.active && sample.idle;
   // Those of a saved profile are counted with its other samples.
   if (dropped) (is_task && is_live() ? idle_tasks : idle_samples) += count;
+  kept_tasks = kept_tasks || (is_task && !dropped);
   Sample shaped = sample;
   for (Output& output : outputs) {
     // A report tells idle time apart by itself, and finds stalls by it.
@@ -249,6 +251,7 @@ bool Outputs::forget_stacks() {
   return true;
 }
 
+bool Outputs::kept_tasks() const { return state_->kept_tasks; }
 uint64_t Outputs::filtered_out() const { return state_->filtered_out + state_->idle_samples; }
 
 uint64_t Outputs::idle_samples_dropped() const { return state_->idle_samples; }

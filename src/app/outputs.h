@@ -65,6 +65,7 @@ class Outputs {
 
   // Both by the filters and by --active.
   uint64_t filtered_out() const;
+  bool kept_tasks() const;
   uint64_t idle_samples_dropped() const;
   uint64_t idle_tasks_dropped() const;
   // After finish(): what --last or --between has let through, if either was given.

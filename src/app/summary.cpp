@@ -56,7 +56,7 @@ std::string figures(const Summary& summary) {
     line += fmt::format(" in {:.{}f} s ({:.5g} Hz)", seconds(counts.elapsed),
                         seconds(counts.elapsed) < 0.95 ? 2 : 1, rate_reached(summary));
   }
-  const Duration longest = counts.longest_wait.time;
+  const Duration longest = std::max(counts.longest_wait.time, summary.pauses.max());
   if (summary.pauses.count() > 0) {
     line += fmt::format("; pause p50 {:.0f} µs, p99 {:.0f} µs",
                         microseconds(summary.pauses.quantile(0.5)),
@@ -155,8 +155,9 @@ std::vector<Flaw> flaws_of(const Summary& summary) {
        "a search of the stack found those, and they may be wrong"}};
   for (const auto& [runtime, count] : summary.script_unread) {
     flaws.push_back({count, "sample", "with " + runtime->unread_mark(),
-                     summary.perf ? "--perf reads such frames only while they stand still"
-                                  : "see man stacksnap-runtimes for the causes"});
+                     summary.perf
+                         ? "the thread had moved on before --perf could read them; leave it out"
+                         : "see man stacksnap-runtimes for the causes"});
   }
   return flaws;
 }
@@ -241,9 +242,9 @@ std::vector<std::string> summary_lines(const Summary& summary) {
     lines.emplace_back("no thread was in a state to be counted; leave out --on-cpu or --off-cpu");
   } else if (offered == 0 && summary.samples() > 0) {
     lines.emplace_back("no sample was taken in that stretch of time; choose a wider one");
-  } else if (offered > 0 && summary.idle_samples == offered) {
+  } else if (offered > 0 && summary.idle_samples == offered && !summary.kept_tasks) {
     lines.emplace_back("every thread was idle; leave out --active to see where");
-  } else if (offered > 0 && summary.filtered_out == offered) {
+  } else if (offered > 0 && summary.filtered_out == offered && !summary.kept_tasks) {
     lines.emplace_back("the filters left nothing; --format top without them lists the functions");
   }
   if (counts.left_children) {

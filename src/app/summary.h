@@ -31,6 +31,7 @@ struct Summary {
   uint64_t task_weight = 1;  // the most that one task was counted for
   std::string tasks_hidden;  // why
   uint64_t filtered_out = 0;
+  bool kept_tasks = false;
   uint64_t idle_samples = 0;  // of those, by --active
   uint64_t idle_tasks = 0;
   std::optional<Window::Extent> window;

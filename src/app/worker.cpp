@@ -308,6 +308,7 @@ void Worker::run(const std::atomic<bool>& failed) {
   require_samples();
   outputs_.finish(run_info());
   summary_.filtered_out = outputs_.filtered_out();
+  summary_.kept_tasks = outputs_.kept_tasks();
   summary_.idle_samples = outputs_.idle_samples_dropped();
   summary_.idle_tasks = outputs_.idle_tasks_dropped();
   summary_.window = outputs_.window();

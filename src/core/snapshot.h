@@ -35,6 +35,8 @@ struct Outsider {
 
 // The call at whose end a running thread was stopped.
 struct EndedCall {
+  static constexpr int kEndOfFile = 4096;  // in place of an error, for a read of no bytes
+
   std::string name;  // empty if there is none
   int error = 0;
 

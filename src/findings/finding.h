@@ -21,6 +21,7 @@ struct Unanswered {
 // Of the chain's first link.
 struct LongWait {
   bool is_whole_pool = false;  // and each waits for a future
+  bool is_forsaken = false;    // it waits for a future that nobody works on
 };
 struct AcceptQueue {
   Connections queue;

@@ -1,6 +1,7 @@
 #include "findings/findings.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace stacksnap {
 namespace {

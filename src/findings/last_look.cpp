@@ -1,5 +1,6 @@
 // The part of the Finder that keeps each thread's last sample and the surveys, for the scene.
 #include <algorithm>
+#include <utility>
 
 #include "findings/finding.h"
 #include "findings/findings.h"

@@ -62,6 +62,25 @@ bool is_whole_pool(const Scene& scene, const Actor& member) {
          });
 }
 
+// A server's main thread may await its shutdown in this way too, but then another one listens.
+bool is_forsaken(const Scene& scene, const Actor& waiter) {
+  const auto has_nothing_to_do = [](const Actor& other) {
+    const Judgement& its = other.judgement();
+    const bool will_wake = other.wait && (other.wait->endpoint >= Endpoint::Outgoing ||
+                                          other.wait->kind == CallKind::Sleep);
+    return its.awaited == Awaited::Future || other.is_runtimes_own ||
+           (its.doing == Doing::Idle && its.context == Meaning::None &&
+            its.awaited != Awaited::Sleep && !will_wake);
+  };
+  return waiter.awaited() == Awaited::Future && waiter.is_long && !waiter.is_trouble &&
+         !(waiter.wait && waiter.wait->timed) && scene.rounds > 1 &&
+         scene.running * 50 < scene.rounds &&
+         std::ranges::all_of(scene.actors, has_nothing_to_do) &&
+         std::ranges::any_of(scene.actors, [](const Actor& other) {
+           return other.judgement().certain() && !other.is_runtimes_own;
+         });
+}
+
 // Chains are told from their start, so one that another leads to comes after it.
 void add_chains(const Scene& scene, Graph& graph, const std::function<bool(const Actor&)>& wanted,
                 bool is_remark, Found& found) {
@@ -87,8 +106,9 @@ void add_chains(const Scene& scene, Graph& graph, const std::function<bool(const
       continue;
     Chain chain = graph.chain_from(group);
     std::vector<Title> titles = titles_beside(scene, chain);
-    found.push_back({symptom::LongWait{is_whole_pool(scene, *group[0])}, std::move(chain),
-                     std::move(titles), is_remark});
+    found.push_back(
+        {symptom::LongWait{is_whole_pool(scene, *group[0]), is_forsaken(scene, *group[0])},
+         std::move(chain), std::move(titles), is_remark});
   }
 }
 
@@ -144,6 +164,7 @@ void find_long_waits(const Scene& scene, Graph& graph, Found& found) {
         // A full pipe whose reader is at work is only back pressure.
         const Actor* reader = actor.awaited() == Awaited::Room ? graph.next(actor).actor : nullptr;
         if (reader != nullptr && reader->runs() && !reader->is_trouble) return false;
+        if (actor.tid == actor.pid && is_forsaken(scene, actor)) return true;
         return actor.is_trouble && (actor.sampled || actor.awaited() == Awaited::Room);
       },
       false, found);
@@ -191,6 +212,7 @@ std::vector<Title> titles_beside(const Scene& scene, const Chain& chain) {
     if (++title.count > 1) title.text = pool_name(process.title);
   }
   std::vector<Title> found;
+  found.reserve(titles.size());
   for (auto& [pattern, title] : titles) found.push_back(std::move(title));
   // The odd one out is the likeliest cause.
   std::ranges::stable_sort(found, {}, &Title::count);

@@ -54,8 +54,9 @@ std::pair<Graph::Group, bool> handlers_of(const Scene& scene, const Graph& graph
   std::pair<Graph::Group, bool> best;
   std::tuple<int, bool, uint64_t> best_score;
   for (Graph::Group& group : graph.groups([&](const Actor& actor) {
-         return port.servers.contains(actor.pid) && !actor.is_runtimes_own &&
-                !actor.judgement().certain();
+         // A runtime's own pool may do the work of requests, as libuv's does.
+         const bool may_work = !actor.is_runtimes_own || (actor.runs() && actor.is_long);
+         return port.servers.contains(actor.pid) && may_work && !actor.judgement().certain();
        })) {
     const Actor all = merged(group);
     const bool is_old = all.is_long || scene.age(all) > kLongWait / 2;
@@ -74,19 +75,25 @@ std::pair<Graph::Group, bool> handlers_of(const Scene& scene, const Graph& graph
       const bool has_lasted =
           is_old || scene.rounds == 1 ||
           (process != scene.processes.end() && process->second.active >= scene.rounds);
-      score = has_lasted && requests.answered == 0 && all.place.own > 0 ? 2 : 0;
+      score = has_lasted && requests.answered == 0 ? all.place.own > 0 ? 2 : 1 : 0;
     } else if (all.is_trouble || (is_blocked && (serves || all.stays || (is_old && agrees)))) {
       score = 4;
     } else if (is_old && agrees && may_be_at_work(all) && all.count <= 2 * requests.count) {
       // In a young process, its idle threads are as old as its first requests.
       const bool are_enough = all.count + requests.unread >= requests.count;
       score = all.count == requests.count ? 3 : are_enough ? 1 : 0;
+    } else if (all.awaited() == Awaited::Sleep && all.place.own > 0 &&
+               requests.by_client + requests.streams == 0 && all.count == requests.count &&
+               (all.count > 1 || all.kind == Actor::Kind::Process)) {
+      // A loop that sleeps between its tries has no age, so only the numbers agree.
+      score = 2;
     }
     const std::tuple total(score, agrees || serves, std::min<uint64_t>(all.count, requests.count));
     if (score > 0 && total > best_score) {
       best_score = total;
-      const bool is_shown_by_one = scene.rounds > 1 && (agrees || serves || all.tid == all.pid);
-      best = {std::move(group), score == 2 && !is_shown_by_one};
+      const bool is_shown_by_one =
+          scene.rounds > 1 && (agrees || serves || (all.runs() && all.tid == all.pid));
+      best = {std::move(group), score <= 2 && !is_shown_by_one};
     }
   }
   return best;
@@ -103,10 +110,16 @@ void find_unanswered(const Scene& scene, Graph& graph, Found& found) {
     const auto [handlers, guessed] = handlers_of(scene, graph, port);
     const bool is_stuck = !handlers.empty() && (handlers[0]->is_trouble || age >= kLongWait);
     const bool is_unread = requests.unread > 0 && age >= kLongWait;
-    Finding finding{.symptom = symptom::Unanswered{requests, age},
+    // Every age in a finding is as of the end of the run, which may be after the last survey.
+    Finding finding{.symptom = symptom::Unanswered{requests, scene.now - requests.since[0]},
                     .is_remark = !is_stuck && !is_unread};
+    // A request is not whole while its server waits for more of it.
+    const auto unfinished = std::ranges::count_if(scene.actors, [&](const Actor& actor) {
+      return port.servers.contains(actor.pid) && actor.reads_from_client() &&
+             began_with(scene, actor, requests);
+    });
     if (finding.is_remark &&
-        (age < kLongWait || requests.by_client + requests.streams >= requests.count))
+        (age < kLongWait || requests.by_client + requests.streams + unfinished >= requests.count))
       continue;
     // A deadlock that has been shown needs no second telling.
     if (is_stuck && !graph.is_shown(*handlers[0])) finding.chain = graph.chain_from(handlers);
@@ -127,15 +140,20 @@ void find_accept_queues(const Scene& scene, Graph& graph, Found& found) {
     const bool has_cause =
         std::ranges::any_of(found, [](const Finding& other) { return !other.is_remark; });
     if (age < kLongWait / 2 && !(queue.since.empty() && (has_lasted || has_cause))) continue;
-    Finding finding{symptom::AcceptQueue{queue, age}};
+    Finding finding{
+        symptom::AcceptQueue{queue, queue.since.empty() ? age : scene.now - queue.since[0]}};
     // Whoever should accept is busy with something else.
     const auto is_busy = [&](const Actor& actor) {
       return (port.servers.contains(actor.pid) || actor.kind == Actor::Kind::Process) &&
              actor.sampled && actor.place.own > 0 && !actor.is_runtimes_own &&
-             !actor.judgement().certain() && !actor.judgement().polls;
+             (actor.judgement().certain()
+                  ? actor.kind == Actor::Kind::Process && actor.reads_from_client()
+                  : !actor.judgement().polls);
     };
-    const std::vector<Graph::Group> busy =
+    std::vector<Graph::Group> busy =
         has_cause ? std::vector<Graph::Group>() : graph.groups(is_busy);
+    std::ranges::stable_partition(
+        busy, [](const Graph::Group& group) { return group[0]->reads_from_client(); });
     if (!busy.empty()) finding.chain = graph.chain_from(busy[0]);
     found.push_back(std::move(finding));
   }

@@ -49,6 +49,9 @@ struct Actor {
   bool freezes_loop() const {
     return judgement().context == Meaning::Callback && kind != Kind::Task;
   }
+  bool reads_from_client() const {
+    return wait && wait->kind == CallKind::Read && wait->endpoint == Endpoint::Accepted;
+  }
   bool runs() const { return place.judgement.doing == Doing::Running; }
 };
 

@@ -1,5 +1,6 @@
 // Findings about what a process runs short of: descriptors, CPUs and memory, and what grows.
 #include <algorithm>
+#include <utility>
 
 #include "findings/finding.h"
 

@@ -91,6 +91,9 @@ void find_failing_calls(const Scene& scene, Graph& /*graph*/, Found& found) {
   for (const auto& [key, results] : scene.calls) {
     for (const auto& [error, count] : results.failed) {
       if (count <= most || count * 2 < results.all || is_ordinary(key.second, error)) continue;
+      // Whoever reads a file finds its end once.
+      if (error == EndedCall::kEndOfFile && (count < results.all || count * 10 < scene.rounds))
+        continue;
       const ThreadPlace& place = (*scene.places)[key.first];
       worst = {scene.places->paths().prefix(place.path, place.own > 0 ? place.own : SIZE_MAX),
                key.second, error, ratio(count, results.all)};

@@ -55,7 +55,7 @@ std::string awaited_text(const Actor& actor) {
              : actor.wait && actor.wait->held == Held::Thread ? "for a thread to end"
                                                               : "for others to end";
     case Awaited::Work:
-      return "for work";
+      return actor.reads_from_client() ? "for a client to send more" : "for work";
     case Awaited::Disk:
       return (cause.kind == CallKind::Fault ? "for memory, " : "for storage, ") + cause_text(cause);
     default:

@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <cstring>
+#include <utility>
 
 #include "core/runtime.h"
 #include "formats/actor_text.h"
@@ -54,9 +55,10 @@ struct Words {
       const char* probably = chain.links[i].guessed ? "probably " : "";
       if (member.awaited() == Awaited::Lock) {
         text += fmt::format(", {}held by {}", probably,
-                            chain.links.size() == 1            ? "itself"
-                            : holder.kind == Actor::Kind::Task ? "the next"
-                                                               : actor_text(holder));
+                            chain.links.size() == 1 ? "itself"
+                            : holder.kind == Actor::Kind::Task
+                                ? i + 1 < chain.links.size() ? "the next" : "the first"
+                                : actor_text(holder));
       } else if (wait.holder != 0) {
         text += fmt::format("; {} {}", wait.held == Held::Peer ? "the other end is" : "that is",
                             actor_text(holder));
@@ -108,6 +110,8 @@ struct Words {
     return text + chain_text(scene, chain, 1) +
            (wait.is_whole_pool ? "  that is the whole pool, so probably none is left to run what "
                                  "they wait for: a deadlock\n"
+            : wait.is_forsaken ? "  nothing else is at work, so probably its task was lost, as "
+                                 "when a worker is killed\n"
                                : "");
   }
 
@@ -157,6 +161,13 @@ struct Words {
   }
 
   std::string operator()(const symptom::FailingCall& failing) const {
+    if (failing.error == EndedCall::kEndOfFile) {
+      return fmt::format(
+                 "A loop spins on {}: it finds the end of the file, or a closed connection, again "
+                 "and again\n",
+                 failing.call) +
+             with_path("  in ", paths, failing.path) + '\n';
+    }
     const char* name = strerrorname_np(failing.error);
     return fmt::format("{:.0f}% of the calls to {} fail with {}, again and again\n",
                        100 * failing.share, failing.call,
@@ -248,7 +259,9 @@ std::string answer_text(const Scene& scene, const Answer& answer, const Palette&
   std::string text;
   const bool has_any = !answer.findings.empty() && !answer.findings[0].is_remark;
   if (!has_any && says_so)
-    text = "\nNothing stands out: no deadlock, stall or long wait was found.\n";
+    text = scene.running * 10 >= scene.rounds * 9 && scene.rounds > 0
+               ? "\nNothing stands out but that it is busy. Where the time goes is shown below.\n"
+               : "\nNothing stands out: no deadlock, stall or shortage was found.\n";
   size_t stalls = 0;
   size_t deadlocks = 0;
   bool has_remarks = false;
@@ -272,9 +285,8 @@ std::string answer_text(const Scene& scene, const Answer& answer, const Palette&
     }
     const size_t end = words.find('\n');
     if (!finding.is_remark) words.replace(0, end, palette.alarm(words.substr(0, end)));
-    text += finding.is_remark && !std::exchange(has_remarks, true)
-                ? "\nWaits that may be as they should:\n"
-                : "\n";
+    text += finding.is_remark && !std::exchange(has_remarks, true) ? "\nWaits that may be normal:\n"
+                                                                   : "\n";
     text += words;
   }
   if (deadlocks > kMostDeadlocksShown)

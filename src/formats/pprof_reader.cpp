@@ -6,6 +6,7 @@
 
 #include "core/error.h"
 #include "core/text.h"
+#include "formats/folded.h"
 #include "formats/packed_profile.h"
 #include "formats/pprof_fields.h"
 #include "profile/frame_text.h"

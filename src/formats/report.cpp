@@ -164,8 +164,7 @@ class Page {
     if (!share.is_rest) return with_path(lead, paths_, share.path, fork) + '\n';
     PathId named = share.path;
     while (named != 0 && paths_.innermost(named).is_nameless()) named = paths_.parent(named);
-    return with_path(lead, paths_, named != 0 ? named : share.path, fork, ", in its other parts") +
-           '\n';
+    return with_path(lead, paths_, named != 0 ? named : share.path, fork, ", the rest") + '\n';
   }
 
   std::string running() const {
@@ -179,8 +178,7 @@ class Page {
                           percent(cgroup->throttled, cgroup->periods),
                           counted(cgroup->periods, "period"));
     }
-    text +=
-        found_.starved ? "\n  of the time on a CPU, outside the calls that it idles in:\n" : "\n";
+    text += found_.starved ? "\n  of the time that it did get a CPU:\n" : "\n";
     const uint64_t all = found_.in_running_paths;
     uint64_t left = all;
     // Paths that differ only in nameless frames may read the same.

@@ -25,7 +25,8 @@ std::vector<FrameId> intern_frames(const Document& file, bool is_ours, Stacks& s
     // As py-spy folds them. Ours have it in their names.
     const auto path = frame.find("file");
     const auto line = frame.find("line");
-    if (!is_ours && path != frame.end() && path->is_string() && *path != "") {
+    if (!is_ours && path != frame.end() && path->is_string() &&
+        !path->get_ref<const std::string&>().empty()) {
       const int number = line != frame.end() && line->is_number_integer() ? line->get<int>() : 0;
       text += fmt::format(" ({}{})", path->get<std::string>(),
                           number > 0 ? ':' + std::to_string(number) : "");

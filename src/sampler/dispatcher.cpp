@@ -170,9 +170,12 @@ void Dispatcher::sample(const Stop& stop) {
   const bool was_cut = stop.result == -EINTR || (stop.result <= -512 && stop.result >= -4095);
   counts.stops_late += stop.call && state == State::Running && was_cut && is_trap ? 1 : 0;
   if (plan.deadlocks && stop.call && state == State::Running && !was_cut) {
+    const std::string_view name = arch::call_name(stop.call->number);
     const bool failed = stop.result < 0 && stop.result > -512;
-    capture->snapshot.ended_call = {std::string(arch::call_name(stop.call->number)),
-                                    failed ? static_cast<int>(-stop.result) : 0};
+    const bool is_end = stop.result == 0 && kind_of_call(name) == CallKind::Read;
+    capture->snapshot.ended_call = {std::string(name), failed   ? static_cast<int>(-stop.result)
+                                                       : is_end ? EndedCall::kEndOfFile
+                                                                : 0};
   }
   Look look{.state = state, .replay = life.replay_number()};
   if (state == State::Running && done.schedstat && done.schedstat->ran_ns != 0) {

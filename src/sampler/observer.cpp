@@ -1,7 +1,9 @@
 #include "sampler/observer.h"
 
+#include "os/inspect.h"
 #include "os/kernel.h"
 #include "stops/restart.h"
+#include "targets/refusal.h"
 #include "targets/selection.h"
 
 namespace stacksnap {
@@ -200,14 +202,19 @@ std::optional<StopRequest> Observer::stop(Thread& thread, StopRequest request) {
   request.large = backpressure_.is_large(thread);
   if (request.large) capturer.make_room(capturer.extent(thread).expected());
   request.made_at = Clock::now();
-  const int error = tracees.request_stop(thread, request);
+  int error = tracees.request_stop(thread, request);
+  // Another tracer may have held it just then.
+  Tid rival = 0;
+  for (int tries = 0; error == EPERM && tries < 3 && (rival = tracer_of(thread.tid())) == 0;
+       ++tries)
+    error = tracees.request_stop(thread, request);
   if (error == 0) {
     request.local = thread.cpu() == sched_getcpu();
     if (request.local) tracees.note_local(thread);
     if (request.large) backpressure_.note_large_stop(thread);
     return request;
   }
-  stops.restraint().note_refusal(thread, error);
+  if (!is_stacksnap(rival)) stops.restraint().note_refusal(thread, error);
   // If we thought that we held it, another thread's exec has put a stranger under its id.
   thread.process.threads_unsure = true;
   count_unseen(thread, request.round);

@@ -101,7 +101,10 @@ Attachment Attacher::attachment_for(Pid pid, Tid live, Attachment wanted) {
         "gVisor does not show which signals a process ignores, and staying attached could lose "
         "data, so --stay-attached has no effect");
   }
-  const Tid tracer = wanted == Attachment::Never ? 0 : tracer_of(live);
+  Tid tracer = wanted == Attachment::Never ? 0 : tracer_of(live);
+  for (const Time end = Clock::now() + 200ms; is_stacksnap(tracer) && Clock::now() < end;
+       tracer = tracer_of(live))
+    serve_(100us);
   if (tracer == 0) return wanted;
   if (!plan_.beside_tracers) throw Error(explain_refusal(pid, live, EPERM));
   warnings_.add(

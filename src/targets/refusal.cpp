@@ -44,6 +44,11 @@ void require_own_proc() {
   }
 }
 
+bool is_stacksnap(Tid tracer) {
+  const Pid pid = tracer != 0 ? process_of(tracer) : 0;
+  return pid != 0 && pid != getpid() && read_stat(pid, pid).value_or(Stat()).name == "snap-sampler";
+}
+
 std::string explain_refusal(Pid pid, Tid tid, int error) {
   const auto because = [&](std::string_view cause) {
     return fmt::format("cannot attach to process {}: {}", describe_process(pid), cause);

@@ -117,13 +117,16 @@ Calls::Entered Calls::entered_by(const AddressSpace& space, const Target& target
   return entered;
 }
 
-Link Calls::between(const AddressSpace& space, const Place& caller, const Place& callee) {
+CallLink Calls::between(const AddressSpace& space, const Place& caller, const Place& callee) {
   const Site& site = *caller.site;
   // A JIT patches its calls, and leads them through stubs of its own.
-  if (caller.module == nullptr || site.planted || site.runtime != nullptr) return Link::Possible;
-  if (!site.call) return Link::None;
+  if (caller.module == nullptr || site.planted || site.runtime != nullptr)
+    return CallLink::Possible;
+  if (!site.call) return CallLink::None;
   const Entered entered = entered_by(space, *site.call, caller.bias, callee.address.inside());
-  return entered.found ? Link::Direct : entered.open_ended ? Link::Possible : Link::None;
+  return entered.found        ? CallLink::Direct
+         : entered.open_ended ? CallLink::Possible
+                              : CallLink::None;
 }
 
 std::vector<Address> Calls::calls_between(const AddressSpace& space, const Place& outer,

@@ -6,7 +6,7 @@
 
 namespace stacksnap {
 
-enum class Link {
+enum class CallLink {
   Direct,    // it calls that function, perhaps by way of a PLT or of tail calls
   Possible,  // it goes through a pointer
   None,
@@ -16,7 +16,7 @@ class Calls {
  public:
   explicit Calls(Modules& modules) : modules_(modules) {}
 
-  Link between(const AddressSpace& space, const Place& caller, const Place& callee);
+  CallLink between(const AddressSpace& space, const Place& caller, const Place& callee);
 
   // Where the function that `outer` calls would be returned to from each of its calls of `inner`.
   std::vector<Address> calls_between(const AddressSpace& space, const Place& outer,

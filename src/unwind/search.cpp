@@ -23,7 +23,7 @@ struct Node {
 
 struct Candidate {
   Address slot = 0;
-  Link link = Link::Possible;
+  CallLink link = CallLink::Possible;
   size_t node = kNone;
 };
 
@@ -57,7 +57,7 @@ class Search {
       const std::optional<Distance>& size = fp_above_sp(*snapshot_.space, callee.place);
       if (size && size->exact() && *fp != callee.sp() + size->least) return false;
     }
-    return stepper_.link(caller, callee) != Link::None;
+    return stepper_.link(caller, callee) != CallLink::None;
   }
 
   // Returns the node for `at`, with its verdict known.
@@ -116,8 +116,8 @@ class Search {
       if (trials.first_return == 0) trials.first_return = slot;
       const Step step = stepper_.step_through(at, slot);
       if (!step.caller) continue;
-      const Link link = stepper_.link(*step.caller, at);
-      if (link == Link::None || (link == Link::Possible && called_directly(at))) continue;
+      const CallLink link = stepper_.link(*step.caller, at);
+      if (link == CallLink::None || (link == CallLink::Possible && called_directly(at))) continue;
       trials.candidates.push_back({slot, link, follow(*step.caller, nesting)});
       trials.cut |= nodes_[trials.candidates.back().node].verdict == Verdict::CopyCut;
     }
@@ -169,7 +169,7 @@ class Search {
         at.place.module != nullptr ? Verdict::NoUnwindInfo : Verdict::UnknownCode;
     if (nesting > kMostNesting) return failure;
     const Trials trials = try_all(at, stepper_.likely_slots(at), nesting);
-    const auto is_direct = [](const Candidate& c) { return c.link == Link::Direct; };
+    const auto is_direct = [](const Candidate& c) { return c.link == CallLink::Direct; };
     std::vector<Candidate> survivors = trials.candidates;
     std::erase_if(survivors, [&](auto& c) { return nodes_[c.node].verdict != Verdict::Complete; });
 
@@ -216,7 +216,8 @@ class Search {
       return Verdict::CopyCut;
     }
     for (const Candidate& found : try_all(at, snapshot_.stacks.back().range(), 1).candidates) {
-      if (found.link != Link::Direct || nodes_[found.node].verdict != Verdict::Complete) continue;
+      if (found.link != CallLink::Direct || nodes_[found.node].verdict != Verdict::Complete)
+        continue;
       adopt(node, found.node, 1);
       return Verdict::Complete;
     }

@@ -156,7 +156,7 @@ Step Stepper::by_table(const Position& at) {
   if (!needs_fp(rule, at)) {
     Step step = by_rule(at, rule);
     const bool redirected =
-        at.place.site->throws && step.caller && link(*step.caller, at) == Link::None;
+        at.place.site->throws && step.caller && link(*step.caller, at) == CallLink::None;
     return redirected ? ended(Verdict::Corrupt) : step;
   }
 
@@ -164,7 +164,7 @@ Step Stepper::by_table(const Position& at) {
   const std::optional<Distance>& distance = fp_above_sp(space_, at.place);
   if (!distance || !distance->exact()) return lost();
   Step step = with_fp(at, rule, at.sp() + distance->least);
-  step.unproven = step.caller && link(*step.caller, at) == Link::None;
+  step.unproven = step.caller && link(*step.caller, at) == CallLink::None;
   return step;
 }
 
@@ -183,7 +183,7 @@ Step Stepper::by_way_out(const Position& at, const WayOut& way) {
   const bool doubtful =
       way.by_computed_jump || (at.place.address.is_return && at.place.module != nullptr &&
                                at.place.module->function_at(at.place.location().address));
-  if (step.caller && doubtful && link(*step.caller, at) == Link::None) return lost();
+  if (step.caller && doubtful && link(*step.caller, at) == CallLink::None) return lost();
   return step;
 }
 
@@ -201,7 +201,7 @@ Step Stepper::by_frame_pointer(const Position& at) {
   // A function that has made no call may have its return address in the link register.
   step.unproven |= arch::kInstructionSet.pushed_by_call == 0 && !at.place.address.is_return;
   if (arch::kInstructionSet.pushed_by_call == 0) settle_sp(*step.caller);
-  return link(*step.caller, at) == Link::None ? lost() : step;
+  return link(*step.caller, at) == CallLink::None ? lost() : step;
 }
 
 Step Stepper::without_table(const Position& at) {

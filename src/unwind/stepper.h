@@ -61,7 +61,7 @@ class Stepper {
   // Why a walk ends that needs the word at `address`, which is not in the copy.
   Verdict off_copy(Address address) const;
 
-  Link link(const Position& caller, const Position& callee) {
+  CallLink link(const Position& caller, const Position& callee) {
     return calls_.between(space_, caller.place, callee.place);
   }
   // For a runtime's own steps. The first checks the caller that it has worked out.

@@ -123,6 +123,8 @@ class Go(harness.Case):
         few = self.profile("-p", target.pid, "-n", 5, "--tasks", "--why")
         self.assertEqual((few.count("runtime.gopark", "[chan send]"), few.count("main.book")), (100, 15))
         self.assertEqual(few.stats["task_weight"], 1)
+        only = self.profile("-p", target.pid, "-n", 5, "--tasks", "--focus", "main.book")
+        self.assertEqual((only.count("main.book"), "left nothing" in only.stderr), (15, False))
 
         target = self.start_parked(2000)
         weight = self.profile("-p", target.pid, "-n", 2, "--tasks").stats["task_weight"]

@@ -41,12 +41,11 @@ class Python(Dumps):
             raise unittest.SkipTest("libpython3-dev is not installed")
         if self.python != SYSTEM and not glob.glob(f"{setting('LIBDIR')}/libpython3.*.so"):
             return None
-        flags = [f"-I{setting('INCLUDEPY')}"]
         if self.python == SYSTEM:
             # Static, and with no exports.
-            flags += ["-no-pie", "-s" if mode == "fork" else "-g", f"{setting('LIBPL')}/{setting('LIBRARY')}", "-lz", "-lexpat"]
+            flags = ["-no-pie", "-s" if mode == "fork" else "-g", f"{setting('LIBPL')}/{setting('LIBRARY')}", "-lz", "-lexpat"]
         else:
-            flags += [f"-L{setting('LIBDIR')}", f"-Wl,-rpath,{setting('LIBDIR')}", f"-lpython{setting('LDVERSION')}"]
+            flags = [f"-L{setting('LIBDIR')}", f"-Wl,-rpath,{setting('LIBDIR')}", f"-lpython{setting('LDVERSION')}"]
         home = {**os.environ, "PYTHONHOME": setting("prefix")}
         self.started.append(self.start(build("hosts_python.cpp", *flags), mode, env=home))
         return self.started[-1]

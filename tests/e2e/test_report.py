@@ -248,4 +248,4 @@ class Reading(triage.Case):
             self.assertIn(r"a\x1b[2J", text)
 
     def test_folded_text_cannot_be_split_by_thread(self):
-        self.assertIn("counts alone", self.read(FOLDED, "--by", "thread", status=2).stderr)
+        self.assertIn("only stacks and counts", self.read(FOLDED, "--by", "thread", status=2).stderr)

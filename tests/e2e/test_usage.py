@@ -192,6 +192,13 @@ class Usage(Case):
         self.refused(1, pattern, "-p", target.pid, "-n", 5)
         self.assertEqual(self.profile("-p", target.pid, "-n", 5, "--no-stop").count("doze"), 5)
 
+    def test_two_runs_side_by_side(self):
+        target = self.start(build("crowd.c"), 0, 1)
+        other = Run(self, "-p", target.pid, "-F", 1000)
+        other.see("crowd")
+        for _ in range(10):
+            self.assertNotIn("traced", self.profile("-p", target.pid, "-n", 50, "-F", 1000).stderr)
+
     def test_another_user(self):
         need_root()
         target = self.start(build("crowd.c"), 1, 0)

@@ -23,8 +23,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     Snapshot copy{.stacks = {{size - kStackSize, {data + size - kStackSize, data + size}}}};
     jvm->read_still(1, copy);
     jvm->read_rest(copy, false);
-    jvm->thread_name(1, "", 0);
-    if (const auto lock = jvm->awaited_lock(1, {SYS_futex})) lock->read_turn();
+    jvm->thread_name(1, 0);
+    if (const auto lock = jvm->awaited_lock(1, {SYS_futex}, copy)) lock->read_turn();
     const auto* code = static_cast<const hotspot::JavaCode*>(copy.generated.get());
     if (code == nullptr) return 0;
     std::vector<ScriptFrame> frames;

@@ -174,3 +174,28 @@ def python_idle_pools(stage):
 @healthy
 def python_busy_pool(stage):
     return stage.python("busy_pool")
+
+
+@incident("spins on recv", "closed connection")
+def python_spins_on_a_closed_socket(stage):
+    return stage.python("spins_on_a_closed_socket")
+
+
+@healthy
+def python_reads_small_files(stage):
+    return stage.python("reads_small_files")
+
+
+@incident("for a future", "probably its task was lost")
+def python_pool_lost_a_worker(stage):
+    return stage.python("killed_worker")
+
+
+@healthy
+def python_pool_has_a_slow_job(stage):
+    return stage.python("slow_jobs")
+
+
+@incident("5 requests on port", "5 threads", "connect_db")
+def python_handlers_retry_for_ever(stage):
+    return stage.serve(stage.python, "retrying_handlers", requests=5)

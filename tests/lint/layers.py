@@ -53,9 +53,10 @@ def faults():
             yield f"{name}: its folder is not among the layers in {Path(__file__).name}"
             continue
         # The linker would silently mix up the members of two types with one name.
+        space = re.search(r"^namespace (\S+)|\Z", path.read_text(), re.MULTILINE)[1]
         for kind in TYPE.findall(path.read_text()) if path.suffix == ".h" else ():
-            if homes.setdefault(kind, name) != name:
-                yield f"{name}: {kind} is defined in {homes[kind]} too"
+            if homes.setdefault((space, kind), name) != name:
+                yield f"{name}: {kind} is defined in {homes[space, kind]} too"
         for number, line in enumerate(path.read_text().splitlines(), 1):
             yield from (f"{name}:{number}: {f}" for f in faults_in(name.parts[1], line.strip()))
             code = JSONL_KEY.sub("", line.partition("//")[0])

@@ -1,13 +1,21 @@
 // hosts_python fork|guard: a program with Python linked in.
 // With "fork" its child runs a function without Python's after-fork call, as uWSGI's workers do.
 // With "guard" the GIL and the guard of a static are taken in both orders.
-#include <Python.h>
 #include <semaphore.h>
 #include <sys/wait.h>
 
 #include <thread>
 
 #include "target.h"
+
+extern "C" {
+void Py_Initialize();
+int PyGILState_Ensure();
+int PyRun_SimpleString(const char*);
+void* PyImport_AddModule(const char*);
+void* PyObject_GetAttrString(void*, const char*);
+void* PyObject_CallObject(void*, void*);
+}
 
 static sem_t inside, has_gil;
 
@@ -35,7 +43,7 @@ int main(int, char** argv) {
     use_settings();
   }
   PyRun_SimpleString("import os\ndef handler(): os.write(1, b'ready\\n'); os.read(0, 1)");
-  PyObject* handler = PyObject_GetAttrString(PyImport_AddModule("__main__"), "handler");
+  void* handler = PyObject_GetAttrString(PyImport_AddModule("__main__"), "handler");
   if (fork() == 0) PyObject_CallObject(handler, nullptr);
   wait(nullptr);
 }

@@ -360,6 +360,49 @@ def idle_pools():
     threading.Event().wait()
 
 
+def spins_on_a_closed_socket():
+    ours, theirs = socket.socketpair()
+    theirs.close()
+    ready()
+    while select.select([ours], [], []):
+        ours.recv(100)
+
+
+def reads_small_files():
+    ready()
+    while True:
+        with open(__file__, "rb", 0) as file:
+            while file.read(1 << 20):
+                pass
+
+
+def killed_worker():
+    with multiprocessing.get_context("fork").Pool(2) as processes:
+        ready()
+        processes.map(os._exit, [1])
+
+
+def slow_jobs():
+    with multiprocessing.get_context("fork").Pool(2) as processes:
+        ready()
+        processes.map(time.sleep, [600])
+
+
+def retrying_handlers(port):
+    def connect_db():
+        while socket.socket(socket.AF_UNIX).connect_ex("no.sock") != 0:
+            time.sleep(0.25)
+
+    def handle(client):
+        client.recv(1000)
+        connect_db()
+
+    server = socket.create_server(("127.0.0.1", int(port)))
+    ready()
+    while True:
+        thread(handle, server.accept()[0])
+
+
 def busy_pool():
     with multiprocessing.get_context("fork").Pool(2) as processes:
         ready()

@@ -41,7 +41,8 @@ SOURCES := $(sort $(wildcard src/*/*.cpp src/*/*/*.cpp))
 # compiled as one. Their private names must therefore differ.
 # Code that runs once is built for size, unless the caller has flags of their own.
 SMALL := $(filter $(addprefix src/,app/option% app/summary% formats/dump% formats/report% \
-  formats/svg% formats/top%),$(SOURCES))
+  formats/svg% formats/top% formats/%_text.cpp formats/foreign% formats/speedscope% \
+  $(patsubst %,findings/%.cpp,finding graph long_waits requests scene shortages slowness)),$(SOURCES))
 ALONE := $(if $(SEPARATE),$(SOURCES),src/app/main.cpp)
 object_of = $(BUILD)/$(if $(filter $1,$(ALONE)),$(basename $1),$(dir $1)$(if $(filter $1,$(SMALL)),small,all)).o
 OBJECTS := $(sort $(foreach source,$(SOURCES),$(call object_of,$(source))))

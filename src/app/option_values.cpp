@@ -68,8 +68,8 @@ std::vector<Pid> parse_pids(std::string_view option, std::string_view text) {
     if (!pid || *pid <= 0) {
       refuse_core_file(std::string(text));
       refuse_value(option, word, "a process id",
-                   "give a number, as from pgrep or pidof, or put --name before a name, -- before "
-                   "a command, -o before an output, or --read before a saved profile");
+                   "give a number, as from pgrep or pidof, or put -- before a command, --name "
+                   "before a name, -o before an output, or --read before a saved profile");
     }
     pids.push_back(*pid);
   }

@@ -163,8 +163,9 @@ void Finder::settle_by_scene() {
   forget_stacks();
   for (const auto& [tid, thread] : threads_) {
     // A thread that is slow to stop lags a few rounds behind.
-    constexpr uint64_t kLongestLag = 3;
-    if (thread.latest.round + kLongestLag >= round_) findings_.actors.push_back(actor_of(thread));
+    constexpr uint64_t kMostRoundsBehind = 3;
+    if (thread.latest.round + kMostRoundsBehind >= round_)
+      findings_.actors.push_back(actor_of(thread));
   }
   complete(findings_, places_);
 

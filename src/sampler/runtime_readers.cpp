@@ -8,9 +8,9 @@ namespace stacksnap {
 namespace {
 
 // Whether the stack has the return addresses that its copy has.
-bool is_in_same_calls(const Snapshot& copy, const Memory& memory) {
+bool is_in_same_calls(const Snapshot& copy, std::string_view now) {
   const StackCopy& stack = copy.stacks.front();
-  const std::string now = memory.bytes(stack.start, stack.bytes.size());
+
   for (size_t at = 0; at + sizeof(Address) <= stack.bytes.size(); at += sizeof(Address)) {
     const Address was = copy.word_at(stack.start + at).value_or(0);
     if (was == value_at<Address>(now, at)) continue;
@@ -66,20 +66,33 @@ void RuntimeReaders::read_still(Thread& thread, Snapshot& copy) {
 }
 
 // The thread has run on, so its script may not go with the copy. It does if it stays the same while
-// we watch, and the thread is meanwhile seen in the native calls of the copy again.
+// we watch, and the thread is meanwhile seen in the native calls of the copy again. But a thread
+// that has no CPU stays the same anyway. So its stack must stir, or its script be long unchanged.
 void RuntimeReaders::read_running(Thread& thread, Snapshot& copy) {
-  constexpr int kReadings = 8, kLeastMatches = 3;
+  constexpr int kReadings = 8, kLeastMatches = 3, kLeastRounds = 10;
   read_still(thread, copy);
   if (!copy.script || copy.script->frames.empty()) return;
+  const auto are_same = [](const Script& one, const Script& other) {
+    return std::ranges::equal(one.frames, other.frames, {}, &ScriptFrame::function,
+                              &ScriptFrame::function);
+  };
   Script first = *copy.script;
-  int matches = 0;
+  ThreadState& state = threads_[thread];
+  state.rounds_unchanged = are_same(first, state.last_script) ? state.rounds_unchanged + 1 : 0;
+  state.last_script = first;
+  int matches = 0, stirs = 0;
+  std::string before;
   for (int i = 0; i < kReadings && copy.space && !first.unread; ++i) {
-    matches += is_in_same_calls(copy, thread.process.loaded->memory()) ? 1 : 0;
+    const StackCopy& stack = copy.stacks.front();
+    std::string now = thread.process.loaded->memory().bytes(stack.start, stack.bytes.size());
+    matches += is_in_same_calls(copy, now) ? 1 : 0;
+    stirs += i > 0 && now != before ? 1 : 0;
+    before = std::move(now);
     read_still(thread, copy);
-    first.unread = !std::ranges::equal(first.frames, copy.script->frames, {},
-                                       &ScriptFrame::function, &ScriptFrame::function);
+    first.unread = !are_same(first, *copy.script);
   }
-  const bool stayed = !first.unread && matches >= kLeastMatches;
+  const bool stayed = !first.unread && matches >= kLeastMatches &&
+                      (stirs >= kLeastMatches || state.rounds_unchanged >= kLeastRounds);
   copy.script = stayed ? std::move(first) : Script{.unread = true, .runtime = first.runtime};
 }
 

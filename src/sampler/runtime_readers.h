@@ -39,6 +39,8 @@ class RuntimeReaders {
   };
   struct ThreadState {
     Tid inner_id = 0;
+    Script last_script;  // with --perf
+    int64_t rounds_unchanged = 0;
     Time name_due;
     Duration name_interval = std::chrono::milliseconds(2);
   };

@@ -190,4 +190,5 @@ class Go(harness.Case):
         program.chmod(0o755)
         result = self.stacksnap(self.start(program, 1).pid)
         self.assertIn("runtime of a Go program is not understood", result.stderr)
-        self.assertNotIn("goroutine", result.stdout.replace("goroutines.go", ""))
+        self.assertNotRegex(result.stdout, r"\d goroutine")
+        self.assertRegex(result.stdout, r"Not seen:\n  the runtime of a Go program")

@@ -255,7 +255,7 @@ class Refusing(ReadCase):
 
     def test_formats_about_threads_make_no_sense(self):
         for name in ("dump", "jsonl", "report"):
-            self.assertIn("saved profile", self.read(CLEAN, "--format", name, status=2).stderr)
+            self.assertIn("needs a jsonl file", self.read(CLEAN, "--format", name, status=2).stderr)
 
 
 class Filtering(ReadCase):

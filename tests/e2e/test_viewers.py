@@ -218,7 +218,10 @@ class FlameGraph(ViewerCase):
         boxes = self.boxes(path)
         for name, is_warm in {"compute": [True], "pause": [False], "all": [False, True]}.items():
             colours = [bytes.fromhex(style[rect.get("class")]) for rect in boxes[name]]
-            self.assertEqual([red > blue for red, _, blue in colours], is_warm)
+            seen = [red > blue for red, _, blue in colours]
+            # On a full machine, some of the running is a wait for a CPU, which is one more cool part.
+            waits_too = name != "pause" and "[waiting for a CPU]" in boxes
+            self.assertEqual(seen, [False] * waits_too + is_warm)
         self.assertRegex(path.read_text(), r"pictured.*: 40 samples at 100 Hz over \d")
 
     def test_chromium_zooms_searches_and_shows_details(self):

@@ -140,6 +140,7 @@ bool find_variables(const Memory& memory, GoLayout& layout) {
   const std::string words =
       memory.bytes(layout.variables.start, std::min(layout.variables.size(), kLargestPart));
   layout.m_holders.clear();
+  uint64_t longest = 0;
   for (size_t at = 0; at < words.size(); at += 8) {
     const auto [pointer, length, room] = value_at<std::array<uint64_t, 3>>(words, at);
     if (pointer <= UINT16_MAX || pointer % 8 != 0 || pointer >> 56 != 0) continue;
@@ -147,10 +148,12 @@ bool find_variables(const Memory& memory, GoLayout& layout) {
     if (first != 0 && ahead.word(first + fields.m) == pointer) {
       layout.m_holders.push_back(layout.variables.start + at);
     }
-    if (layout.goroutines == 0 && length - 1 < room && room < kLongestList &&
-        is_g(ahead.word(pointer)) && ahead.word(ahead.word(pointer) + fields.id) == 1 &&
+    // The longest list of goroutines. A thread's own g, which others begin with, has no id.
+    if (length > longest && length <= room && room < kLongestList && is_g(ahead.word(pointer)) &&
+        ahead.word(ahead.word(pointer) + fields.id) != 0 &&
         is_g(ahead.word(pointer + 8 * (length - 1)))) {
       layout.goroutines = layout.variables.start + at;
+      longest = length;
     }
   }
   return layout.goroutines != 0;

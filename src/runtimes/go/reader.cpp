@@ -101,7 +101,9 @@ class Program final : public RuntimeReader {
 
   TaskReader task_reader() override {
     return [files = files_, job = job_, reader = goroutines_](const TaskOrder& order) -> TaskList {
-      if (!is_done(job, 1s) || !job.get().layout) return {};
+      if (!is_done(job, 1s) || job.get().not_understood)
+        return {.trouble = std::string(kNotUnderstood)};
+      if (!job.get().layout) return {};
       if (!*reader) {
         const auto tables = std::make_shared<std::vector<std::optional<GoTable>>>();
         for (const Executable& file : files) {

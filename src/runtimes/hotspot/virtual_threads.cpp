@@ -1,5 +1,7 @@
 #include "runtimes/hotspot/virtual_threads.h"
 
+#include <utility>
+
 #include "runtimes/scripts.h"
 #include "runtimes/table.h"
 #include "symbols/bytes.h"

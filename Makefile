@@ -39,9 +39,10 @@ RUN_TESTS = MAKEFLAGS= $(PYTHON) tests/run.py
 SOURCES := $(sort $(wildcard src/*/*.cpp src/*/*/*.cpp))
 # Most of a file's time goes on templates that its neighbours use too, so a folder's files are
 # compiled as one. Their private names must therefore differ.
-# Code that runs once is built for size, unless the caller has flags of their own.
-SMALL := $(filter $(addprefix src/,app/option% app/summary% formats/dump% formats/report% \
-  formats/svg% formats/top% formats/%_text.cpp formats/foreign% formats/speedscope% \
+# Code that runs once, or mostly waits for the kernel, is built for size, unless the caller has flags
+# of their own.
+SMALL := $(filter $(addprefix src/,app/% waits/% targets/% stops/% \
+  $(patsubst %,formats/%%,dump report svg top foreign speedscope pprof) formats/%_text.cpp \
   $(patsubst %,findings/%.cpp,finding graph long_waits requests scene shortages slowness)),$(SOURCES))
 ALONE := $(if $(SEPARATE),$(SOURCES),src/app/main.cpp)
 object_of = $(BUILD)/$(if $(filter $1,$(ALONE)),$(basename $1),$(dir $1)$(if $(filter $1,$(SMALL)),small,all)).o

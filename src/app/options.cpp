@@ -14,8 +14,6 @@
 namespace stacksnap {
 namespace {
 
-using Job = Options::Job;
-
 // What getopt_long returns for a word that is no option, and for the first option of the table.
 constexpr int kOperand = 1;
 constexpr int kFirstOption = 256;
@@ -62,7 +60,7 @@ Words read_words(int argc, char** argv) {
     }
     if (code == '?' || code == ':') {
       // In `stacksnap make -j8`, the first mistake is the missing dashes.
-      if (words.typed.options.job == Job::Sample && !words.operands.empty())
+      if (words.typed.options.job == Options::Job::Sample && !words.operands.empty())
         parse_pids("PID", words.operands[0]);
       refuse_option(code, argv[word]);
     }
@@ -78,8 +76,8 @@ Words read_words(int argc, char** argv) {
     spec.apply(words.typed, {name, optarg != nullptr ? optarg : ""});
     if (spec.needs == Needs::Process && words.live_option.empty()) words.live_option = name;
     if (spec.needs == Needs::Threads) words.typed.options.thread_option = name;
-    const Job job = words.typed.options.job;
-    if (job == Job::Help || job == Job::Version) return words;
+    const Options::Job job = words.typed.options.job;
+    if (job == Options::Job::Help || job == Options::Job::Version) return words;
   }
 }
 
@@ -230,7 +228,7 @@ Options parse_options(int argc, char** argv) {
   Words words = read_words(argc, argv);
   Typed& typed = words.typed;
   Options& options = typed.options;
-  if (options.job == Job::Read) {
+  if (options.job == Options::Job::Read) {
     if (!words.live_option.empty()) {
       throw UsageError(
           fmt::format("{} is for a live process, and means nothing with --read; "
@@ -241,7 +239,7 @@ Options parse_options(int argc, char** argv) {
       options.files.insert(options.files.end(), files.begin(), files.end());
     }
     settle_outputs(typed, &kFolded);
-  } else if (options.job == Job::Sample) {
+  } else if (options.job == Options::Job::Sample) {
     // In `-p $(pidof nginx)` without quotes, the further ids are no bare PIDs.
     const bool bare = !words.operands.empty() && options.plan.pids.empty();
     settle_targets(words);

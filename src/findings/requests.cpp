@@ -152,8 +152,8 @@ void find_accept_queues(const Scene& scene, Graph& graph, Found& found) {
     };
     std::vector<Graph::Group> busy =
         has_cause ? std::vector<Graph::Group>() : graph.groups(is_busy);
-    std::ranges::stable_partition(
-        busy, [](const Graph::Group& group) { return group[0]->reads_from_client(); });
+    std::stable_partition(busy.begin(), busy.end(),
+                          [](const Graph::Group& group) { return group[0]->reads_from_client(); });
     if (!busy.empty()) finding.chain = graph.chain_from(busy[0]);
     found.push_back(std::move(finding));
   }

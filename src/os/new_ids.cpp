@@ -28,8 +28,8 @@ std::vector<Tid> NewIds::take() {
   if (*last_ < id) {
     const std::string limit = read_file("/proc/sys/kernel/pid_max").value_or("");
     for (const Tid end = parse_number<Tid>(trim(limit)).value_or(0); ++id < end;) ids.push_back(id);
-    constexpr Tid kReserved = 300;  // RESERVED_PIDS: it starts again from here
-    id = kReserved - 1;
+    constexpr Tid kFirstAfterWrap = 300;  // RESERVED_PIDS: it starts again from here
+    id = kFirstAfterWrap - 1;
   }
   while (id < *last_) ids.push_back(++id);
   return ids;

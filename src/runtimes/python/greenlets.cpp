@@ -46,7 +46,7 @@ bool Greenlets::search(Address type) {
 // From greenlet 2, its state is a C++ object whose layout varies. The fields are known by what they
 // hold.
 std::vector<RawFrame> Greenlets::frames_of(Address greenlet) {
-  constexpr size_t kStateSize = 320, kMostFrames = 1000;
+  constexpr size_t kStateSize = 320, kDeepestGreenlet = 1000;
   constexpr uint64_t kLargestStack = 1 << 20;
   const Layout& layout = runtime_.layout;
   const std::string state =
@@ -64,7 +64,7 @@ std::vector<RawFrame> Greenlets::frames_of(Address greenlet) {
       next = layout.minor < 11 ? start : objects_.word(start + layout.header + 8);
   }
   std::vector<RawFrame> frames;
-  for (size_t i = 0; next != 0 && i < kMostFrames; ++i) {
+  for (size_t i = 0; next != 0 && i < kDeepestGreenlet; ++i) {
     const std::string bytes = objects_.bytes(
         saved.contains(next) ? copy + (next - saved.start) : next, frame_size(layout));
     const RawFrame frame = parse_frame(layout, bytes);

@@ -41,7 +41,7 @@ SOURCES := $(sort $(wildcard src/*/*.cpp src/*/*/*.cpp))
 # compiled as one. Their private names must therefore differ.
 # Code that runs once, or mostly waits for the kernel, is built for size, unless the caller has flags
 # of their own.
-SMALL := $(filter $(addprefix src/,app/% waits/% targets/% stops/% \
+SMALL := $(filter $(addprefix src/,app/option% app/summary% app/convert% waits/% targets/% stops/% os/% \
   $(patsubst %,formats/%%,dump report svg top foreign speedscope pprof) formats/%_text.cpp \
   $(patsubst %,findings/%.cpp,finding graph long_waits requests scene shortages slowness)),$(SOURCES))
 ALONE := $(if $(SEPARATE),$(SOURCES),src/app/main.cpp)

@@ -13,8 +13,8 @@ namespace stacksnap {
 
 class Capturer {
  public:
-  Capturer(const Plan& plan, Activities& activities, Tracees& tracees, RuntimeReaders& readers)
-      : plan_(plan), activities_(activities), tracees_(tracees), readers_(readers) {}
+  Capturer(const Plan& plan, Activities& activities, RuntimeReaders& readers)
+      : plan_(plan), activities_(activities), readers_(readers) {}
 
   void begin_round(uint64_t number) { round_ = number; }
 
@@ -72,7 +72,7 @@ class Capturer {
 
   const Plan& plan_;
   Activities& activities_;
-  Tracees& tracees_;
+
   RuntimeReaders& readers_;
   StackCopier copier_;
   PerThreadUntilExec<ThreadStack> stacks_;

@@ -57,7 +57,7 @@ struct Tracer::Parts {
   Stops stops{roster, warnings, counts, tracer.command_ != nullptr ? tracer.command_->pid() : 0};
   Activities activities;
   RuntimeReaders readers{plan, warnings};
-  Capturer capturer{plan, activities, stops.tracees(), readers};
+  Capturer capturer{plan, activities, readers};
   Recorder recorder{plan, activities, tracer.channel_, counts};
   Sampling sampling{plan,       counts,  roster,   stops,   stops.tracees(),
                     activities, readers, capturer, recorder};

@@ -18,10 +18,11 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   heap.bytecode_sizes = memory.bytes(0, 48);
   const Address first = Address{data[0]} * 8 + 1, second = Address{data[1]} * 8 + 1;
   heap.holder_of(memory, first);
-  for (const auto& unit : {heap.read_bytecode(memory, memory, first, second),
-                           heap.read_code(memory, memory, second)}) {
-    if (!unit) continue;
+  if (const auto unit = heap.read_bytecode(memory, memory, first, second))
     check(unit->frames_at(data[2]));
+  if (const auto unit = heap.read_code(memory, memory, second)) {
+    // Stubs have no function.
+    if (unit->function.named) check(unit->frames_at(data[2]));
     unit->bytecode_offset(data[2]);
   }
   return 0;

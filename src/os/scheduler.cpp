@@ -127,6 +127,12 @@ bool CpuPin::move_to(int cpu) {
   return sched_setaffinity(0, sizeof one, &one) == 0;
 }
 
+void CpuPin::move_away() {
+  cpu_set_t others = allowed_;
+  CPU_CLR(sched_getcpu(), &others);
+  pinned_ = sched_setaffinity(0, sizeof others, &others) == 0 || pinned_;
+}
+
 void CpuPin::release() {
   if (std::exchange(pinned_, false)) sched_setaffinity(0, sizeof allowed_, &allowed_);
 }

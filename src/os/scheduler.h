@@ -75,6 +75,7 @@ class CpuPin {
   bool allows(int cpu) const;
   // False if our cpuset forbids it.
   bool move_to(int cpu);
+  void move_away();
   void release();
 
  private:

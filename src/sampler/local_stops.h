@@ -19,6 +19,9 @@ class LocalStops : Sampling {
   // Observes those on the CPU that we have just woken on.
   void observe_at_start() { observe_here(false, nullptr); }
 
+  // Leaves our CPU to the thread that we have taken it from, until the tour has ended.
+  void step_aside() { pin_.move_away(); }
+
   // Goes to the CPUs of all the others. Returns those that it could not reach.
   std::span<Thread* const> tour();
   bool may_visit(int cpu) const { return pin_.allows(cpu); }

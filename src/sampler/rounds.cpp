@@ -9,6 +9,8 @@ using namespace std::chrono_literals;
 
 // With this many active threads, a round outlasts a short time slice.
 constexpr size_t kManyThreads = 32;
+// So many quiet threads take longer to count than a move to another CPU takes.
+constexpr size_t kWorthAMove = 256;
 
 // So many looks take about 0.1 ms.
 constexpr size_t kLooksInSpurt = 32;
@@ -171,6 +173,7 @@ void Rounds::sort_threads() {
   counts.active_stride = std::max(counts.active_stride, stride);
   due_.clear();
   has_turns_ = false;
+  quiet_threads_ = 0;
   for (const auto& process : roster.processes()) {
     Watch& watch = watches_[*process];
     const size_t quiet = plan.threads.empty()
@@ -179,6 +182,7 @@ void Rounds::sort_threads() {
     watch.policy.begin_round({round_.number, now, plan.frequency, watch.active.size(), quiet,
                               stride, plan.names || plan.states});
     has_turns_ = has_turns_ || watch.policy.takes_turns();
+    quiet_threads_ += quiet;
     for (Thread* thread : watch.active) {
       Activity& activity = activities[*thread];
       // The members of a deadlock must come to be seen in the same round.
@@ -236,6 +240,14 @@ void Rounds::observe_all() {
   if (!keeps_cpu) local_stops_.observe_at_start();
   for (Thread* thread : plain_) observe_or_put_in_line(*thread);
   if (!keeps_cpu) observe_line();
+  // On a full machine a move is quick only in real time, and helps only if it is to another's CPU.
+  if (quiet_threads_ >= kWorthAMove && !keeps_cpu && disturbance_.shared_a_cpu() &&
+      std::ranges::count(due_, State::Running,
+                         [&](Thread* thread) { return activities[*thread].state(); }) <
+          cpu_count() &&
+      (promptness_.hurries() || !promptness_.machine_is_full())) {
+    local_stops_.step_aside();
+  }
   const Time before_quiet = Clock::now();
   for (size_t i = 0; i < processes; ++i) observe_quiet(*roster.processes()[i]);
   const Duration for_quiet = Clock::now() - before_quiet;

@@ -63,6 +63,7 @@ class Rounds : Sampling {
 
   Round round_;
   bool has_begun_ = false;
+  size_t quiet_threads_ = 0;
   bool has_turns_ = false;      // the quiet threads of some process take them
   std::vector<Thread*> due_;    // active ones
   std::vector<Thread*> plain_;  // those of them that are observed from wherever we are

@@ -44,7 +44,9 @@ int main(int argc, char** argv) {
     struct user_regs_struct registers;
     if (ptrace(PTRACE_SEIZE, tid, NULL, NULL) != 0) return 1;
     ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
-    while (waitpid(tid, NULL, (local ? 0 : WNOHANG) | __WALL) == 0) continue;
+    // A thread that waits for our CPU cannot stop while we poll.
+    int polls = local ? 0 : 100;
+    while (waitpid(tid, NULL, (polls-- > 0 ? WNOHANG : 0) | __WALL) == 0) continue;
     ptrace(PTRACE_GETREGSET, tid, (long)NT_PRSTATUS, &(struct iovec){&registers, sizeof registers});
     ptrace(PTRACE_DETACH, tid, NULL, NULL);
     if (pid != 0) clock_gettime(clock, &(struct timespec){0});

@@ -75,7 +75,7 @@ std::pair<Graph::Group, bool> handlers_of(const Scene& scene, const Graph& graph
       const bool has_lasted =
           is_old || scene.rounds == 1 ||
           (process != scene.processes.end() && process->second.active >= scene.rounds);
-      score = has_lasted && requests.answered == 0 ? all.place.own > 0 ? 2 : 1 : 0;
+      if (has_lasted && requests.answered == 0) score = all.place.own > 0 ? 2 : 1;
     } else if (all.is_trouble || (is_blocked && (serves || all.stays || (is_old && agrees)))) {
       score = 4;
     } else if (is_old && agrees && may_be_at_work(all) && all.count <= 2 * requests.count) {
@@ -99,6 +99,14 @@ std::pair<Graph::Group, bool> handlers_of(const Scene& scene, const Graph& graph
   return best;
 }
 
+// A request is not whole while its server waits for more of it.
+int64_t unfinished(const Scene& scene, const Port& port) {
+  return std::ranges::count_if(scene.actors, [&](const Actor& actor) {
+    return port.servers.contains(actor.pid) && actor.reads_from_client() &&
+           began_with(scene, actor, port.waiting);
+  });
+}
+
 }  // namespace
 
 void find_unanswered(const Scene& scene, Graph& graph, Found& found) {
@@ -113,13 +121,9 @@ void find_unanswered(const Scene& scene, Graph& graph, Found& found) {
     // Every age in a finding is as of the end of the run, which may be after the last survey.
     Finding finding{.symptom = symptom::Unanswered{requests, scene.now - requests.since[0]},
                     .is_remark = !is_stuck && !is_unread};
-    // A request is not whole while its server waits for more of it.
-    const auto unfinished = std::ranges::count_if(scene.actors, [&](const Actor& actor) {
-      return port.servers.contains(actor.pid) && actor.reads_from_client() &&
-             began_with(scene, actor, requests);
-    });
     if (finding.is_remark &&
-        (age < kLongWait || requests.by_client + requests.streams + unfinished >= requests.count))
+        (age < kLongWait ||
+         requests.by_client + requests.streams + unfinished(scene, port) >= requests.count))
       continue;
     // A deadlock that has been shown needs no second telling.
     if (is_stuck && !graph.is_shown(*handlers[0])) finding.chain = graph.chain_from(handlers);

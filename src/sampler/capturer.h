@@ -72,7 +72,6 @@ class Capturer {
 
   const Plan& plan_;
   Activities& activities_;
-
   RuntimeReaders& readers_;
   StackCopier copier_;
   PerThreadUntilExec<ThreadStack> stacks_;

@@ -10,7 +10,6 @@ namespace {
 // Whether the stack has the return addresses that its copy has.
 bool is_in_same_calls(const Snapshot& copy, std::string_view now) {
   const StackCopy& stack = copy.stacks.front();
-
   for (size_t at = 0; at + sizeof(Address) <= stack.bytes.size(); at += sizeof(Address)) {
     const Address was = copy.word_at(stack.start + at).value_or(0);
     if (was == value_at<Address>(now, at)) continue;

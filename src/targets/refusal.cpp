@@ -8,6 +8,7 @@
 #include "core/error.h"
 #include "core/text.h"
 #include "os/fd.h"
+#include "os/front.h"
 #include "os/inspect.h"
 #include "os/procfs.h"
 
@@ -46,7 +47,7 @@ void require_own_proc() {
 
 bool is_stacksnap(Tid tracer) {
   const Pid pid = tracer != 0 ? process_of(tracer) : 0;
-  return pid != 0 && pid != getpid() && read_stat(pid, pid).value_or(Stat()).name == "snap-sampler";
+  return pid != 0 && pid != getpid() && read_stat(pid, pid).value_or(Stat()).name == kSamplerName;
 }
 
 std::string explain_refusal(Pid pid, Tid tid, int error) {

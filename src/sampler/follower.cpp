@@ -29,6 +29,11 @@ std::optional<Stat> stat_if_there(Tid id) {
 
 bool is_thread(const Stat& stat) { return stat.exit_signal == -1; }
 
+// The top is 0 during an exec, and in a process that we may not read.
+bool is_copy(const Stat& stat, const Stat& of) {
+  return stat.stack_top != 0 && stat.stack_top == of.stack_top;
+}
+
 }  // namespace
 
 Follower::Follower(const Sampling& parts) : Sampling(parts), events_(open_births()) {}
@@ -70,7 +75,8 @@ void Follower::admit(Tid id, Pid parent, const std::optional<Stat>& stat) {
 
 // Returns false if some are lost.
 bool Follower::take_records() {
-  const std::vector<PerfRecord>& records = events_->take(Time::max());
+  // The rings are read in turn, so a later record could come without that of its parent's birth.
+  const std::vector<PerfRecord>& records = events_->take(Clock::now());
   const bool whole = !events_->missed_some();
   for (const PerfRecord& record : records) {
     if (!whole || record.kind != PerfRecord::Kind::Birth) continue;
@@ -91,14 +97,13 @@ bool Follower::take_records() {
 bool Follower::may_be_orphan(const Stat& stat) const {
   const auto is_like = [&](const auto& entry) {
     const Stat& ours = entry.second.stat;
-    const bool is_copy = stat.stack_top != 0 && stat.stack_top == ours.stack_top;
-    return is_copy ||
+    return is_copy(stat, ours) ||
            (stat.session == ours.session && (stat.group == ours.group || getpgid(stat.group) < 0));
   };
   if (is_kernel_thread(stat) || std::ranges::none_of(parents_, is_like)) return false;
   // Whoever has adopted it is no copy of it, and mostly of another session.
   const Stat parent = read_stat(stat.parent, stat.parent).value_or(Stat());
-  return parent.stack_top != stat.stack_top && (stat.parent == 1 || parent.session != stat.session);
+  return !is_copy(stat, parent) && (stat.parent == 1 || parent.session != stat.session);
 }
 
 // Returns false if that does not settle whose it is.

@@ -52,9 +52,10 @@ class Births(Case):
         script = """(sh -c '("$0" 1 0 <&3 &) ' "$0") 3<&0; exec sleep 1000"""
         for mode, options, _ in self.ways():
             if mode or not yama_restricts() or (os.geteuid() == 0 and "user" not in options):
-                run = Run(self, *mode, "--", "sh", "-c", script, self.crowd, **options)
-                run.see("sleeper", "doze", times=3)
-                run.process.end()
+                with self.subTest(mode=mode, options=options):
+                    run = Run(self, *mode, "--", "sh", "-c", script, self.crowd, **options)
+                    run.see("sleeper", "doze", times=3)
+                    run.process.end()
 
     def test_a_strangers_children_are_not_taken(self):
         self.spawn("sh", "-c", "while :; do sleep 0.05; done")

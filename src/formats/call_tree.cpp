@@ -46,7 +46,7 @@ class TreeWalk {
     pending_.push_back({{.counts = root.counts, .base = root.base}, 0, 1});
   }
 
-  // LocalStops no further node of fewer samples than `least`.
+  // Visits no further node of fewer samples than `least`.
   std::optional<CallNode> next(uint64_t least) {
     while (!pending_.empty()) {
       const Pending visited = pending_.back();

@@ -72,7 +72,7 @@ class Queue {
   Time urgent_since_;
 };
 
-// RawSample go to the worker, by way of the wait stage if there is one.
+// Samples go to the worker, by way of the wait stage if there is one.
 class Channel {
  public:
   explicit Channel(bool has_wait_stage) : has_wait_stage_(has_wait_stage) {}

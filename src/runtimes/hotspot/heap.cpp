@@ -57,6 +57,12 @@ Address JavaHeap::held_by(Address field) const {
   return zgc_ ? zgc_->resolve(reference) : reference;
 }
 
+Address JavaHeap::newest_copy(Address object) const {
+  constexpr uint64_t kForwarded = 3;  // markWord::marked_value
+  const uint64_t header = vm_.memory.word(object);
+  return (header & kForwarded) == kForwarded ? header - kForwarded : object;
+}
+
 Address JavaHeap::class_of(Address object) const {
   constexpr int kShiftInHeader = 42;
   if (object == 0) return 0;

@@ -34,15 +34,15 @@ std::pair<std::string, bool> module_at_fault(const CallPath& path) {
 
 }  // namespace
 
-void MissingSymbols::add(const Stacks& stacks, StackId stack, bool running) {
+void MissingSymbols::add(const Stacks& stacks, StackId stack, bool running, uint64_t times) {
   Samples*& samples = by_stack_[stack];
   if (samples == nullptr) {
     const auto module = module_at_fault(call_path(stacks, stack));
     const bool has_room = by_module_.size() < kMostModules || by_module_.contains(module);
     samples = &by_module_[has_room ? module : decltype(module)()];
   }
-  ++samples->all;
-  samples->running += running ? 1 : 0;
+  samples->all += times;
+  samples->running += running ? times : 0;
 }
 
 std::optional<std::pair<std::string, uint64_t>> MissingSymbols::losses(

@@ -14,7 +14,7 @@ namespace stacksnap {
 
 class MissingSymbols {
  public:
-  void add(const Stacks& stacks, StackId stack, bool running);
+  void add(const Stacks& stacks, StackId stack, bool running, uint64_t times);
   // Call it before the stacks are numbered anew.
   void forget_stacks() { by_stack_.clear(); }
 

@@ -39,6 +39,13 @@ bool wants_progress(const Options& options) {
   return !options.quiet && options.command.empty() && !busy_terminal && options.plan.rounds != 1U;
 }
 
+bool only_counts(const Options& options) {
+  return options.flush != 0ns && !options.output.window.any() &&
+         std::ranges::all_of(options.output.specs, [](const OutputSpec& spec) {
+           return !spec.format->has(FormatSpec::kPerThread) && spec.format != &kSpeedscope;
+         });
+}
+
 }  // namespace
 
 Worker::Worker(const Options& options, Channel& channel, Outputs& outputs,
@@ -51,6 +58,7 @@ Worker::Worker(const Options& options, Channel& channel, Outputs& outputs,
       unwinder_(modules_, options.engine),
       namer_(options.naming, modules_),
       progress_(wants_progress(options)),
+      adds_up_(only_counts(options)),
       forget_at_(kKeptStacks) {
   summary_.frequency = options.plan.frequency;
   summary_.one_state = options.plan.on_cpu != options.plan.off_cpu;
@@ -119,6 +127,7 @@ void Worker::note_round(Round round) {
 
 void Worker::count(const RawSample& sample) {
   note_round(sample.round);
+  if (sample.capture && sample.slot < held_.size()) add_held(sample.slot);
   std::vector<Slot>& slots = slots_[sample.on_cpu ? 1 : 0];
   if (sample.slot >= slots.size()) slots.resize(sample.slot + 1);
   Slot& slot = slots[sample.slot];
@@ -137,23 +146,59 @@ void Worker::count(const RawSample& sample) {
     // Only a provisional snapshot that was withdrawn leaves a thread with none.
     if (slot.serial != sample.serial) return;
     if (sample.state != slot.named.origin.state) {
+      if (sample.slot < held_.size()) add_held(sample.slot);
       // That drops its wait, which a later sample may want to borrow.
       if (options_.plan.perf) named = &(restated_ = slot.named);
       namer_.restate(outputs_.stacks(), sample.state, *named);
     }
     ++summary_.reused;
   }
-  if (!slot.incomplete.empty()) ++summary_.incomplete[slot.incomplete];
-  if (slot.named.unread != nullptr) ++summary_.script_unread[slot.named.unread];
-  summary_.unproven += slot.unproven ? 1 : 0;
-  summary_.running_unseen += slot.running_unseen ? 1 : 0;
-  if (outputs_.add({.stack = named->stack,
-                    .origin = &named->origin,
-                    .round = sample.round,
-                    .cpu = sample.cpu,
+  slot.cpu = sample.cpu;
+  add(slot, *named, sample.round, 1, repeats);
+}
+
+void Worker::add(Slot& slot, const Named& named, Round round, uint64_t times, bool repeats) {
+  if (!slot.incomplete.empty()) summary_.incomplete[slot.incomplete] += times;
+  if (named.unread != nullptr) summary_.script_unread[named.unread] += times;
+  summary_.unproven += slot.unproven ? times : 0;
+  summary_.running_unseen += slot.running_unseen ? times : 0;
+  if (outputs_.add({.stack = named.stack,
+                    .count = times,
+                    .origin = &named.origin,
+                    .round = round,
+                    .cpu = slot.cpu,
                     .repeats = repeats})) {
-    missing_symbols_.add(outputs_.stacks(), named->stack, sample.state == State::Running);
+    missing_symbols_.add(outputs_.stacks(), named.stack, named.origin.state == State::Running,
+                         times);
   }
+}
+
+void Worker::count_held(const HeldThreads& held) {
+  note_round(held.round);
+  held_.resize(slots_[0].size());
+  auto next_looked_at = held.looked_at.begin();
+  for (uint32_t index = 0; const auto& [slot, serial] : *held.members) {
+    if (next_looked_at != held.looked_at.end() && *next_looked_at == index) {
+      ++next_looked_at;
+    } else if (slot < held_.size()) {
+      held_[slot] = {serial, held_[slot].rounds + 1, held.round};
+      if (!adds_up_) add_held(slot);
+    }
+    ++index;
+  }
+}
+
+void Worker::add_held(uint32_t slot) {
+  Held& held = held_[slot];
+  Slot& last = slots_[0][slot];
+  const uint64_t rounds = std::exchange(held.rounds, 0);
+  if (rounds == 0 || last.serial != held.serial) return;
+  summary_.reused += rounds;
+  add(last, last.named, held.last, rounds, !options_.plan.perf);
+}
+
+void Worker::add_all_held() {
+  for (uint32_t slot = 0; slot < held_.size() && adds_up_; ++slot) add_held(slot);
 }
 
 void Worker::count_tasks(const TaskListing& listing) {
@@ -220,6 +265,7 @@ void Worker::forget_stacks() {
 }
 
 void Worker::flush() {
+  add_all_held();
   progress_.hide();
   outputs_.flush(run_info());
   if (weight_of(outputs_.stacks()) > forget_at_) forget_stacks();
@@ -255,6 +301,7 @@ void Worker::run(const std::atomic<bool>& failed) {
   Time flush_due = options_.flush ? Clock::now() + *options_.flush : Time::max();
   Time trim_due = Clock::now() + 1s;
   bool told_of_no_match = false;
+  uint64_t added_in = 0;
   for (Delivery delivery; !delivery.last;) {
     const Time wake = Clock::now() + kNap;
     delivery = channel_.to_worker().take(options_.flush == 0ns ? wake : std::min(wake, flush_due));
@@ -269,6 +316,10 @@ void Worker::run(const std::atomic<bool>& failed) {
         if (sample.capture) channel_.discharge(bytes_in(*std::exchange(sample.capture, nullptr)));
       }
       channel_.discharge(bytes_in(std::exchange(batch.samples, {})));
+      for (const HeldThreads& held : batch.held) {
+        count_held(held);
+        channel_.discharge(bytes_in(held));
+      }
       for (const TaskListing& listing : batch.task_listings) count_tasks(listing);
       if (batch.survey) pass_on(*batch.survey);
       for (Crash& crash : batch.crashes) {
@@ -301,9 +352,15 @@ void Worker::run(const std::atomic<bool>& failed) {
       modules_.trim();
       trim_due = now + 1s;
     }
+    // Often enough for the progress line, and for Idleness to see that the threads live.
+    if (progress_.enabled() || latest_round_ > added_in + 100) {
+      add_all_held();
+      added_in = latest_round_;
+    }
     if (progress_.enabled() && now >= wake) progress_.show(progress_text(summary_));
   }
   progress_.hide();
+  add_all_held();
   if (failed && summary_.counts.rounds == 0) return;
   require_samples();
   outputs_.finish(run_info());

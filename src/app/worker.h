@@ -35,9 +35,14 @@ class Worker {
     std::string_view incomplete;  // the cause, if it is
     bool unproven = false;
     bool running_unseen = false;
+    CpuTimes cpu;
   };
 
   void count(const RawSample& sample);
+  void add(Slot& slot, const Named& named, Round round, uint64_t times, bool repeats);
+  void count_held(const HeldThreads& held);
+  void add_held(uint32_t slot);
+  void add_all_held();
   void pass_on(const RawSurvey& raw);
   void count_tasks(const TaskListing& survey);
   void hint(const RawSample& sample, const Walk& walk);
@@ -60,12 +65,20 @@ class Worker {
   std::optional<CrashTeller> crash_teller_;
 
   std::array<std::vector<Slot>, 2> slots_;  // by RawSample::on_cpu
+  // Unless an output needs each round, a held thread's samples are added up here for a while.
+  struct Held {
+    uint64_t serial = 0;
+    uint64_t rounds = 0;
+    Round last;
+  };
+  std::vector<Held> held_;  // by slot
   Named restated_;
   std::optional<KernelSymbols> kernel_symbols_;
   Summary summary_;
   MissingSymbols missing_symbols_;
   Duration started_{};  // Unix time
   uint64_t latest_round_ = 0;
+  bool adds_up_;
   size_t forget_at_;
 };
 

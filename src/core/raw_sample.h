@@ -42,6 +42,18 @@ struct RawSample {
   std::unique_ptr<Capture> capture;  // null if the thread's last snapshot still holds
 };
 
+// Many quiet threads in one round, each counted as it last was. The list is the same from round to
+// round, so this costs the tracer nothing for each of them.
+struct HeldThreads {
+  struct Member {
+    uint32_t slot = 0;
+    uint64_t serial = 0;
+  };
+  std::shared_ptr<const std::vector<Member>> members;
+  std::vector<uint32_t> looked_at;  // the indexes of those that have samples of their own, in order
+  Round round;
+};
+
 // The thread whose fault has ended its process, at its last stop.
 struct Crash {
   int signal = 0;

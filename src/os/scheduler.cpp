@@ -166,6 +166,10 @@ std::optional<uint64_t> process_ran_ns(Pid pid) {
   return read_clock(static_cast<clockid_t>(~static_cast<unsigned>(pid) << 3 | kSchedulerClock));
 }
 
+uint64_t ticks_since_boot() {
+  return read_clock(CLOCK_BOOTTIME).value_or(0) / (1'000'000'000 / sysconf(_SC_CLK_TCK));
+}
+
 Duration own_cpu_time() { return Duration(read_clock(CLOCK_PROCESS_CPUTIME_ID).value_or(0)); }
 Duration thread_cpu_time() { return Duration(read_clock(CLOCK_THREAD_CPUTIME_ID).value_or(0)); }
 

@@ -86,6 +86,9 @@ class CpuPin {
 // The sum of Progress::ran_ns over every thread that the process has or had.
 std::optional<uint64_t> process_ran_ns(Pid pid);
 
+// In the unit of a process's start in /proc.
+uint64_t ticks_since_boot();
+
 // The CPU time that we have used.
 Duration own_cpu_time();
 Duration thread_cpu_time();

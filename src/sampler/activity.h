@@ -19,6 +19,8 @@ struct Look {
 class Activity {
  public:
   History history;
+  // Its process, while it is in that one's list of quiet threads.
+  Process* listed_in = nullptr;
 
   void note_schedstat(const Schedstat& now, Time time);
   const Schedstat& schedstat() const { return schedstat_; }
@@ -38,9 +40,12 @@ class Activity {
 
   const Look& last_look() const { return look_; }
   State state() const { return look_.state; }
+  // It sleeps, and its sample holds until it wakes.
+  bool rests() const { return look_.holds_while && state() != State::Running; }
   void saw(const Look& look) {
     look_ = look;
     history.must_look = false;
+    note_change();
   }
   // It has been woken, and waits for a CPU with its stack as it was.
   void note_woken() { look_.state = State::Running; }
@@ -48,6 +53,7 @@ class Activity {
   void expire() {
     look_.holds_while.reset();
     history.must_look = true;
+    note_change();
   }
 
   // Returns when its pauses will again have taken no more than `share` of its recent time.
@@ -58,6 +64,10 @@ class Activity {
   const std::optional<Schedstat>& preempted_by_us() const { return preempted_by_us_; }
 
  private:
+  void note_change() const {
+    if (listed_in != nullptr) ++listed_in->changes;
+  }
+
   Look look_;
   Schedstat schedstat_;
   Time looked_at_;

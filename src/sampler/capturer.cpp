@@ -35,7 +35,7 @@ Outcome Capturer::copy(const Subject& subject) {
 
 void Capturer::warm_up(Thread& thread) {
   ThreadStack& stack = stacks_[thread];
-  if (stack.sp == 0 || thread.process.attachment == Attachment::Never) return;
+  if (stack.sp == 0) return;
   if (Clock::now() - activities_[thread].looked_at() < kCoolingTime) return;
   if (stack.extent.expected() > kSmallCopy) return;
   // It fails, since the thread is not stopped, but it goes most of the way.

@@ -19,8 +19,8 @@ void Queue::put(Batch batch, bool urgent) {
   {
     const std::lock_guard lock(mutex_);
     std::vector<Batch>& batches = queued_.batches;
-    if (batch.samples.empty() && batch.task_listings.empty() && batch.crashes.empty() &&
-        !batch.survey && !batches.empty()) {
+    if (batch.samples.empty() && batch.held.empty() && batch.task_listings.empty() &&
+        batch.crashes.empty() && !batch.survey && !batches.empty()) {
       batches.back().counts = batch.counts;
       batches.back().wakes_worker |= batch.wakes_worker;
     } else {

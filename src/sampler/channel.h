@@ -35,6 +35,7 @@ struct RawSurvey {
 
 struct Batch {
   std::vector<RawSample> samples;
+  std::vector<HeldThreads> held;
   TraceCounts counts;
   bool wakes_worker = false;
   std::vector<TaskListing> task_listings;
@@ -112,6 +113,8 @@ class Channel {
 };
 
 size_t bytes_in(const Capture& capture);
+// As if each were a sample, since they can take the worker as long.
+inline size_t bytes_in(const HeldThreads& held) { return held.members->size() * sizeof(RawSample); }
 inline size_t bytes_in(const std::vector<RawSample>& list) {
   return list.capacity() * sizeof(RawSample);
 }

@@ -10,21 +10,22 @@
 #include "os/new_ids.h"
 #include "os/perf_events.h"
 #include "sampler/dispatcher.h"
+#include "sampler/sources.h"
 
 namespace stacksnap {
 
-class Follower : Sampling {
+class Follower final : public BirthSource, Sampling {
  public:
   explicit Follower(const Sampling& parts);
 
-  // For each round. It counts those that have ended already.
-  void admit_births();
-  // The same, with nothing left for the next round to settle.
-  void catch_up() {
+  // It counts those that have ended already.
+  void admit_births() override;
+  // A birth can take two scans to settle.
+  void catch_up(Time /*until*/) override {
     admit_births();
     admit_births();
   }
-  bool tells_of_threads() const { return events_ || new_ids_.has_threads(); }
+  bool tells_of_threads() const override { return events_ || new_ids_.has_threads(); }
 
  private:
   // A process whose children are ours. It is kept a little beyond its end, for its last ones.

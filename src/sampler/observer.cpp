@@ -25,8 +25,8 @@ bool Observer::admit(Thread& thread, const std::optional<Stat>& stat) {
   return thread.selected();
 }
 
-void Observer::observe_on_cpu(Round round, Time moment) {
-  perf_->take(round, moment, [&](Thread& thread) {
+void Observer::begin_round(Round round, Time moment) {
+  source_.begin_round(round, moment, [&](Thread& thread) {
     // One that has ended since was alive then, under the name that it had.
     const auto stat = plan.names ? thread.read_stat() : std::nullopt;
     return stat && !stat->dead() ? admit(thread, stat) : thread.selected();
@@ -45,10 +45,10 @@ std::optional<Evidence> Observer::gather(Thread& thread, const std::optional<Sta
   return evidence;
 }
 
-// No event tells of an exec unless we stay attached. Returns whether there was one.
+// Only --stay-attached and --perf are told of an exec. Returns whether there was one.
 bool Observer::notice_exec(Thread& thread, Round round) {
   Process& process = thread.process;
-  if (perf_ != nullptr || tracees.watched(thread) ||
+  if (plan.perf || tracees.watched(thread) ||
       std::exchange(exec_checked_in_[process], round.number) == round.number ||
       !process.has_new_program(thread)) {
     return false;
@@ -109,8 +109,7 @@ void Observer::hold(Thread& thread, Round round) {
   // One that has yet to have its first turn is not counted, as one that has ended is until its
   // next.
   if (thread.ended() || activity.looked_at() == Time()) return;
-  if (activity.last_look().holds_while && activity.history.quiet)
-    return recorder.reuse(thread, round);
+
   Life& life = tracees.life(thread);
   life.awaited() || life.owed() > 0 ? life.owe(round) : recorder.reuse(thread, round);
 }
@@ -119,7 +118,7 @@ void Observer::hold(Thread& thread, Round round) {
 void Observer::record(Thread& thread, const Look& look, std::unique_ptr<Capture> capture,
                       std::span<const Round> rounds) {
   std::vector<Round> all = tracees.life(thread).settle();
-  counts.borrowed += perf_ != nullptr ? all.size() : 0;
+  counts.borrowed += plan.perf ? all.size() : 0;
   all.insert(all.end(), rounds.begin(), rounds.end());
   recorder.record(thread, look, std::move(capture), all);
 }
@@ -161,7 +160,9 @@ Observer::Peek Observer::peek(Thread& thread, const Schedstat& before,
 
 Observer::Peek Observer::peek_asleep(Thread& thread, const Look& look, const SyscallInfo& where,
                                      std::span<const Round> rounds) {
-  perf_ != nullptr ? perf_->note_asleep(thread) : stops.repairs().note_asleep(thread, where.call);
+  source_.note_asleep(thread);
+  if (thread.process.attachment != Attachment::Never)
+    stops.repairs().note_asleep(thread, where.call);
   if (!recorder.needs_stack(look.state)) {
     activities[thread].saw(look);
     tracees.life(thread).settle();
@@ -186,10 +187,10 @@ Observer::Peek Observer::peek_asleep(Thread& thread, const Look& look, const Sys
 }
 
 void Observer::count_unseen(Thread& thread, Round round) {
+  if (source_.count(thread, round)) return;
   const auto stat = thread.read_stat();
   // One that is exiting has no stack left.
   if (stat && !stat->dead() && (stat->flags & Stat::kExiting) == 0) {
-    if (tracees.life(thread).owed() == 0 && clocks_.count(thread, round)) return;
     record(thread, {State::Running}, capturer.unseen(thread, Sight::Running), {&round, 1});
   } else if (!tracees.attached(thread)) {
     tracees.vanished(thread);
@@ -223,7 +224,7 @@ std::optional<StopRequest> Observer::stop(Thread& thread, StopRequest request) {
 
 std::optional<StopRequest> Observer::observe(Thread& thread, Moment moment) {
   if (!thread.alive() || thread.process.launching) return std::nullopt;
-  if (perf_ != nullptr && perf_->has_counted(thread)) return std::nullopt;
+  if (source_.has_counted(thread)) return std::nullopt;
   Activity& activity = activities[thread];
   const Round round = moment.round;
   // The state and name of one that is on its way to a stop can wait until it has had its turn.
@@ -253,10 +254,7 @@ std::optional<StopRequest> Observer::observe(Thread& thread, Moment moment) {
       if (found == Peek::Done || found == Peek::Gone) break;
       if (found == Peek::InOurStop) dispatcher_.poll_for(thread, Time());
       if (found != Peek::Running) continue;
-      if (perf_ != nullptr) {
-        perf_->count_off_cpu(thread, round);
-        break;
-      }
+
       // Brief work may end before the stop comes, so only what cannot wait is read before that.
       if (thread.cpu() < 0 && plan.on_cpu) moment.stat = thread.read_stat();
       evidence->running = true;

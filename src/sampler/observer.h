@@ -2,19 +2,18 @@
 #pragma once
 
 #include "sampler/backpressure.h"
-#include "sampler/perf_sampler.h"
-#include "sampler/thread_clocks.h"
+#include "sampler/sources.h"
 
 namespace stacksnap {
 
 class Observer : Sampling {
  public:
   Observer(const Sampling& parts, Dispatcher& dispatcher, Backpressure& backpressure,
-           PerfSampler* perf)
-      : Sampling(parts), dispatcher_(dispatcher), backpressure_(backpressure), perf_(perf) {}
+           StackSource& source)
+      : Sampling(parts), dispatcher_(dispatcher), backpressure_(backpressure), source_(source) {}
 
-  // With --perf, before all else in a round: counts the threads that were on a CPU at `moment`.
-  void observe_on_cpu(Round round, Time moment);
+  // Before all else in a round: counts the threads that the source has caught at `moment`.
+  void begin_round(Round round, Time moment);
 
   struct Moment {
     Round round;
@@ -32,8 +31,6 @@ class Observer : Sampling {
 
   // A thread that went to sleep before it could stop is seen there instead.
   void settle_owed(Thread& thread);
-
-  ThreadClocks& clocks() { return clocks_; }
 
  private:
   enum class Peek { Done, Moved, Running, InOurStop, Gone };
@@ -58,8 +55,7 @@ class Observer : Sampling {
 
   Dispatcher& dispatcher_;
   Backpressure& backpressure_;
-  PerfSampler* perf_;  // null without --perf
-  ThreadClocks clocks_{*this};
+  StackSource& source_;
   PerThread<Memo> memos_;
   PerProcess<uint64_t> exec_checked_in_;  // the round
 };

@@ -18,6 +18,13 @@ void Recorder::reuse(const Thread& thread, Round round) {
   borrow(thread, round, activities_[thread].state(), false);
 }
 
+void Recorder::hold(HeldThreads threads) {
+  channel_.charge(bytes_in(threads));
+  // They take no memory, so the worker is woken only before they would fill the queue.
+  bytes_since_wake_ += bytes_in(threads) / 16;
+  held_.push_back(std::move(threads));
+}
+
 void Recorder::borrow(const Thread& thread, Round round, State state, bool on_cpu) {
   // It must not overtake its snapshot.
   const bool behind = !lock_waiters_.empty() && lock_waiters_.back().serial == thread.serial;
@@ -73,7 +80,8 @@ void Recorder::add(Thread& thread, std::unique_ptr<Capture> capture, std::span<c
 }
 
 void Recorder::send() {
-  Batch batch{.counts = counts_,
+  Batch batch{.held = std::exchange(held_, {}),
+              .counts = counts_,
               .task_listings = std::exchange(task_listings_, {}),
               .crashes = std::exchange(crashes_, {})};
   if (!in_round_) batch.survey = std::move(survey_);

@@ -30,6 +30,8 @@ class Recorder {
   // Counts it with its last snapshot.
   void reuse(const Thread& thread, Round round);
 
+  void hold(HeldThreads threads);
+
   // For --perf. A snapshot from a CPU is kept apart from the last peek, and either may stand in for
   // a stack that cannot be seen.
   void record_running(Thread& thread, std::unique_ptr<Capture> capture,
@@ -70,6 +72,7 @@ class Recorder {
   TraceCounts& counts_;
 
   std::vector<RawSample> samples_;
+  std::vector<HeldThreads> held_;
   // They are kept back until the round ends, to be searched for deadlocks together.
   std::vector<RawSample> lock_waiters_;
   std::vector<TaskListing> task_listings_;

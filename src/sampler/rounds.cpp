@@ -23,12 +23,13 @@ constexpr Duration kLongestHold = 20ms;
 }  // namespace
 
 Rounds::Rounds(const Sampling& parts, Dispatcher& dispatcher, Backpressure& backpressure,
-               Promptness& promptness, PerfSampler* perf)
+               Promptness& promptness, StackSource& source)
     : Sampling(parts),
       dispatcher_(dispatcher),
       backpressure_(backpressure),
       promptness_(promptness),
-      observer_(parts, dispatcher, backpressure, perf),
+      source_(source),
+      observer_(parts, dispatcher, backpressure, source),
       disturbance_(dispatcher),
       local_stops_(parts, dispatcher, observer_, disturbance_, promptness) {}
 
@@ -41,7 +42,8 @@ void Rounds::observe_at_once(Thread& thread) {
   if (!thread.alive()) return;
   const Activity& activity = activities[thread];
   // Whatever can be done before the stop is, for one that will most likely be stopped again.
-  const bool runs = !plan.perf && activity.state() == State::Running && thread.selected() &&
+  const bool runs = thread.process.attachment != Attachment::Never &&
+                    activity.state() == State::Running && thread.selected() &&
                     !activity.is_contended() && capturer.has_copied(thread) &&
                     tracees.life(thread).may_interrupt();
   if (runs) capturer.warm_up(thread);
@@ -79,9 +81,10 @@ void Rounds::note_look(Watch& watch, Thread& thread) {
   const bool was_quiet = activity.history.quiet;
   const bool runs = thread.selected() && activity.state() == State::Running;
   const bool has_run = activity.take_has_run() || runs;
-  const bool rests = !thread.selected() || (activity.last_look().holds_while && !runs &&
-                                            tracees.life(thread).may_interrupt());
+  const bool rests =
+      !thread.selected() || (activity.rests() && tracees.life(thread).may_interrupt());
   watch.policy.note_look(activity.history, {has_run, rests});
+  if (activity.history.quiet != was_quiet) ++thread.process.changes;
   if (activity.history.quiet && !was_quiet) thread.close_syscall();
   if (!was_quiet || !has_run) return;
   // Its run is among the known times from now on, so the bounds no longer hold.
@@ -118,6 +121,38 @@ Policy::Verdict Rounds::read_clock(const Process& process, Watch& watch) {
   return slept ? Slept : had_bounds ? Woke : Unknown;
 }
 
+void Rounds::look_at_quiet(Watch& watch, Quiet& entry) {
+  Thread& thread = *entry.thread;
+  Activity& activity = activities[thread];
+
+  watch.quiet_ran_ns -= static_cast<int64_t>(activity.schedstat().ran_ns);
+  // Mostly it has gone back to sleep, and the list is still right.
+  activity.listed_in = nullptr;
+  activity.history.must_look = false;
+  // Brief work would be over by the time that events had been served.
+  observe_at_once(thread);
+  note_look(watch, thread);
+  activity.listed_in = &thread.process;
+  watch.quiet_ran_ns += static_cast<int64_t>(activity.schedstat().ran_ns);
+  entry.history = activity.history;
+  if (entry.selected != thread.selected() || entry.rests != activity.rests())
+    ++thread.process.changes;
+}
+
+void Rounds::list_quiet(const Process& process, Watch& watch) {
+  watch.listed_at = process.changes;
+  std::vector<HeldThreads::Member> held;
+  for (Quiet& entry : watch.quiet) {
+    Thread& thread = *entry.thread;
+    const Activity& activity = activities[thread];
+    entry = {&thread, activity.history, thread.selected(), activity.rests()};
+    if (thread.ended() || !entry.selected || !entry.rests || !plan.off_cpu) continue;
+    entry.held = held.size();
+    held.push_back({thread.slot, thread.serial});
+  }
+  watch.held = std::make_shared<const std::vector<HeldThreads::Member>>(std::move(held));
+}
+
 void Rounds::observe_quiet(const Process& process) {
   Watch& watch = watches_[process];
   Policy& policy = watch.policy;
@@ -127,45 +162,57 @@ void Rounds::observe_quiet(const Process& process) {
   // look. So we let go often, if we are sure to get the CPU back at a moment of our own choosing.
   const bool in_spurts =
       policy.takes_turns() && !plan.perf && promptness_.hurries() && plan.frequency <= 200;
+  if (watch.listed_at != process.changes) list_quiet(process, watch);
+  HeldThreads held{watch.held, {}, round_};
   size_t looks = 0;
-  for (size_t i = 0; Thread * thread : watch.quiet) {
-    if (++i % 256 == 0) dispatcher_.give_way();
-    History& history = activities[*thread].history;
-    if (!(thread->selected() ? policy.is_due(history) : plan.names && policy.is_swept(history))) {
-      if (thread->selected()) observer_.hold(*thread, round_);
+  for (Quiet& entry : watch.quiet) {
+    if (!(entry.selected ? policy.is_due(entry.history)
+                         : plan.names && policy.is_swept(entry.history))) {
+      if (entry.selected && !entry.rests) observer_.hold(*entry.thread, round_);
       continue;
     }
-    history.must_look = false;
-    // Brief work would be over by the time that events had been served.
-    observe_at_once(*thread);
-    note_look(watch, *thread);
-    ++looks % kLooksInSpurt == 0 && in_spurts&& looks <= kMostSpurts* kLooksInSpurt
-        ? dispatcher_.rest(kRestAfterSpurt)
-        : dispatcher_.give_way();
+    if (entry.held) held.looked_at.push_back(*entry.held);
+    look_at_quiet(watch, entry);
+    const bool spurt_ends = ++looks % kLooksInSpurt == 0 && looks / kLooksInSpurt <= kMostSpurts;
+    in_spurts&& spurt_ends ? dispatcher_.rest(kRestAfterSpurt) : dispatcher_.give_way();
+  }
+  if (held.looked_at.size() < held.members->size()) recorder.hold(std::move(held));
+}
+
+// Into the active and the quiet.
+void Rounds::sort_threads(Process& process, Time now) {
+  Watch& watch = watches_[process];
+  watch.sorted_at = process.changes;
+  watch.listed_at = watch.quiet_selected = 0;
+  watch.quiet_ran_ns = 0;
+  watch.active.clear();
+  watch.quiet.clear();
+  for (const auto& thread : process.threads) {
+    if (thread->ended()) continue;
+    Activity& activity = activities[*thread];
+    History& history = activity.history;
+    if (history.phase == 0) {
+      // Scattered, since a pool's threads may wake in the order in which they were made.
+      history.phase = thread->serial * 0x9e3779b97f4a7c15 >> 40 | 1U << 24;
+      if (has_begun_) history.ran_at = now;
+    }
+    activity.listed_in = history.quiet ? &process : nullptr;
+    if (!history.quiet) {
+      watch.active.push_back(thread.get());
+      continue;
+    }
+    watch.quiet.push_back({thread.get()});
+    watch.quiet_selected += thread->selected() ? 1 : 0;
+    watch.quiet_ran_ns += static_cast<int64_t>(activity.schedstat().ran_ns);
   }
 }
 
-void Rounds::sort_threads() {
+void Rounds::choose_threads() {
   const Time now = Clock::now();
   size_t active = 0;
   for (const auto& process : roster.processes()) {
-    Watch& watch = watches_[*process];
-    watch.active.clear();
-    watch.quiet.clear();
-    watch.quiet_ran_ns = 0;
-    for (const auto& thread : process->threads) {
-      if (thread->ended()) continue;
-      Activity& activity = activities[*thread];
-      History& history = activity.history;
-      if (history.phase == 0) {
-        // Scattered, since a pool's threads may wake in the order in which they were made.
-        history.phase = thread->serial * 0x9e3779b97f4a7c15 >> 40 | 1U << 24;
-        if (has_begun_) history.ran_at = now;
-      }
-      (history.quiet ? watch.quiet : watch.active).push_back(thread.get());
-      watch.quiet_ran_ns += history.quiet ? static_cast<int64_t>(activity.schedstat().ran_ns) : 0;
-    }
-    active += watch.active.size();
+    if (watches_[*process].sorted_at != process->changes) sort_threads(*process, now);
+    active += watches_[*process].active.size();
   }
   // The clock events see every running thread in each round.
   const uint64_t stride =
@@ -176,9 +223,7 @@ void Rounds::sort_threads() {
   quiet_threads_ = 0;
   for (const auto& process : roster.processes()) {
     Watch& watch = watches_[*process];
-    const size_t quiet = plan.threads.empty()
-                             ? watch.quiet.size()
-                             : std::ranges::count_if(watch.quiet, &Thread::selected);
+    const size_t quiet = watch.quiet_selected;
     watch.policy.begin_round({round_.number, now, plan.frequency, watch.active.size(), quiet,
                               stride, plan.names || plan.states});
     has_turns_ = has_turns_ || watch.policy.takes_turns();
@@ -221,7 +266,7 @@ void Rounds::stop_all() {
 }
 
 void Rounds::observe_all() {
-  sort_threads();
+  choose_threads();
   const Time started = Clock::now();
   local_stops_.choose(round_, due_, plain_);
   // A stop frees a CPU for whoever queues there, so those that come and go are seen before any.
@@ -289,13 +334,13 @@ void Rounds::begin(Round round, Time moment) {
   round_ = round;
   capturer.begin_round(round.number);
   recorder.begin_round();
-  if (plan.perf) observer_.observe_on_cpu(round, moment);
+  observer_.begin_round(round, moment);
 }
 
 Duration Rounds::take(Duration late) {
   disturbance_.begin_round();
   plan.stop_all ? stop_all() : observe_all();
-  observer_.clocks().settle();
+  source_.end_round();
   if (plan.tasks) {
     for (TaskListing& listing : list_tasks()) recorder.list_tasks(std::move(listing));
   }
@@ -333,7 +378,7 @@ bool Rounds::follow_hints() {
   return retook;
 }
 
-bool Rounds::settle_owed(bool in_haste) {
+bool Rounds::settle_owed() {
   std::vector<Thread*> owed;
   for (const Tid tid : roster.tids()) {
     const Life& life = tracees.life(*roster.find(tid));
@@ -350,11 +395,10 @@ bool Rounds::settle_owed(bool in_haste) {
     }
   }
   observe_line();
-  return observer_.clocks().settle(in_haste) ||
-         std::ranges::any_of(owed, [&](const Thread* thread) {
-           const Life& life = tracees.life(*thread);
-           return !thread->ended() && (life.owed() > 0 || life.replay_due());
-         });
+  return std::ranges::any_of(owed, [&](const Thread* thread) {
+    const Life& life = tracees.life(*thread);
+    return !thread->ended() && (life.owed() > 0 || life.replay_due());
+  });
 }
 
 }  // namespace stacksnap

@@ -9,9 +9,9 @@ namespace stacksnap {
 class Rounds : Sampling {
  public:
   Rounds(const Sampling& parts, Dispatcher& dispatcher, Backpressure& backpressure,
-         Promptness& promptness, PerfSampler* perf);
+         Promptness& promptness, StackSource& source);
 
-  // `moment` is when it was due, and with --perf, when the clock events fired for it.
+  // `moment` is when it was due.
   void begin(Round round, Time moment);
   // Counts every thread once, `late` after we meant to. Returns how long it kept running threads
   // from running.
@@ -25,20 +25,35 @@ class Rounds : Sampling {
   bool follow_hints();
 
   // Returns whether any round is still owed to a thread, or any other stop of ours is to come.
-  bool settle_owed(bool in_haste);
+  bool settle_owed();
 
  private:
+  // What a round needs of a quiet thread, so that it touches only those that it looks at.
+  struct Quiet {
+    Thread* thread = nullptr;
+    History history;
+    bool selected = false;
+    bool rests = false;
+    std::optional<uint32_t> held;  // its index in Watch::held
+  };
   struct Watch {
     Policy policy;
     std::vector<Thread*> active;
-    std::vector<Thread*> quiet;
+    std::vector<Quiet> quiet;
+    std::shared_ptr<const std::vector<HeldThreads::Member>> held;
+    uint64_t sorted_at = 0;  // these two are of Process::changes
+    uint64_t listed_at = 0;
+    size_t quiet_selected = 0;
     int64_t quiet_ran_ns = 0;
     // Bounds on the CPU time that no known thread accounts for, since the last look at them all.
     std::optional<int64_t> most;
     int64_t least = 0;
   };
 
-  void sort_threads();
+  void sort_threads(Process& process, Time now);
+  void list_quiet(const Process& process, Watch& watch);
+  void choose_threads();
+  void look_at_quiet(Watch& watch, Quiet& entry);
   void observe_now(Thread& thread);
   void observe_at_once(Thread& thread);
   void observe_or_put_in_line(Thread& thread);
@@ -55,6 +70,7 @@ class Rounds : Sampling {
   Dispatcher& dispatcher_;
   Backpressure& backpressure_;
   Promptness& promptness_;
+  StackSource& source_;
   Observer observer_;
   Disturbance disturbance_;
   LocalStops local_stops_;

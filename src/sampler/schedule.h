@@ -41,6 +41,7 @@ class Schedule {
   // Returns how many slots it gives up, if they have fallen too far behind.
   uint64_t keep_step(Time from, Duration step, uint64_t rounds);
   bool in_step() const { return slot_ < step_ends_; }
+  bool has_lost_step() const { return step_ != Duration() && !in_step(); }
 
  private:
   uint64_t slot_at(Time time) const;

@@ -9,6 +9,7 @@ using namespace std::chrono_literals;
 bool ThreadClocks::count(Thread& thread, Round round) {
   constexpr size_t kMostEvents = 64;
   if (is_forbidden_ || !plan.on_cpu || thread.process.attachment == Attachment::Never ||
+      tracees.life(thread).owed() > 0 || !thread.read_stat() || thread.is_dying() ||
       thread.in_kernel() || !PerfEvents::may_ask() ||
       (events_.size() == kMostEvents && !events_.contains(thread.generation()))) {
     return false;
@@ -60,7 +61,7 @@ void ThreadClocks::pay(Thread& thread, Event& event, bool in_haste) {
   activities[thread].expire();
 }
 
-bool ThreadClocks::settle(bool in_haste) {
+bool ThreadClocks::wind_down(bool in_haste) {
   bool owes = false;
   for (auto next = events_.begin(); next != events_.end();) {
     auto& [generation, event] = *next;

@@ -7,17 +7,17 @@
 #include "os/background.h"
 #include "os/perf_events.h"
 #include "sampler/dispatcher.h"
+#include "sampler/sources.h"
 
 namespace stacksnap {
 
-class ThreadClocks : Sampling {
+class ThreadClocks final : public StackSource, Sampling {
  public:
   explicit ThreadClocks(const Sampling& parts) : Sampling(parts) {}
 
-  // Counts it, now or once its first sample has come. Returns false if none ever will.
-  bool count(Thread& thread, Round round);
-  // After each round, and after the last. Returns whether any is still owed.
-  bool settle(bool in_haste = false);
+  bool count(Thread& thread, Round round) override;
+  void end_round() override { wind_down(false); }
+  bool wind_down(bool in_haste) override;
 
  private:
   struct Event {

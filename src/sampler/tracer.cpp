@@ -7,8 +7,10 @@
 
 #include "core/error.h"
 #include "os/kernel.h"
+#include "sampler/cpu_clocks.h"
 #include "sampler/follower.h"
 #include "sampler/rounds.h"
+#include "sampler/thread_clocks.h"
 #include "stops/attacher.h"
 #include "targets/search.h"
 #include "targets/selection.h"
@@ -36,13 +38,6 @@ Time rested_at(Time began, Duration disturbed, Duration given_way) {
   return now + std::min<Duration>(2 * disturbed + (took - given_way) / 2 - given_way, 1s);
 }
 
-uint64_t ticks_since_boot() {
-  timespec now{};
-  clock_gettime(CLOCK_BOOTTIME, &now);
-  const long per_second = sysconf(_SC_CLK_TCK);
-  return now.tv_sec * per_second + now.tv_nsec * per_second / 1'000'000'000;
-}
-
 }  // namespace
 
 // Each uses only those above it.
@@ -68,11 +63,16 @@ struct Tracer::Parts {
   Backpressure backpressure{
       sampling, dispatcher,
       [this] { return tracer.interrupted_ || (plan.duration && Clock::now() > tracer.ends_at()); }};
-  std::unique_ptr<PerfSampler> perf = plan.perf ? std::make_unique<PerfSampler>(sampling) : nullptr;
-  Rounds rounds{sampling, dispatcher, backpressure, promptness, perf.get()};
+  std::shared_ptr<CpuClocks> perf =
+      plan.perf ? std::make_shared<CpuClocks>(sampling, attacher) : nullptr;
+  ThreadClocks thread_clocks{sampling};
+  StackSource& stacks = perf ? static_cast<StackSource&>(*perf) : thread_clocks;
+  // Null if no child is followed, and threads are found by listing them.
+  std::shared_ptr<BirthSource> births = perf || !plan.follows
+                                            ? std::shared_ptr<BirthSource>(perf)
+                                            : std::make_shared<Follower>(sampling);
+  Rounds rounds{sampling, dispatcher, backpressure, promptness, stacks};
   Search search{plan};
-  std::unique_ptr<Follower> follower =
-      plan.follows && !plan.perf ? std::make_unique<Follower>(sampling) : nullptr;
 };
 
 Tracer::Tracer(const Plan& plan, Channel& channel, Command* command)
@@ -84,7 +84,7 @@ void Tracer::attach_targets() {
   Parts& my = *parts_;
   if (command_ != nullptr) {
     const Process& process = my.attacher.attach(command_->pid(), true);
-    if (my.follower) my.follower->admit_births();  // to know it as it was before it ran
+    if (my.births) my.births->admit_births();  // to know it as it was before it ran
     command_->release();
     if (!process.launching) command_->start_error();
     while (process.launching && !my.stops.events().command_exited() && !interrupted_) {
@@ -179,26 +179,11 @@ void Tracer::attach_again() {
   if (plan_.follows) my.attacher.attach_descendants(followed_until_);
 }
 
-void Tracer::recover_from_loss() {
-  Parts& my = *parts_;
-  for (const auto& process : my.roster.processes()) {
-    process->threads_unsure = true;
-    const Program* program = process->loaded.get();
-    if (!program || program->memory_is_locked() || program->memory().current()) continue;
-    for (const auto& thread : process->threads) {
-      if (!thread->ended()) my.perf->forget_stacks(*thread);
-    }
-    process->loaded.reset();
-  }
-  if (plan_.follows) my.attacher.attach_descendants(followed_until_);
-}
-
 bool Tracer::targets_gone() {
   Parts& my = *parts_;
   if (command_ != nullptr) return my.stops.events().command_exited();
   // Its last act may have been a fork.
-  if (my.roster.thread_count() == 0 && my.perf) my.perf->catch_up(Clock::now());
-  if (my.roster.thread_count() == 0 && my.follower) my.follower->catch_up();
+  if (my.roster.thread_count() == 0 && my.births) my.births->catch_up(Clock::now());
   if (my.roster.thread_count() == 0) my.attacher.refresh(0, true);
   const bool awaits_more = plan_.outlasts_targets || (plan_.searches() && counts_.processes == 0);
   return my.roster.empty() && !awaits_more;
@@ -214,13 +199,13 @@ bool Tracer::wait_until(Time deadline) {
     if (now >= deadline) return true;
     if (attached) continue;
     if (my.roster.needs_sweep()) my.roster.sweep();
-    // No event tells of the end of a process that we do not hold.
-    const Time next = std::min(deadline, now + (my.perf ? 50ms : 250ms));
+    // No event tells of the end of a process that we do not hold, nor of a ring that fills.
+    const Time next = std::min(deadline, now + (plan_.perf ? 50ms : 250ms));
     my.dispatcher.wait(next);
     if (next < deadline && Clock::now() >= next) {
       // The next round's samples must be left for it.
-      my.perf ? my.perf->catch_up(std::min(next, schedule_->due() - 10ms))
-              : my.attacher.drop_dead();
+      plan_.perf ? my.births->catch_up(std::min(next, schedule_->due() - 10ms))
+                 : my.attacher.drop_dead();
     }
     my.recorder.send();
   }
@@ -236,7 +221,7 @@ bool Tracer::sample() {
   Time rested;
   Duration late{};
   while (counts_.rounds != plan_.rounds) {
-    if (my.perf && Clock::now() < ends_at()) my.perf->keep_in_step(schedule);
+    if (Clock::now() < ends_at()) my.stacks.keep_in_step(schedule);
     const Time meant =
         std::min(std::max({schedule.due(), rested, my.dispatcher.rested_at()}), ends_at());
     if (meant - Clock::now() < kShortestSleep && my.rounds.may_spin()) {
@@ -246,7 +231,8 @@ bool Tracer::sample() {
     const Time began = Clock::now();
     late = std::max(late, began - meant);
     // A run begins with its first round, which therefore cannot be late.
-    if (counts_.rounds == 0 && counts_.missed() == 0 && command_ == nullptr && !my.perf) {
+    if (counts_.rounds == 0 && counts_.missed() == 0 && command_ == nullptr &&
+        !schedule.in_step()) {
       started_ = began;
       schedule.restart(began);
       schedule.begin_at_once();
@@ -255,23 +241,21 @@ bool Tracer::sample() {
     (my.backpressure.was_held_up() ? counts_.missed_backlog : counts_.missed_late) +=
         schedule.skip_to(std::min(began, end));
     if (schedule.due() >= end || began >= std::max(end, schedule.due() + schedule.period())) break;
-    if (schedule.due() > began || (my.perf && !schedule.in_step())) continue;
+    if (schedule.due() > began || schedule.has_lost_step()) continue;
     const Time moment = schedule.due();
     schedule.advance();
     if (channel_.behind()) {
       ++counts_.missed_backlog;
-      if (my.perf) my.perf->catch_up(moment);
+      if (my.births) my.births->catch_up(moment);
       continue;
     }
 
     my.rounds.follow_hints();
     my.rounds.begin({++counts_.rounds, std::chrono::system_clock::now().time_since_epoch()},
                     moment);
-    if (my.perf && my.perf->take_loss()) recover_from_loss();
-    const bool knows_births = my.perf || (my.follower && my.follower->tells_of_threads());
-    my.attacher.refresh(counts_.rounds, knows_births);
+    my.attacher.refresh(counts_.rounds, my.births && my.births->tells_of_threads());
     // Last, since a short life may end while we do the rest.
-    if (my.follower) my.follower->admit_births();
+    if (my.births) my.births->admit_births();
     counts_.elapsed = began - started_;
     const Duration disturbed = my.rounds.take(std::exchange(late, {}));
     const Duration given_way = my.dispatcher.take_given_way();
@@ -296,9 +280,9 @@ void Tracer::collect_owed() {
   Parts& my = *parts_;
   const Time started = Clock::now();
   for (Time asked = started;; my.dispatcher.wait(Clock::now() + 500us)) {
-    if (my.perf) my.perf->wind_down(interrupted_);
+    const bool awaits_stack = my.stacks.wind_down(interrupted_);
     if (my.rounds.follow_hints()) asked = Clock::now();
-    const bool owed = my.rounds.settle_owed(interrupted_);
+    const bool owed = my.rounds.settle_owed() || awaits_stack;
     my.recorder.awaits_hints() ? my.recorder.send_for_room() : my.recorder.send();
     asked = std::max(asked, my.stops.tracees().last_request_at());
     if (interrupted_ && Clock::now() - started > kLastStopInHaste) break;
@@ -352,8 +336,8 @@ void Tracer::take_rounds() {
   is_over_ = sample();
   counts_.elapsed = Clock::now() - started_;
   followed_until_ = ticks_since_boot();
-  if (my.follower) my.follower->catch_up();
   collect_owed();
+  if (my.births) my.births->catch_up(Clock::now());
   for (const auto& process : my.roster.processes()) {
     for (const auto& thread : process->threads) {
       counts_.lost_never_stopped += my.stops.tracees().life(*thread).settle().size();

@@ -41,7 +41,7 @@ class Tracer {
   void attach_found(std::vector<std::string>& failures);
   bool attach_newcomer();
   void attach_again();
-  void recover_from_loss();
+
   Time ends_at() const;
   bool sample();
   bool wait_until(Time deadline);

@@ -39,6 +39,7 @@ Thread& Roster::add(Process& process, Tid tid) {
   // One that has only lost its threads in an exec has had room for them.
   if (process.threads.capacity() == 0) ++counts_.processes;
   ++counts_.threads;
+  ++process.changes;
   Thread& thread = *process.threads.emplace_back(
       std::make_unique<Thread>(process, tid, thread_slots_.take(), ++serials));
   by_tid_[tid] = &thread;
@@ -70,6 +71,7 @@ void Roster::note_exec(Thread& thread, Tid tid) {
 void Roster::remove(Thread& thread) {
   if (thread.ended()) return;
   thread.stage_ = Thread::Stage::Ended;
+  ++thread.process.changes;
   by_tid_.erase(thread.tid_);
   departures_.push_back(&thread);
   maybe_empty_.push_back(&thread.process);

@@ -89,6 +89,8 @@ struct Process {
   bool threads_unsure = false;  // its threads may not be those that we know
   bool followed = false;        // its new children are sampled too
   std::vector<std::unique_ptr<Thread>> threads;
+  // Grows when a thread comes or goes, and when one that the rounds have listed as quiet changes.
+  uint64_t changes = 1;
   TaskFile comm_file{"comm"};
 
   // Made when first needed, which for most short-lived processes is never.

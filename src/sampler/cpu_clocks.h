@@ -1,41 +1,34 @@
-// With --perf, counts running threads without a stop. The clock events of all CPUs fire together,
-// just before each round, so every thread is still counted once in each: by its sample if it was on
-// a CPU, and otherwise by a peek.
+// For --perf: stacks from a clock event on each CPU, and births from the same rings. The events all
+// fire just before each round, so every thread is still counted once in each: by its sample if it
+// was on a CPU, and otherwise by a look.
 #pragma once
 
 #include <random>
 #include <set>
 
 #include "sampler/perf_lineage.h"
-#include "sampler/schedule.h"
+#include "sampler/sources.h"
+#include "stops/attacher.h"
 
 namespace stacksnap {
 
-class PerfSampler : Sampling {
+class CpuClocks final : public StackSource, public BirthSource, Sampling {
  public:
   // Throws Error if the kernel refuses.
-  explicit PerfSampler(const Sampling& parts);
+  CpuClocks(const Sampling& parts, Attacher& attacher);
 
-  // Has the events fire at the schedule's next few rounds, unless they do already.
-  void keep_in_step(Schedule& schedule);
+  void keep_in_step(Schedule& schedule) override;
+  void begin_round(Round round, Time moment, const Admit& admit) override;
+  bool has_counted(const Thread& thread) override {
+    return memos_[thread].counted_in == round_.number;
+  }
+  bool count(Thread& thread, Round round) override;
+  void note_asleep(Thread& thread) override;
+  bool wind_down(bool in_haste) override;
 
-  // Reads the records up to the round's moment, and counts each sampled thread that `admit` lets.
-  void take(Round round, Time moment, const std::function<bool(Thread&)>& admit);
-  // Between rounds.
-  void catch_up(Time until) { take({}, until, nullptr); }
-  bool has_counted(const Thread& thread) { return memos_[thread].counted_in == round_.number; }
-
-  // For a thread that was on no CPU at the round's moment, but is not asleep now.
-  void count_off_cpu(Thread& thread, Round round);
-  // Before a peek is counted.
-  void note_asleep(Thread& thread);
-  // After the last round, again and again while any is owed.
-  void wind_down(bool in_haste);
-  // For a thread that has ended, or runs another program.
-  void forget_stacks(Thread& thread);
-
-  // True once after records were lost, which may have told of children and of execs.
-  bool take_loss();
+  void admit_births() override;
+  void catch_up(Time until) override { take(until, Time::max(), nullptr); }
+  bool tells_of_threads() const override { return true; }
 
  private:
   struct Memo {
@@ -53,7 +46,10 @@ class PerfSampler : Sampling {
     std::optional<int64_t> counted_ns;  // of its time awake
   };
 
-  void count(Thread& thread, const PerfRecord& record);
+  void take(Time until, Time samples_from, const Admit& admit);
+  void count_sample(Thread& thread, const PerfRecord& record);
+  // For a thread that has ended, or runs another program.
+  void forget_stacks(Thread& thread);
   void record_owed(Thread& thread, const PerfRecord& record);
   void note_running(Thread& thread);
   // Counts the rounds that are owed to its first sample as [running].
@@ -63,6 +59,7 @@ class PerfSampler : Sampling {
   bool judge_switches(Thread& thread);
   bool was_queued(Thread& thread);
 
+  Attacher& attacher_;
   PerfEvents events_;
   PerfLineage lineage_;
   PerThread<Memo> memos_;
@@ -72,7 +69,8 @@ class PerfSampler : Sampling {
   Duration step_{};
   bool is_first_round_ = true;
   std::optional<Time> ends_at_;  // once the last round is over
-  bool has_lost_ = false;
+  bool has_lost_ = false;  // records, which may have told of children and of execs
+  uint64_t started_ = ticks_since_boot();
   Time made_up_at_;
   std::mt19937_64 random_{std::random_device()()};
 };

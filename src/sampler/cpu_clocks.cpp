@@ -1,4 +1,4 @@
-#include "sampler/perf_sampler.h"
+#include "sampler/cpu_clocks.h"
 
 #include <algorithm>
 
@@ -21,12 +21,11 @@ int64_t awake_ns(const Activity& activity) {
 
 }  // namespace
 
-PerfSampler::PerfSampler(const Sampling& parts)
-    : Sampling(parts),
+CpuClocks::CpuClocks(const Sampling& parts, Attacher& attacher) : Sampling(parts), attacher_(attacher),
       events_(plan.kernel ? PerfEvents::Wanted::KernelFrames : PerfEvents::Wanted::Samples),
       lineage_(parts, events_) {}
 
-void PerfSampler::keep_in_step(Schedule& schedule) {
+void CpuClocks::keep_in_step(Schedule& schedule) {
   if (schedule.in_step() && step_ != 0ns) return;
   // The first round comes about when it would without --perf.
   const bool is_first = step_ == 0ns;
@@ -40,13 +39,13 @@ void PerfSampler::keep_in_step(Schedule& schedule) {
   counts.missed_late += schedule.keep_step(from, step_, rounds);
 }
 
-void PerfSampler::note_running(Thread& thread) {
+void CpuClocks::note_running(Thread& thread) {
   memos_[thread].has_sleep_stack |= activities[thread].last_look().has_snapshot;
   activities[thread].saw({State::Running});
   activities[thread].history.quiet = false;
 }
 
-void PerfSampler::count(Thread& thread, const PerfRecord& record) {
+void CpuClocks::count_sample(Thread& thread, const PerfRecord& record) {
   Memo& memo = memos_[thread];
   memo.streak = memo.counted_in + 1 == round_.number ? memo.streak + 1 : 1;
   memo.counted_in = round_.number;
@@ -66,25 +65,28 @@ void PerfSampler::count(Thread& thread, const PerfRecord& record) {
   record_owed(thread, record);
 }
 
-void PerfSampler::record_owed(Thread& thread, const PerfRecord& record) {
+void CpuClocks::record_owed(Thread& thread, const PerfRecord& record) {
   auto capture = std::make_unique<Capture>(Capture{events_.sample(record)});
   lineage_.complete(thread, *capture, record.time);
   recorder.record_running(thread, std::move(capture), tracees.life(thread).settle());
   memos_[thread].has_run_stack = true;
 }
 
-void PerfSampler::forget_stacks(Thread& thread) {
+void CpuClocks::forget_stacks(Thread& thread) {
   settle(thread);
   activities[thread].saw({});
   memos_[thread].has_run_stack = memos_[thread].has_sleep_stack = false;
 }
 
-void PerfSampler::take(Round round, Time moment, const std::function<bool(Thread&)>& admit) {
-  if (admit) round_ = round;
+void CpuClocks::begin_round(Round round, Time moment, const Admit& admit) {
+  round_ = round;
   // A first round can take long.
-  if (admit && std::exchange(is_first_round_, false)) events_.set_period(Duration(period_ns_));
+  if (std::exchange(is_first_round_, false)) events_.set_period(Duration(period_ns_));
   // The timer of a CPU that was idle can be late.
-  const Time until = admit ? std::min(Clock::now(), moment + step_ / 2) : moment;
+  take(std::min(Clock::now(), moment + step_ / 2), moment - step_, admit);
+}
+
+void CpuClocks::take(Time until, Time samples_from, const Admit& admit) {
   for (const PerfRecord& record : events_.take(until)) {
     Thread* thread = roster.find(record.tid);
     if (thread != nullptr && thread->process.pid != record.pid) thread = nullptr;
@@ -95,10 +97,9 @@ void PerfSampler::take(Round round, Time moment, const std::function<bool(Thread
       const bool ends = record.kind == Kind::Exit || record.kind == Kind::Exec;
       if (ends && thread != nullptr) forget_stacks(*thread);
       lineage_.note(record);
-    } else if (admit && thread != nullptr && record.time > moment - step_ &&
+    } else if (thread != nullptr && record.time > samples_from &&
                !has_counted(*thread) && admit(*thread)) {
-      count(*thread, record);
-    } else if (ends_at_ && plan.on_cpu && thread != nullptr && tracees.life(*thread).owed() > 0) {
+      count_sample(*thread, record); } else if (ends_at_ && plan.on_cpu && thread != nullptr && tracees.life(*thread).owed() > 0) {
       counts.borrowed += tracees.life(*thread).owed();
       record_owed(*thread, record);
     }
@@ -109,7 +110,7 @@ void PerfSampler::take(Round round, Time moment, const std::function<bool(Thread
 
 // Whether the last of these switches was to sleep. Their mix is only the second best sign, since
 // the wait after a preemption tends to be the longer one. But only root may read a kernel stack.
-bool PerfSampler::has_woken(const Thread& thread, const Switches& lately) {
+bool CpuClocks::has_woken(const Thread& thread, const Switches& lately) {
   if (lately.voluntary > 0 && lately.forced > 0) {
     const std::vector<std::string> frames = read_kernel_frames(thread.process.pid, thread.tid());
     if (!frames.empty()) return sleeps_.contains(frames);
@@ -118,7 +119,7 @@ bool PerfSampler::has_woken(const Thread& thread, const Switches& lately) {
 }
 
 // Returns whether it has slept since this was last asked.
-bool PerfSampler::judge_switches(Thread& thread) {
+bool CpuClocks::judge_switches(Thread& thread) {
   // So many show its habit, which is then taken to hold for a while.
   constexpr uint64_t kHabit = 16;
   Memo& memo = memos_[thread];
@@ -137,7 +138,7 @@ bool PerfSampler::judge_switches(Thread& thread) {
 }
 
 // It starts a random part of a period ahead, so that brief times add up to their share.
-int64_t& PerfSampler::counted_ns(const Thread& thread) {
+int64_t& CpuClocks::counted_ns(const Thread& thread) {
   std::optional<int64_t>& counted = memos_[thread].counted_ns;
   if (!counted) {
     const int64_t already = round_.number == 1 ? awake_ns(activities[thread]) : 0;
@@ -147,7 +148,7 @@ int64_t& PerfSampler::counted_ns(const Thread& thread) {
 }
 
 // The scheduler has its total time awake, which the rounds that we count as running follow.
-bool PerfSampler::was_queued(Thread& thread) {
+bool CpuClocks::was_queued(Thread& thread) {
   const int64_t awake = awake_ns(activities[thread]);
   int64_t& counted = counted_ns(thread);
   counted = std::clamp(counted, awake - 8 * period_ns_, awake + 8 * period_ns_);
@@ -156,15 +157,18 @@ bool PerfSampler::was_queued(Thread& thread) {
   return in_queue;
 }
 
-// Nothing shows its stack, but it is one of two kinds: where it sleeps, or where it was preempted.
-// The last that was seen of that kind stands in.
-void PerfSampler::count_off_cpu(Thread& thread, Round round) {
+// It was on no CPU at the round's moment. Nothing shows its stack, but it is one of two kinds: where
+// it sleeps, or where it was preempted. The last that was seen of that kind stands in.
+bool CpuClocks::count(Thread& thread, Round round) {
   Memo& memo = memos_[thread];
   note_running(thread);
   Life& life = tracees.life(thread);
-  if (ends_at_) return life.owe(round);
+  if (ends_at_) {
+    life.owe(round);
+    return true;
+  }
   const State state = was_queued(thread) ? State::Running : State::Sleeping;
-  if (!recorder.wanted(state)) return;
+  if (!recorder.wanted(state)) return true;
   const bool at_sleep = memo.has_sleep_stack && (memo.after_sleep || state != State::Running);
   if (events_.missed_some() || life.owed() > 0 || !(at_sleep || memo.has_run_stack)) {
     memo.owes_sleep = state != State::Running && (memo.owes_sleep || life.owed() == 0);
@@ -172,13 +176,14 @@ void PerfSampler::count_off_cpu(Thread& thread, Round round) {
     // Its sample may be among those that were lost.
     if (events_.missed_some() || Duration(period_ns_ * (life.owed() - 1)) >= kLongestOwed)
       settle(thread);
-    return;
+  } else {
+    ++counts.borrowed;
+    recorder.borrow(thread, round, at_sleep ? state : State::Running, !at_sleep);
   }
-  ++counts.borrowed;
-  recorder.borrow(thread, round, at_sleep ? state : State::Running, !at_sleep);
+  return true;
 }
 
-void PerfSampler::settle(Thread& thread) {
+void CpuClocks::settle(Thread& thread) {
   const std::vector<Round> rounds = tracees.life(thread).settle();
   // Without the running ones, these were of a sleep too brief for a peek.
   counts.lost_never_stopped += plan.on_cpu ? 0 : rounds.size();
@@ -191,7 +196,7 @@ void PerfSampler::settle(Thread& thread) {
 
 // The peek gets the rounds that are still owed after this. It says nothing of where a thread waited
 // for a CPU, but at the end, as for a dump, it is the best that there will be.
-void PerfSampler::note_asleep(Thread& thread) {
+void CpuClocks::note_asleep(Thread& thread) {
   Memo& memo = memos_[thread];
   if (!plan.off_cpu || !(memo.owes_sleep || ends_at_)) settle(thread);
   counted_ns(thread);
@@ -200,22 +205,35 @@ void PerfSampler::note_asleep(Thread& thread) {
   if (thread.read_schedstat() == activities[thread].schedstat()) sleeps_.insert(std::move(frames));
 }
 
-bool PerfSampler::take_loss() {
-  // To make up for it takes so long that more could be lost meanwhile.
-  if (!has_lost_ || Clock::now() - made_up_at_ < 1s) return false;
+// The records have brought them already, unless some were lost.
+void CpuClocks::admit_births() {
+  // To make up for that takes so long that more could be lost meanwhile.
+  if (!has_lost_ || Clock::now() - made_up_at_ < 1s) return;
   made_up_at_ = Clock::now();
   has_lost_ = false;
-  return true;
+  for (const auto& process : roster.processes()) {
+    process->threads_unsure = true;
+    const Program* program = process->loaded.get();
+    if (!program || program->memory_is_locked() || program->memory().current()) continue;
+    for (const auto& thread : process->threads) {
+      if (!thread->ended()) forget_stacks(*thread);
+    }
+    process->loaded.reset();
+  }
+  if (plan.follows) attacher_.attach_descendants(started_);
 }
 
-void PerfSampler::wind_down(bool in_haste) {
+// The rounds that it owes are in each thread's Life, where the rounds see them.
+bool CpuClocks::wind_down(bool in_haste) {
   if (!ends_at_) {
     ends_at_ = Clock::now() + kLongestOwed;
     events_.set_period(kQuickStep);
   }
   catch_up(Clock::now());
-  if (!in_haste && Clock::now() < *ends_at_) return;
-  for (const Tid tid : roster.tids()) settle(*roster.find(tid));
+  if (in_haste || Clock::now() >= *ends_at_) {
+for (const Tid tid : roster.tids()) settle(*roster.find(tid));
+}
+return false;
 }
 
 }  // namespace stacksnap

@@ -96,6 +96,7 @@ std::optional<Stat> parse_stat(std::string_view text) {
   stat.session = parse_number<Pid>(fields[6]).value_or(0);
   stat.reaped_faults = parse_number<uint64_t>(fields[11]).value_or(0);
   stat.flags = parse_number<uint64_t>(fields[9]).value_or(0);
+  stat.minor_faults = parse_number<uint64_t>(fields[10]).value_or(0);
   stat.major_faults = parse_number<uint64_t>(fields[12]).value_or(0);
   stat.system_ticks = parse_number<uint64_t>(fields[15]).value_or(0);
   stat.cpu_ticks = parse_number<uint64_t>(fields[14]).value_or(0) + stat.system_ticks;

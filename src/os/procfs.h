@@ -43,6 +43,7 @@ struct Stat {
   Pid session = 0;
   uint64_t flags = 0;
   uint64_t reaped_faults = 0;  // of the children that it has waited for
+  uint64_t minor_faults = 0;
   uint64_t major_faults = 0;
   uint64_t cpu_ticks = 0;
   uint64_t system_ticks = 0;  // of those

@@ -92,9 +92,10 @@ void Capturer::describe(const Subject& subject, Capture& capture, bool same_plac
 
   Snapshot& snapshot = capture.snapshot;
   const bool was_scripted = readers_.is_scripted(thread.process);
+  const uint64_t faults = thread.take_process_faults();
   const bool settles =
       subject.sight == Sight::Peeked && !same_place && activities_[thread].has_ever_run();
-  program.code().find_space(thread.tid(), capture, {round_, held, same_place, settles});
+  program.code().find_space(thread.tid(), capture, {round_, held, same_place, settles, faults});
   // Its runtime may only just have been found.
   if (!was_scripted && held) readers_.read_still(thread, snapshot);
   if (!snapshot.space && !capture.late_space) snapshot.sight = Sight::Unreadable;

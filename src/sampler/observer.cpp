@@ -227,6 +227,7 @@ std::optional<StopRequest> Observer::observe(Thread& thread, Moment moment) {
   if (source_.has_counted(thread)) return std::nullopt;
   Activity& activity = activities[thread];
   const Round round = moment.round;
+  if (!moment.stat) thread.take_process_faults();  // they are of an earlier look
   // The state and name of one that is on its way to a stop can wait until it has had its turn.
   const bool queues = activity.queues() && thread.selected() && tracees.life(thread).awaited();
   if (!queues && !moment.stat && (plan.names || plan.states)) moment.stat = thread.read_stat();

@@ -224,6 +224,15 @@ void CodeMap::make_do(Tid tid, Capture& capture, Amendment amendment, bool held)
 void CodeMap::find_space(Tid tid, Capture& capture, Occasion occasion) {
   take_errand();
   Snapshot& copy = capture.snapshot;
+  // New code cannot run without a page fault.
+  const bool has_no_new_code =
+      occasion.faults != 0 &&
+      std::exchange(faults_when_checked_, occasion.faults) == occasion.faults;
+  if (has_no_new_code && !outdated_ && !occasion.settles && !changes_quickly() &&
+      listing_->space->find(copy.registers.pc) != nullptr) {
+    copy.space = listing_->space;
+    return;
+  }
   Amendment amendment;
   if (listing_) amendment = {listing_->space, replaced_code(tid, copy, occasion.round)};
   outdated_ = outdated_ || !listing_ || !amendment.empty() || seems_outdated(tid, copy, occasion);

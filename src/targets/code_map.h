@@ -52,8 +52,9 @@ class CodeMap {
     uint64_t round = 0;       // checks that were made in this round already are spared
     bool held = false;        // the thread has not run since it was copied
     bool same_place = false;  // it is where it was before, so not in code that is new
-    bool settles =
-        false;  // it has run to a new sleep, where a stale space would be reused for good
+    // It has run to a new sleep, where a stale space would be reused for good.
+    bool settles = false;
+    uint64_t faults = 0;  // the process's page faults as of the copy; 0 if they are not known
   };
   // Gives a capture the address space that goes with its copy, now or late, if there is one.
   void find_space(Tid tid, Capture& capture, Occasion occasion);
@@ -78,6 +79,7 @@ class CodeMap {
   std::shared_ptr<const Listing> listing_;
   std::vector<uint64_t> code_checked_in_;  // the round, for each of its code mappings
   uint64_t size_checked_in_ = 0;
+  uint64_t faults_when_checked_ = 0;
   bool outdated_ = false;
   bool unloads_code_ = false;
 

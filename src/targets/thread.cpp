@@ -56,9 +56,11 @@ std::optional<SyscallInfo> Thread::read_syscall() {
 std::optional<Stat> Thread::read_stat() {
   const auto text = stat_file_.read(process.pid, tid_);
   auto stat = text ? parse_stat(*text) : std::nullopt;
-  if (stat) cpu_ = stat->cpu;
-  if (stat) flags_ = stat->flags;
-  if (stat) in_kernel_ = is_kernel_worker(stat->flags, kernel_release());
+  if (!stat) return stat;
+  cpu_ = stat->cpu;
+  flags_ = stat->flags;
+  in_kernel_ = is_kernel_worker(stat->flags, kernel_release());
+  process_faults_ = stat->threads == 1 ? stat->minor_faults + stat->major_faults : 0;
   return stat;
 }
 

@@ -53,6 +53,8 @@ class Thread {
   uint64_t ran_ns() const { return ran_ns_; }
   bool is_dying() const { return (flags_ & (Stat::kExiting | Stat::kKilled)) != 0; }
   bool in_kernel() const { return in_kernel_; }  // a worker of io_uring or vhost
+  // Once after each read_stat(), if it is its process's only thread. Otherwise 0.
+  uint64_t take_process_faults() { return std::exchange(process_faults_, 0); }
 
  private:
   friend class Roster;
@@ -68,6 +70,7 @@ class Thread {
   uint32_t flags_ = 0;
   int cpu_ = -1;
   uint64_t ran_ns_ = 0;
+  uint64_t process_faults_ = 0;
   std::string name_;
   std::string runtime_name_;
 

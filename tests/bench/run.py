@@ -24,6 +24,7 @@ def main() -> None:
     import awkward_costs as awkward
     import costs
     import idle
+    import mechanisms
     import runtimes
     import truth
     from harness import Case
@@ -36,7 +37,7 @@ def main() -> None:
     benchmarks += [awkward.fibers, awkward.tables, awkward.tree, awkward.mappings, awkward.mount]
     benchmarks += [awkward.repairs]
     benchmarks += [truth.cycle, truth.queue, truth.equal, truth.calls, truth.ladder, truth.waker]
-    benchmarks += [truth.redis, truth.children, idle.wakes]
+    benchmarks += [truth.redis, truth.children, idle.wakes, mechanisms.mechanisms]
     known = {benchmark.__name__: benchmark for benchmark in benchmarks}
     if unknown := set(args.names) - set(known):
         parser.error(f"no benchmark is called {', '.join(unknown)}; choose from {', '.join(known)}")

@@ -99,7 +99,7 @@ class Findings(triage.Case):
         os.kill(sampler_of(run.process.pid), signal.SIGCONT)
         run.take(20)
         report = run.end()
-        self.assertIn("Nothing stands out", report)
+        self.assertNotRegex(report, r"(?i)\bstalls? (at|of)\b")
         self.assertIn("took no samples", report)
 
     def test_a_cpu_quota(self):

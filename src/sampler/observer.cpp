@@ -1,9 +1,8 @@
 #include "sampler/observer.h"
 
-#include "os/inspect.h"
 #include "os/kernel.h"
 #include "stops/restart.h"
-#include "targets/refusal.h"
+
 #include "targets/selection.h"
 
 namespace stacksnap {
@@ -202,20 +201,12 @@ std::optional<StopRequest> Observer::stop(Thread& thread, StopRequest request) {
   if (!recorder.wanted(request.state)) return std::nullopt;
   request.large = backpressure_.is_large(thread);
   if (request.large) capturer.make_room(capturer.extent(thread).expected());
-  request.made_at = Clock::now();
-  int error = tracees.request_stop(thread, request);
-  // Another tracer may have held it just then.
-  Tid rival = 0;
-  for (int tries = 0; error == EPERM && tries < 3 && (rival = tracer_of(thread.tid())) == 0;
-       ++tries)
-    error = tracees.request_stop(thread, request);
+  const int error = tracees.request_stop(thread, request);
   if (error == 0) {
-    request.local = thread.cpu() == sched_getcpu();
-    if (request.local) tracees.note_local(thread);
     if (request.large) backpressure_.note_large_stop(thread);
     return request;
   }
-  if (!is_stacksnap(rival)) stops.restraint().note_refusal(thread, error);
+  stops.restraint().note_refusal(thread, error);
   // If we thought that we held it, another thread's exec has put a stranger under its id.
   thread.process.threads_unsure = true;
   count_unseen(thread, request.round);

@@ -1,6 +1,7 @@
 #include "stops/tracees.h"
 
 #include <fmt/core.h>
+#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,6 +10,7 @@
 
 #include "os/inspect.h"
 #include "os/kernel.h"
+#include "targets/refusal.h"
 
 namespace stacksnap {
 namespace {
@@ -29,13 +31,16 @@ int Tracees::seize(Tid tid, ptrace::Reports reports) {
   return error == EBUSY && tracer_of(tid) == gettid() ? 0 : error;
 }
 
-int Tracees::request_stop(Thread& thread, StopRequest request) {
+int Tracees::request_stop(Thread& thread, StopRequest& request) {
   Tracee& tracee = tracees_[thread];
-  // A seize is given up after a millisecond, which may only have been our own wait for a CPU.
-  constexpr int kMostTries = 3;
+  // A seize is given up after a millisecond, which may only have been our own wait for a CPU. And
+  // another tracer may have held the thread just then.
+  constexpr int kMostTries = 4;
   int error = tracee.attached ? 0 : EBUSY;
-  for (int tries = 0; error == EBUSY && tries < kMostTries; ++tries) {
+  for (int tries = 0; (error == EBUSY || error == EPERM) && tries < kMostTries; ++tries) {
     error = seize(thread.tid(), ptrace::Reports::Exec);
+    const Tid rival = error == EPERM ? tracer_of(thread.tid()) : 0;
+    if (rival != 0) return is_stacksnap(rival) ? EBUSY : EPERM;
   }
   if (error != 0) return error;
   // An interrupt would end a core dump. Now that we hold the thread, it cannot begin one unseen.
@@ -43,6 +48,7 @@ int Tracees::request_stop(Thread& thread, StopRequest request) {
     tracee.attached = true;
     return ESRCH;
   }
+  request.local = thread.cpu() == sched_getcpu();
   request.made_at = last_request_at_ = Clock::now();
   tracee.attached = ptrace::interrupt(thread.tid());
   if (!tracee.attached) return ESRCH;

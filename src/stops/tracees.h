@@ -35,10 +35,10 @@ class Tracees {
   static int seize(Tid tid, ptrace::Reports reports);
   void note_seized(const Thread& thread) { tracees_[thread].attached = true; }
 
-  // Asks a thread to stop, and owes it the round. Returns 0 or errno.
-  int request_stop(Thread& thread, StopRequest request);
-  // Amends the request that was just made.
-  void note_local(const Thread& thread) { tracees_[thread].request->local = true; }
+  // Asks a thread to stop, owes it the round, and completes the request. Returns 0 or errno, which
+  // is
+  // EBUSY if another stacksnap holds it.
+  int request_stop(Thread& thread, StopRequest& request);
   // At any stop: the request that it answers.
   std::optional<StopRequest> take_request(const Thread& thread);
   // Its last resumption, which is the earliest that its next stop can have begun.

@@ -75,7 +75,7 @@ void CodeMap::adopt(std::shared_ptr<const Listing> listing) {
   outdated_ = false;
 }
 
-void CodeMap::take_errand() {
+void CodeMap::take_job() {
   if (!job_.valid() || !is_done(job_)) return;
   if (auto listing = std::exchange(job_, {}).get().listing) adopt(std::move(listing));
   size_checked_in_ = 0;  // it may have changed again since the job began
@@ -91,23 +91,23 @@ bool CodeMap::reread(Tid tid) {
     if (!listed.too_long && !listed.too_slow) return listed.listing != nullptr;
     is_long_ = listed.too_long;
   }
-  errand_started_ = Clock::now();
+  job_started_ = Clock::now();
   job_ = run_in_background(
       [owned = order]() mutable { return read_listing(std::exchange(owned, {}), Pace::Patient); });
   return false;
 }
 
 void CodeMap::update(Tid tid) {
-  take_errand();
+  take_job();
   if (!listing_ || (may_reread(kRestOnSuspicion) && code_size(tid) != listing_->code_size))
     reread(tid);
 }
 
 bool CodeMap::awaits_first_listing() {
-  take_errand();
+  take_job();
   // Short maps take this long only on a silent mount.
   const Duration patience = is_long_ ? kListingPatience : 300ms;
-  return !listing_ && job_.valid() && Clock::now() < errand_started_ + patience;
+  return !listing_ && job_.valid() && Clock::now() < job_started_ + patience;
 }
 
 const FoundRuntimes& CodeMap::runtimes() const {
@@ -126,7 +126,7 @@ std::optional<Range> CodeMap::region_at(Tid tid, Address address) {
     if (region == listing_->writable.end() || !region->contains(address)) return std::nullopt;
     return *region;
   };
-  take_errand();
+  take_job();
   if (!listed() && may_reread(kRestOnSuspicion)) reread(tid);
   return listed();
 }
@@ -198,7 +198,7 @@ void CodeMap::make_do(Tid tid, Capture& capture, Amendment amendment, bool held)
   // code.
   if (job_.valid() && !listing_) {
     capture.reusable = false;
-    capture.late_space = [job = job_, deadline = errand_started_ + kListingPatience] {
+    capture.late_space = [job = job_, deadline = job_started_ + kListingPatience] {
       const auto listing = is_done(job, deadline - Clock::now()) ? job.get().listing : nullptr;
       return listing ? listing->space : nullptr;
     };
@@ -222,7 +222,7 @@ void CodeMap::make_do(Tid tid, Capture& capture, Amendment amendment, bool held)
 }
 
 void CodeMap::find_space(Tid tid, Capture& capture, Occasion occasion) {
-  take_errand();
+  take_job();
   Snapshot& copy = capture.snapshot;
   // New code cannot run without a page fault.
   const bool has_no_new_code =

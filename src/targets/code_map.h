@@ -63,7 +63,7 @@ class CodeMap {
   std::optional<uint64_t> code_size(Tid tid);
   bool may_reread(int rest) const;
   void adopt(std::shared_ptr<const Listing> listing);
-  void take_errand();
+  void take_job();
   bool is_replaced(Tid tid, size_t index, uint64_t round);
   std::vector<Range> replaced_code(Tid tid, const Snapshot& copy, uint64_t round);
   bool seems_outdated(Tid tid, const Snapshot& copy, Occasion occasion);
@@ -85,7 +85,7 @@ class CodeMap {
 
   bool is_long_ = false;
   std::shared_future<Listed> job_;
-  Time errand_started_;
+  Time job_started_;
   Amendment last_amendment_;
   LateSpace last_amended_;
 };

@@ -7,7 +7,6 @@
 #include <cerrno>
 
 #include "app/console.h"
-#include "app/stats_file.h"
 #include "app/summary.h"
 #include "core/error.h"
 #include "core/text.h"
@@ -188,7 +187,6 @@ void convert(const Options& options) {
   whole.lines = true;
   for (OutputSpec& spec : whole.specs) spec.tasks = true;
   Outputs outputs(whole);
-  StatsFile stats(options.stats, outputs);
 
   Inputs inputs(options, outputs);
   inputs.read_base();
@@ -209,8 +207,9 @@ void convert(const Options& options) {
   std::string line = amount(inputs.samples()) + " read from " + counted(files.size(), "file");
   if (dropped > 0) line += "; filters dropped " + amount(dropped);
   if (!options.quiet) say(line);
-  stats.write(fmt::format("{{\n  \"samples\": {},\n  \"samples_filtered\": {}\n}}\n",
-                          count_text(inputs.samples(), run.unit), count_text(dropped, run.unit)));
+  outputs.write_stats(fmt::format("{{\n  \"samples\": {},\n  \"samples_filtered\": {}\n}}\n",
+                                  count_text(inputs.samples(), run.unit),
+                                  count_text(dropped, run.unit)));
 }
 
 }  // namespace stacksnap

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <csignal>
+#include <cstring>
 
 #include "app/console.h"
 #include "core/text.h"
@@ -21,14 +21,6 @@ SymbolOptions with_lines(SymbolOptions options) {
   options.lines = options.inlines = true;
   options.debuginfod = false;
   return options;
-}
-
-std::string_view signal_name(int signal) {
-  return signal == SIGSEGV   ? "SIGSEGV"
-         : signal == SIGABRT ? "SIGABRT"
-         : signal == SIGBUS  ? "SIGBUS"
-         : signal == SIGILL  ? "SIGILL"
-                             : "SIGFPE";
 }
 
 }  // namespace
@@ -52,8 +44,8 @@ void CrashTeller::tell(Crash& crash) {
   const bool is_known = shown_.contains(stack);
   const bool is_shown = !is_known && shown_.size() < kMostStacks;
   const Identity& who = named.origin.identity;
-  say(fmt::format("process {} \"{}\" died of {}, in thread {} \"{}\"{}", who.pid, who.process,
-                  signal_name(crash.signal), who.tid, who.best_name(),
+  say(fmt::format("process {} \"{}\" died of SIG{}, in thread {} \"{}\"{}", who.pid, who.process,
+                  sigabbrev_np(crash.signal), who.tid, who.best_name(),
                   is_shown   ? ":"
                   : is_known ? ", at the same place as an earlier one"
                              : ""));

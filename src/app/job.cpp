@@ -5,8 +5,10 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <utility>
 
 #include "core/error.h"
+#include "os/fd.h"
 #include "os/scheduler.h"
 
 namespace stacksnap {
@@ -30,5 +32,16 @@ Job::~Job() {
 }
 
 void Job::signal(int number) { pthread_kill(thread_.native_handle(), number); }
+
+bool Job::is_stuck(Duration limit) {
+  const Time now = Clock::now();
+  const auto schedstat =
+      parse_schedstat(read_file(task_path(getpid(), tid_, "schedstat")).value_or(""));
+  if (std::exchange(schedstat_, schedstat) != schedstat ||
+      read_stat(getpid(), tid_).value_or(Stat()).letter != 'D' || asleep_since_ == Time()) {
+    asleep_since_ = now;
+  }
+  return now - asleep_since_ > limit;
+}
 
 }  // namespace stacksnap

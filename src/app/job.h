@@ -7,7 +7,7 @@
 #include <string>
 #include <thread>
 
-#include "core/ids.h"
+#include "os/procfs.h"
 
 namespace stacksnap {
 
@@ -22,13 +22,18 @@ class Job {
   // Once it is done: what it threw.
   const std::optional<std::string>& error() const { return error_; }
 
-  Tid tid() const { return tid_; }
   void signal(int number);
+
+  // Whether it has been in one uninterruptible sleep for `limit`, as on a lock that a target holds.
+  // Call it several times a second.
+  bool is_stuck(Duration limit);
 
  private:
   std::optional<std::string> error_;
   std::atomic<Tid> tid_ = 0;
   std::atomic<bool> done_ = false;
+  std::optional<Schedstat> schedstat_;
+  Time asleep_since_;
   std::thread thread_;
 };
 

@@ -10,6 +10,9 @@ namespace stacksnap {
 // The options as they were typed, before defaults that depend on one another are settled.
 struct Typed {
   Options options;
+  std::vector<std::string> operands;
+  std::optional<std::vector<std::string>> after_dashes;
+  std::string live_option;  // the first that was given
   Format format = nullptr;
   std::vector<std::string> outputs;
   std::vector<std::string> cgroups;
@@ -39,6 +42,9 @@ struct OptionSpec {
 };
 
 std::span<const OptionSpec> option_table();
+
+// For -p, and for a bare PID.
+void add_pids(Typed& typed, const Argument& argument);
 
 std::string help_text();
 

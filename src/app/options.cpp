@@ -2,12 +2,11 @@
 
 #include <fmt/core.h>
 #include <getopt.h>
+#include <strings.h>
 
 #include <algorithm>
 
-#include "app/option_hints.h"
 #include "app/option_table.h"
-#include "app/option_values.h"
 #include "core/error.h"
 #include "findings/ledger.h"
 
@@ -17,13 +16,6 @@ namespace {
 // What getopt_long returns for a word that is no option, and for the first option of the table.
 constexpr int kOperand = 1;
 constexpr int kFirstOption = 256;
-
-struct Words {
-  Typed typed;
-  std::vector<std::string> operands;
-  std::optional<std::vector<std::string>> after_dashes;
-  std::string live_option;  // the first that was given
-};
 
 [[noreturn]] void refuse_option(int code, std::string_view word) {
   const bool is_long = word.starts_with("--");
@@ -35,7 +27,7 @@ struct Words {
   throw UsageError(fmt::format("unknown option {}; see stacksnap --help", name));
 }
 
-Words read_words(int argc, char** argv) {
+Typed read_words(int argc, char** argv) {
   const std::span<const OptionSpec> table = option_table();
   std::string letters = "-:";
   std::vector<option> names;
@@ -49,23 +41,23 @@ Words read_words(int argc, char** argv) {
   }
   names.push_back({});
 
-  Words words;
+  Typed typed;
   optind = 0;
   while (true) {
     const int word = std::max(optind, 1);
     const int code = getopt_long(argc, argv, letters.c_str(), names.data(), nullptr);
     if (code == -1) {
-      if (word < argc) words.after_dashes.emplace(argv + optind, argv + argc);
-      return words;
+      if (word < argc) typed.after_dashes.emplace(argv + optind, argv + argc);
+      return typed;
     }
     if (code == '?' || code == ':') {
       // In `stacksnap make -j8`, the first mistake is the missing dashes.
-      if (words.typed.options.job == Options::Job::Sample && !words.operands.empty())
-        parse_pids("PID", words.operands[0]);
+      if (typed.options.job == Options::Job::Sample && !typed.operands.empty())
+        add_pids(typed, {"PID", typed.operands[0]});
       refuse_option(code, argv[word]);
     }
     if (code == kOperand) {
-      words.operands.emplace_back(optarg);
+      typed.operands.emplace_back(optarg);
       continue;
     }
     const bool is_long = code >= kFirstOption;
@@ -73,12 +65,59 @@ Words read_words(int argc, char** argv) {
         is_long ? table[code - kFirstOption] : *std::ranges::find(table, code, &OptionSpec::letter);
     const std::string name =
         is_long ? fmt::format("--{}", spec.name) : fmt::format("-{}", spec.letter);
-    spec.apply(words.typed, {name, optarg != nullptr ? optarg : ""});
-    if (spec.needs == Needs::Process && words.live_option.empty()) words.live_option = name;
-    if (spec.needs == Needs::Threads) words.typed.options.thread_option = name;
-    const Options::Job job = words.typed.options.job;
-    if (job == Options::Job::Help || job == Options::Job::Version) return words;
+    spec.apply(typed, {name, optarg != nullptr ? optarg : ""});
+    if (spec.needs == Needs::Process && typed.live_option.empty()) typed.live_option = name;
+    if (spec.needs == Needs::Threads) typed.options.thread_option = name;
+    const Options::Job job = typed.options.job;
+    if (job == Options::Job::Help || job == Options::Job::Version) return typed;
   }
+}
+
+bool names_a_picture_or_page(const std::string& path) {
+  constexpr const char* kEndings[] = {".png", ".jpg", ".jpeg", ".gif", ".pdf", ".html", ".htm"};
+  const size_t dot = path.rfind('.');
+  return dot != path.npos && std::ranges::any_of(kEndings, [&](const char* ending) {
+           return strcasecmp(&path[dot], ending) == 0;
+         });
+}
+
+// Where a pattern has brackets as our own frames do: "[futex: mutex]", "vfs_read_[k]".
+size_t copied_bracket(std::string_view source) {
+  if (source.ends_with("_[k]") || source.ends_with("_[j]")) return source.size() - 3;
+  const size_t word_end = source.find_first_not_of("abcdefghijklmnopqrstuvwxyz", 1);
+  const bool is_mark =
+      source.starts_with('[') && source.find(']') == source.size() - 1 && word_end > 3;
+  return is_mark ? 0 : source.npos;
+}
+
+// What is allowed, but most likely not what was meant: a line each, with the remedy.
+std::vector<std::string> hints_on(const Typed& typed) {
+  std::vector<std::string> hints;
+  const OutputOptions& output = typed.options.output;
+  for (const OutputSpec& spec : output.specs) {
+    if ((typed.format != nullptr && output.specs.size() == 1) ||
+        !names_a_picture_or_page(spec.path))
+      continue;
+    hints.push_back(fmt::format(
+        "{} gets {} text, whatever its ending; for a flame graph, which any browser opens, use -o "
+        "{}.svg",
+        spec.path, spec.format->name, spec.path.substr(0, spec.path.rfind('.'))));
+  }
+  const auto check = [&](std::string_view option, const std::vector<Pattern>& patterns) {
+    for (const Pattern& pattern : patterns) {
+      const std::string& source = pattern.source();
+      const size_t at = copied_bracket(source);
+      if (at == source.npos) continue;
+      hints.push_back(fmt::format(
+          "{}: '{}' is a character class, and matches any one of its characters; for the frame "
+          "itself, write '{}\\{}'",
+          option, source.substr(at), source.substr(0, at), source.substr(at)));
+    }
+  };
+  check("--focus", output.filters.focus);
+  check("--ignore", output.filters.ignore);
+  check("--skip-after", output.filters.skip_after);
+  return hints;
 }
 
 void settle_outputs(Typed& typed, Format plain) {
@@ -115,14 +154,12 @@ void settle_outputs(Typed& typed, Format plain) {
   typed.options.hints = hints_on(typed);
 }
 
-void settle_targets(Words& words) {
-  Options& options = words.typed.options;
-  for (const std::string& operand : words.operands) {
-    for (const Pid pid : parse_pids("PID", operand)) options.plan.pids.push_back(pid);
-  }
-  const bool searches = !options.plan.process_names.empty() || !words.typed.cgroups.empty();
-  if (words.after_dashes) {
-    options.command = *words.after_dashes;
+void settle_targets(Typed& typed) {
+  Options& options = typed.options;
+  for (const std::string& operand : typed.operands) add_pids(typed, {"PID", operand});
+  const bool searches = !options.plan.process_names.empty() || !typed.cgroups.empty();
+  if (typed.after_dashes) {
+    options.command = *typed.after_dashes;
     if (options.command.empty()) throw UsageError("no command after --; name the one to start");
     if (!options.plan.pids.empty()) {
       throw UsageError("both a process id and a command were given; choose one");
@@ -133,8 +170,7 @@ void settle_targets(Words& words) {
   } else if (options.plan.pids.empty() && !searches) {
     throw UsageError("nothing to sample; give a PID, -p PID or -- COMMAND (see stacksnap --help)");
   }
-  for (const std::string& name : words.typed.cgroups)
-    options.plan.cgroups.push_back(find_cgroup(name));
+  for (const std::string& name : typed.cgroups) options.plan.cgroups.push_back(find_cgroup(name));
 }
 
 void settle_plan(Typed& typed) {
@@ -177,19 +213,19 @@ void settle_plan(Typed& typed) {
   const auto by = [&](Root root) { return std::ranges::count(options.naming.roots, root) > 0; };
   const bool dump = options.writes(&kDump);
   const bool report = options.writes(&kReport);
-  const bool by_thread = options.needs(FormatSpec::kPerThread);
+  const bool by_thread = options.output.needs(FormatSpec::kPerThread);
   plan.deadlocks = by_thread;
   plan.waits =
       by_thread || options.naming.why || (plan.off_cpu && options.output.asks_what_is_idle());
   plan.states = plan.waits || plan.kernel || by(Root::State) || plan.on_cpu != plan.off_cpu ||
-                options.needs(FormatSpec::kStates);
+                options.output.needs(FormatSpec::kStates);
   plan.names = by_thread || by(Root::Thread) || by(Root::Pool) || !plan.threads.empty() ||
-               options.needs(FormatSpec::kNames);
+               options.output.needs(FormatSpec::kNames);
   plan.commands = dump || by(Root::Command);
   plan.beside_tracers = plan.beside_tracers || dump;
   plan.retake = once;
   plan.prompt = options.engine == EngineKind::Libunwind || options.flush == Duration();
-  options.naming.addresses = options.needs(FormatSpec::kAddresses);
+  options.naming.addresses = options.output.needs(FormatSpec::kAddresses);
   options.output.frequency = plan.frequency;
   // These are written at the end anyway, and it is at a flush that old stacks are forgotten.
   if (window.last || (report && options.output.specs.size() == 1))
@@ -212,12 +248,7 @@ bool Options::uses_stdout() const {
   const auto is_stdout = [](const std::string& path) {
     return path == "-" || path == "/dev/stdout" || path == "/dev/fd/1";
   };
-  return is_stdout(stats) || std::ranges::any_of(output.specs, is_stdout, &OutputSpec::path);
-}
-
-bool Options::needs(FormatSpec::Trait trait) const {
-  return std::ranges::any_of(output.specs,
-                             [&](const OutputSpec& spec) { return spec.format->has(trait); });
+  return is_stdout(output.stats) || std::ranges::any_of(output.specs, is_stdout, &OutputSpec::path);
 }
 
 bool Options::writes(Format format) const {
@@ -225,24 +256,23 @@ bool Options::writes(Format format) const {
 }
 
 Options parse_options(int argc, char** argv) {
-  Words words = read_words(argc, argv);
-  Typed& typed = words.typed;
+  Typed typed = read_words(argc, argv);
   Options& options = typed.options;
   if (options.job == Options::Job::Read) {
-    if (!words.live_option.empty()) {
+    if (!typed.live_option.empty()) {
       throw UsageError(
           fmt::format("{} is for a live process, and means nothing with --read; "
                       "leave it out",
-                      words.live_option));
+                      typed.live_option));
     }
-    for (const auto& files : {words.operands, words.after_dashes.value_or(options.command)}) {
+    for (const auto& files : {typed.operands, typed.after_dashes.value_or(options.command)}) {
       options.files.insert(options.files.end(), files.begin(), files.end());
     }
     settle_outputs(typed, &kFolded);
   } else if (options.job == Options::Job::Sample) {
     // In `-p $(pidof nginx)` without quotes, the further ids are no bare PIDs.
-    const bool bare = !words.operands.empty() && options.plan.pids.empty();
-    settle_targets(words);
+    const bool bare = !typed.operands.empty() && options.plan.pids.empty();
+    settle_targets(typed);
     if (bare && !options.plan.rounds && !options.plan.duration && !options.output.window.any()) {
       if (typed.report) options.plan.duration = std::chrono::seconds(5);
       if (!typed.report) options.plan.rounds = 1;

@@ -25,14 +25,12 @@ struct Options {
   NamingOptions naming;
   OutputOptions output;
   std::optional<Duration> flush = std::chrono::seconds(1);  // none: only at the end
-  std::string stats;
   bool quiet = false;
   std::vector<std::string> hints;  // to be said before the job
 
   // Whether the profile, or the statistics, go to stdout.
   bool uses_stdout() const;
   bool writes(Format format) const;
-  bool needs(FormatSpec::Trait trait) const;
 };
 
 // Throws UsageError.

@@ -9,8 +9,6 @@
 
 #include "app/convert.h"
 #include "app/job.h"
-#include "app/stats_file.h"
-#include "app/watchdog.h"
 #include "app/worker.h"
 #include "core/error.h"
 #include "core/text.h"
@@ -89,7 +87,6 @@ class Session {
   // blocked.
   const Options& options_;
   Outputs outputs_;
-  StatsFile stats_;
   Front front_;
   std::unique_ptr<Command> command_;
   Signals signals_;
@@ -102,9 +99,6 @@ class Session {
   std::optional<Job> tracing_;
   std::optional<Job> reading_waits_;
   std::optional<Job> working_;
-  Watchdog tracer_watchdog_;
-  Watchdog wait_stage_watchdog_;
-  Watchdog worker_watchdog_;
   bool tracer_hangs_ = false;
   bool sampling_over_ = false;
   std::atomic<bool> failed_ = false;
@@ -121,7 +115,6 @@ class Session {
 Session::Session(const Options& options)
     : options_(options),
       outputs_(options.output),
-      stats_(options.stats, outputs_),
       front_(make_front(options, outputs_)),
       command_(make_command(options)),
       tracer_(options.plan, channel_, command_.get()),
@@ -205,8 +198,7 @@ void Session::leave(int status) {
   end_tracer();
   front_.dismiss(status, outputs_.pipes());
   const Time since = Clock::now();
-  while (tracing_ && !tracing_->done() && !tracer_hangs_ &&
-         !tracer_watchdog_.is_stuck(tracing_->tid(), kLongestHang) &&
+  while (tracing_ && !tracing_->done() && !tracer_hangs_ && !tracing_->is_stuck(kLongestHang) &&
          (tracer_.lingers() || Clock::now() - since < kLongestRound)) {
     pollfd bell{bell_.get(), POLLIN, 0};
     eventfd_t rings = 0;
@@ -239,7 +231,7 @@ void Session::tend_tracer() {
     tracer_.clear_up();
   }
   if (!tracer_rests()) {
-    if (!tracer_hangs_ && tracer_watchdog_.is_stuck(tracing_->tid(), kLongestHang)) {
+    if (!tracer_hangs_ && tracing_->is_stuck(kLongestHang)) {
       tracer_hangs_ = true;
       channel_.to_worker().warn(
           "a target's memory or file is locked in the kernel, as on a mount that does not answer, "
@@ -269,8 +261,7 @@ void Session::tend_wait_stage() {
   if (reading_waits_->done()) {
     if (!error_) error_ = reading_waits_->error();
     reading_waits_.reset();
-  } else if ((!sampling_over_ && !ending_since_) ||
-             !wait_stage_watchdog_.is_stuck(reading_waits_->tid(), kLongestHang)) {
+  } else if ((!sampling_over_ && !ending_since_) || !reading_waits_->is_stuck(kLongestHang)) {
     return;
   }
   channel_.to_worker().close();
@@ -287,7 +278,7 @@ void Session::tend_worker() {
     outputs_.stop_waiting();
     if (!error_) error_ = "the reader of our output takes nothing, so the profile is cut short";
   } else if (!command_ && (signalled_ || sampling_over_) &&
-             worker_watchdog_.is_stuck(working_->tid(), signalled_ ? kLongestHang : 10s)) {
+             working_->is_stuck(signalled_ ? kLongestHang : 10s)) {
     say("a file or a target's memory is locked in the kernel, so the profile could not be written");
     leave(1);
   }
@@ -300,7 +291,7 @@ bool Session::report() {
     Summary summary = worker_.summary();
     summary.cpu = own_cpu_time();
     if (!options_.quiet) std::ranges::for_each(summary_lines(summary), say);
-    stats_.write(summary_json(summary));
+    outputs_.write_stats(summary_json(summary));
     return true;
   } catch (const Error& error) {
     say(error.what());

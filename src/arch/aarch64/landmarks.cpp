@@ -9,6 +9,8 @@
 #include <cstddef>
 #include <cstring>
 
+#include "arch/system_call_site.h"
+
 namespace stacksnap::arch {
 namespace {
 
@@ -79,6 +81,14 @@ bool leaves_context(const Surroundings& code) {
   // mov x0, x19, which holds the next context; then cbz or cbnz on it
   return instruction(code, first) == 0xaa1303e0 &&
          (instruction(code, first + 1) & 0xfe00001f) == 0xb4000000;
+}
+
+SystemCallSite system_call_site(const CodeBeforePc& code) {
+  const uint32_t last = instruction({code, {}}, -2);  // the one before the svc
+  SystemCallSite site;
+  if ((last & 0x7fe0001f) == 0x52800008) site.number = last >> 5 & 0xffff;  // mov x8, #N
+  site.wrapper = last == 0xaa0703e6;                                        // mov x6, x7
+  return site;
 }
 
 }  // namespace stacksnap::arch

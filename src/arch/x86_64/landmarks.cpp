@@ -5,7 +5,10 @@
 #include <sys/ucontext.h>
 
 #include <cstddef>
+#include <cstring>
 #include <string_view>
+
+#include "arch/system_call_site.h"
 
 namespace stacksnap::arch {
 namespace {
@@ -83,6 +86,21 @@ bool is_jit_prologue(std::span<const uint8_t> bytes) {
 
 bool leaves_context(const Surroundings& code) {
   return holds(text(code.after).substr(0, 7), "\x48\x89\xdc");  // mov %rbx, %rsp; after any endbr64
+}
+
+SystemCallSite system_call_site(const CodeBeforePc& code) {
+  const auto has = [&](size_t distance, std::string_view bytes) {
+    return text(code).substr(code.size() - distance).starts_with(bytes);
+  };
+  uint32_t constant = 0;
+  std::memcpy(&constant, &code[code.size() - 6], sizeof constant);
+  SystemCallSite site;
+  site.foreign = has(2, "\xcd\x80");  // int $0x80, which sysenter returns after too
+  if (has(7, "\xb8") && constant < 1024) site.number = constant;  // to %eax
+  // Both wrappers fetch the sixth argument from their caller's stack last.
+  site.wrapper = has(7, "\x4c\x8b\x4c\x24\x08") ||              // mov 8(%rsp), %r9
+                 (site.number && has(12, "\x44\x8b\x4c\x24"));  // mov N(%rsp), %r9d
+  return site;
 }
 
 }  // namespace stacksnap::arch

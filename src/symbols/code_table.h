@@ -2,19 +2,28 @@
 #pragma once
 
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "symbols/elf_image.h"
-#include "symbols/source_frame.h"
 
 namespace stacksnap {
+
+// A place in the source, from such a table or from DWARF. Its texts are clean (core/text.h), and
+// empty where unknown. In a list, the inlined functions come first, innermost first, and each
+// caller's line is that of its call.
+struct SourceFrame {
+  std::string function;
+  std::string file;
+  int line = 0;
+};
 
 struct TableFrame {
   uint64_t size = 0;            // from sp to where it was at the function's entry
   bool outermost = false;       // a task's or a thread's entry, or a switch of stacks
   bool switches_stack = false;  // it sets sp, so `size` may not hold
   bool at_entry = false;
-  uint32_t offset = 0;  // from that
+  uint32_t offset = 0;  // of the address, from that entry
   uint8_t kind = 0;     // for the runtime alone
 };
 

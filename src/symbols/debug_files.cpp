@@ -41,7 +41,7 @@ bool belongs(const ElfImage& image, const DebugLink& link) {
   return link.checksum && checksum_of(image) == *link.checksum;
 }
 
-// The places that gdb looks in, for a file at `path`, with `store` in the part of /usr/lib/debug.
+// The places that gdb looks in, for a file at `path`, with `store` in place of /usr/lib/debug.
 std::vector<std::string> paths_in(const std::string& store, const DebugLink& link,
                                   const std::string& path) {
   std::vector<std::string> paths;
@@ -111,7 +111,8 @@ std::optional<DebugLink> shared_dwarf_link(const ElfImage& image) {
   return DebugLink{to_hex(bytes_from(contents, name.size() + 1)), std::string(name)};
 }
 
-DebugFiles::DebugFiles(const SymbolOptions& options, Notes& warnings) : warnings_(warnings) {
+DebugFiles::DebugFiles(const SymbolOptions& options, Notes& warnings)
+    : asks_servers_(options.debuginfod), warnings_(warnings) {
   for (const std::string& directory : options.debug_dirs) {
     const std::unique_ptr<char, void (*)(void*)> whole(realpath(directory.c_str(), nullptr), free);
     if (whole && Fd::open(whole.get(), O_PATH | O_DIRECTORY)) {
@@ -120,7 +121,10 @@ DebugFiles::DebugFiles(const SymbolOptions& options, Notes& warnings) : warnings
       warnings.add("--debug-dir " + clean_text(directory) + " is not a directory; check the path");
     }
   }
-  if (options.debuginfod) server_.emplace(warnings, cancelled_);
+  const char* servers = getenv("DEBUGINFOD_URLS");
+  if (asks_servers_ && (!servers || trim(servers).empty())) {
+    give_up_on_servers("no server is named; set DEBUGINFOD_URLS");
+  }
 }
 
 std::vector<DebugFile> DebugFiles::packages(Tid tid, const RootedPath& module,
@@ -152,7 +156,7 @@ std::optional<DebugFile> DebugFiles::find(const DebugLink& link, Tid tid, const 
   for (const RootedPath& place : places_for(link, rooted_path(tid, path), directories_)) {
     if (auto file = consider(place)) return file;
   }
-  if (const auto fetched = server_ ? server_->fetch(link.build_id) : std::nullopt) {
+  if (const auto fetched = download(link.build_id)) {
     if (auto file = consider({"/", *fetched})) return file;
   }
   if (!stranger.empty()) {

@@ -1,11 +1,11 @@
 // Finding the separate file that holds a module's symbols and DWARF.
 #pragma once
 
+#include <atomic>
 #include <optional>
 #include <string>
 
 #include "os/target_file.h"
-#include "symbols/debuginfod.h"
 #include "symbols/elf_image.h"
 #include "symbols/options.h"
 
@@ -50,9 +50,13 @@ class DebugFiles {
   void stop_downloading() { cancelled_ = true; }
 
  private:
+  // In debuginfod.cpp. The path of the file, in the client's cache.
+  std::optional<std::string> download(const std::string& build_id);
+  void give_up_on_servers(const std::string& why);
+
   std::atomic<bool> cancelled_ = false;
   std::vector<std::string> directories_;
-  std::optional<Debuginfod> server_;
+  bool asks_servers_;
   Notes& warnings_;
 };
 

@@ -1,5 +1,6 @@
-#include "symbols/debuginfod.h"
-
+// Fetching debug files from the servers in DEBUGINFOD_URLS. It runs debuginfod-find, which works
+// from a static build too, keeps libcurl out of a process that may be root, and can be ended when
+// it takes too long.
 #include <poll.h>
 #include <spawn.h>
 #include <sys/wait.h>
@@ -14,6 +15,7 @@
 #include "core/ids.h"
 #include "core/text.h"
 #include "os/fd.h"
+#include "symbols/debug_files.h"
 
 namespace stacksnap {
 namespace {
@@ -90,26 +92,21 @@ std::optional<std::string> await_answer(const Fd& pipe, Time started,
 
 }  // namespace
 
-Debuginfod::Debuginfod(Notes& warnings, const std::atomic<bool>& cancelled)
-    : warnings_(warnings), cancelled_(cancelled) {
-  const char* servers = getenv("DEBUGINFOD_URLS");
-  if (!servers || trim(servers).empty()) give_up("no server is named; set DEBUGINFOD_URLS");
-}
-
-void Debuginfod::give_up(const std::string& why) {
-  usable_ = false;
+void DebugFiles::give_up_on_servers(const std::string& why) {
+  asks_servers_ = false;
   warnings_.add("--debuginfod: " + why);
 }
 
-std::optional<std::string> Debuginfod::fetch(const std::string& build_id) {
+std::optional<std::string> DebugFiles::download(const std::string& build_id) {
   int ends[2];
-  if (!usable_ || build_id.empty() || pipe2(ends, O_CLOEXEC) != 0) return std::nullopt;
+  if (!asks_servers_ || build_id.empty() || pipe2(ends, O_CLOEXEC) != 0) return std::nullopt;
   const Fd pipe(ends[0]);
   pid_t child = 0;
   const Time started = Clock::now();
   if (const int error = spawn_client(build_id, Fd(ends[1]), child)) {
-    give_up("cannot run debuginfod-find: " + errno_text(error) +
-            "; install debuginfod (Debian, Ubuntu) or elfutils-debuginfod-client (Fedora)");
+    give_up_on_servers(
+        "cannot run debuginfod-find: " + errno_text(error) +
+        "; install debuginfod (Debian, Ubuntu) or elfutils-debuginfod-client (Fedora)");
     return std::nullopt;
   }
   const auto said = await_answer(pipe, started, cancelled_);
@@ -119,11 +116,12 @@ std::optional<std::string> Debuginfod::fetch(const std::string& build_id) {
   const std::string answer(said ? trim(*said) : "");
   if (answer.starts_with('/')) return answer;
   if (cancelled_) {
-    give_up("a download was interrupted, so some names may be missing");
+    give_up_on_servers("a download was interrupted, so some names may be missing");
   } else if (Clock::now() - started >= kAnswerTime) {
     // One slow failure is enough: there may be a hundred modules to go.
-    give_up("the server was too slow, and was not asked again; check DEBUGINFOD_URLS, or fill " +
-            std::string("the cache with `debuginfod-find debuginfo ") + build_id + "`");
+    give_up_on_servers(
+        "the server was too slow, and was not asked again; check DEBUGINFOD_URLS, or fill " +
+        std::string("the cache with `debuginfod-find debuginfo ") + build_id + "`");
   } else if (answer.find(errno_text(ENOENT)) == std::string::npos) {
     warnings_.add("--debuginfod: " + clean_text(answer.empty() ? "no answer" : answer) +
                   "; check DEBUGINFOD_URLS");

@@ -92,4 +92,11 @@ void set_position(SourceFrame& frame, Dwarf_Die& unit, const char* file, uint64_
   frame.line = static_cast<int>(line);
 }
 
+void set_position(SourceFrame& frame, Dwarf_Die& unit, Dwarf_Line* row) {
+  int line = 0;
+  if (row && dwarf_lineno(row, &line) == 0) {
+    set_position(frame, unit, dwarf_linesrc(row, nullptr, nullptr), line);
+  }
+}
+
 }  // namespace stacksnap

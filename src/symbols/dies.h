@@ -7,7 +7,7 @@
 #include <optional>
 #include <string>
 
-#include "symbols/source_frame.h"
+#include "symbols/code_table.h"
 
 namespace stacksnap {
 
@@ -38,5 +38,6 @@ std::optional<Dwarf_Word> number_of(Dwarf_Die die, unsigned name);
 std::string function_name(Dwarf_Die die);
 std::string whole_path(Dwarf_Die& unit, const char* file);
 void set_position(SourceFrame& frame, Dwarf_Die& unit, const char* file, uint64_t line);
+void set_position(SourceFrame& frame, Dwarf_Die& unit, Dwarf_Line* row);
 
 }  // namespace stacksnap

@@ -1,10 +1,14 @@
 #include "symbols/dwarf_index.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
+#include "os/mapped_file.h"
 #include "symbols/dies.h"
-#include "symbols/split_unit.h"
 
 namespace stacksnap {
 namespace {
@@ -43,13 +47,38 @@ std::optional<Dwarf_Die> inlined_call_at(Dwarf_Die scope, uint64_t address) {
   return std::nullopt;
 }
 
+// libdw opens the file itself, by its name, with no care for roots, links or FIFOs, and then maps
+// it. So it is given an excerpt in a file of ours, whose path stands in for the name meanwhile.
+// `name` is the skeleton's own text for the file that `part` stands for, and lies in `excerpt`.
+std::optional<Dwarf_Die> link_split_unit(Dwarf_Die skeleton, const char* name, const Excerpt& part,
+                                         const Excerpt& excerpt) {
+  const Fd copy(memfd_create("dwo", MFD_CLOEXEC));
+  const std::string_view bytes = part.bytes();
+  if (write(copy.get(), bytes.data(), bytes.size()) != static_cast<ssize_t>(bytes.size())) {
+    return std::nullopt;
+  }
+
+  std::string path = copy.path() + '\0';
+  const std::string_view ours = excerpt.bytes();
+  const bool has_room = std::less_equal()(ours.data(), name) &&
+                        std::less_equal()(name, ours.data() + ours.size() - path.size());
+  if (!has_room && std::strlen(name) < path.size()) return std::nullopt;
+  Dwarf_Die split{};
+  std::swap_ranges(path.begin(), path.end(), const_cast<char*>(name));
+  dwarf_cu_info(skeleton.cu, nullptr, nullptr, nullptr, &split, nullptr, nullptr, nullptr);
+  std::swap_ranges(path.begin(), path.end(), const_cast<char*>(name));
+  return split.addr != nullptr ? std::optional(split) : std::nullopt;
+}
+
 }  // namespace
 
-DwarfIndex::DwarfIndex(const ElfImage& image, const ElfImage* shared, OpenNamed open_named,
-                       FindPackages find_packages)
-    : open_named_(std::move(open_named)),
-      find_packages_(std::move(find_packages)),
-      excerpt_(image, sections_for_lines(image)) {
+DwarfIndex::DwarfIndex(const DebugFile& file, const ElfImage* shared, const Origin& origin,
+                       const DebugFiles& debug_files)
+    : origin_(origin),
+      debug_files_(debug_files),
+      path_(file.path),
+      is_ours_(file.is_ours),
+      excerpt_(file.image, sections_for_lines(file.image)) {
   Dwarf* dwarf = excerpt_.dwarf();
   if (!dwarf) return;
   if (shared) {
@@ -116,7 +145,8 @@ const DwarfIndex::Span* DwarfIndex::find(const std::vector<Span>& spans, uint64_
 }
 
 void DwarfIndex::load_packages() {
-  for (DebugFile& file : std::exchange(find_packages_, nullptr)()) {
+  const RootedPath module{origin_.root(), plain_path(origin_.mapping())};
+  for (DebugFile& file : debug_files_.packages(origin_.tid(), module, rooted(path_))) {
     file.image.set_budget(kDwarfBudget - std::min(split_bytes_, kDwarfBudget));
     split_bytes_ += packages_.emplace_back(file.image).size();
     package_path_ = file.path;
@@ -127,7 +157,7 @@ void DwarfIndex::load_packages() {
 std::optional<Dwarf_Die> DwarfIndex::split_unit_of(Dwarf_Die skeleton) {
   const char* name = text_of(skeleton, DW_AT_dwo_name);
   if (!name) name = text_of(skeleton, DW_AT_GNU_dwo_name);
-  if (find_packages_) load_packages();
+  if (!std::exchange(sought_packages_, true)) load_packages();
   // Each is kept, so together they get one budget.
   if (!name || split_bytes_ >= kDwarfBudget) return std::nullopt;
   uint64_t id = 0;
@@ -136,7 +166,8 @@ std::optional<Dwarf_Die> DwarfIndex::split_unit_of(Dwarf_Die skeleton) {
   for (const DwarfPackage& package : packages_) {
     if (!part) part = package.unit(id);
   }
-  if (auto file = part ? std::nullopt : open_named_(whole_path(skeleton, name))) {
+  if (auto file =
+          part ? std::nullopt : open_image(origin_.tid(), rooted(whole_path(skeleton, name)))) {
     file->set_budget(kDwarfBudget - split_bytes_);
     part = std::make_unique<Excerpt>(*file, split_sections(*file));
   }
@@ -146,17 +177,14 @@ std::optional<Dwarf_Die> DwarfIndex::split_unit_of(Dwarf_Die skeleton) {
 }
 
 DwarfIndex::Unit& DwarfIndex::unit_of(Dwarf_Die skeleton) {
-  const auto [entry, added] = read_units_.try_emplace(skeleton.addr, Unit{skeleton});
+  const auto [entry, added] = read_units_.try_emplace(skeleton.addr);
   Unit& unit = entry->second;
   if (!added) return unit;
   uint8_t type = 0;
   dwarf_cu_info(skeleton.cu, nullptr, &type, nullptr, nullptr, nullptr, nullptr, nullptr);
-  if (type == DW_UT_skeleton) {
-    const auto split = split_unit_of(skeleton);
-    lacks_split_units_ = lacks_split_units_ || !split;
-    unit.die = split.value_or(skeleton);
-  }
-  add_functions(unit.die, 0, unit);
+  const auto whole = type == DW_UT_skeleton ? split_unit_of(skeleton) : skeleton;
+  lacks_split_units_ = lacks_split_units_ || !whole;
+  add_functions(whole.value_or(skeleton), 0, unit);
   sort(unit.functions);
   return unit;
 }
@@ -186,13 +214,6 @@ std::vector<SourceFrame> DwarfIndex::calls_at(Dwarf_Die skeleton, Dwarf_Die& sco
   return frames;
 }
 
-void DwarfIndex::set_row(SourceFrame& frame, Dwarf_Die skeleton, Dwarf_Line* row) {
-  int line = 0;
-  if (row && dwarf_lineno(row, &line) == 0) {
-    set_position(frame, skeleton, dwarf_linesrc(row, nullptr, nullptr), line);
-  }
-}
-
 std::vector<SourceFrame> DwarfIndex::source_at(uint64_t address) {
   const Span* covering = find(units_, address);
   if (!covering) return {};
@@ -202,7 +223,7 @@ std::vector<SourceFrame> DwarfIndex::source_at(uint64_t address) {
     Dwarf_Die scope = function->die;
     frames = calls_at(skeleton, scope, address);
   }
-  set_row(frames.front(), skeleton, dwarf_getsrc_die(&skeleton, address));
+  set_position(frames.front(), skeleton, dwarf_getsrc_die(&skeleton, address));
   return frames;
 }
 

@@ -6,10 +6,10 @@
 #include <unordered_map>
 #include <vector>
 
+#include "symbols/code_table.h"
 #include "symbols/debug_files.h"
 #include "symbols/dwarf_package.h"
-#include "symbols/excerpt.h"
-#include "symbols/source_frame.h"
+#include "symbols/origin.h"
 
 namespace stacksnap {
 
@@ -17,13 +17,10 @@ namespace stacksnap {
 // namespaces of clang and Rust and in the output of LTO. So units and functions are indexed here.
 class DwarfIndex {
  public:
-  // Opens a file that the DWARF names, inside the root that it belongs to.
-  using OpenNamed = std::function<std::optional<ElfImage>(const std::string& path)>;
-  using FindPackages = std::function<std::vector<DebugFile>()>;
-
-  // `shared` is the file that dwz moved a part of it to, or null.
-  DwarfIndex(const ElfImage& image, const ElfImage* shared, OpenNamed open_named,
-             FindPackages find_packages);
+  // `shared` is the file that dwz moved a part of it to, or null. The last two must outlive it:
+  // they lead to the files of split units.
+  DwarfIndex(const DebugFile& file, const ElfImage* shared, const Origin& origin,
+             const DebugFiles& debug_files);
 
   bool readable() const { return !units_.empty(); }
   // Whether a unit that was asked about has its functions in a .dwo file that cannot be found.
@@ -49,7 +46,6 @@ class DwarfIndex {
     Dwarf_Die die;
   };
   struct Unit {
-    Dwarf_Die die;  // where its functions are: in a .dwo file, if it is split
     std::vector<Span> functions;
     std::vector<Dwarf_Die> dropped;  // functions whose code the linker left out, or folded
   };
@@ -59,16 +55,21 @@ class DwarfIndex {
   static void sort(std::vector<Span>& spans);
   static const Span* find(const std::vector<Span>& spans, uint64_t address);
   static std::vector<Dwarf_Die> find_all(const std::vector<Span>& spans, uint64_t address);
-  static void set_row(SourceFrame& frame, Dwarf_Die skeleton, Dwarf_Line* row);
   // The inlined calls and then `scope`, which becomes the innermost of them. That has no line yet.
   std::vector<SourceFrame> calls_at(Dwarf_Die skeleton, Dwarf_Die& scope, uint64_t address);
+  RootedPath rooted(const std::string& path) const {
+    return {is_ours_ ? "/" : origin_.root(), path};
+  }
   void load_packages();
   std::optional<Dwarf_Die> split_unit_of(Dwarf_Die skeleton);
   Unit& unit_of(Dwarf_Die skeleton);
   const std::string& name_of(Dwarf_Die function);
 
-  OpenNamed open_named_;
-  FindPackages find_packages_;  // null once it has been called
+  const Origin& origin_;
+  const DebugFiles& debug_files_;
+  std::string path_;
+  bool is_ours_;
+  bool sought_packages_ = false;
   std::list<DwarfPackage> packages_;
   std::string package_path_;
   std::unique_ptr<Excerpt> shared_;

@@ -3,7 +3,6 @@
 #include <map>
 
 #include "symbols/bytes.h"
-#include "symbols/split_unit.h"
 
 namespace stacksnap {
 namespace {
@@ -74,6 +73,15 @@ std::vector<Section> sections_of(const ElfImage& file) {
 }
 
 }  // namespace
+
+std::vector<Section> split_sections(const ElfImage& file) {
+  std::vector<Section> sections = file.sections();
+  std::erase_if(sections, [](const Section& section) {
+    return !section.name.ends_with(".dwo") || section.name.starts_with(".debug_loc") ||
+           section.name.starts_with(".debug_mac");
+  });
+  return sections;
+}
 
 DwarfPackage::DwarfPackage(const ElfImage& file)
     : whole_(file, sections_of(file)),

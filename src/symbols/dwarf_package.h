@@ -5,8 +5,11 @@
 
 namespace stacksnap {
 
-// libdw reads these only from 0.191, and only by a path that it makes up itself. So a unit is cut
-// out here, and handed over as the .dwo file that it once was.
+// Those of a .dwo or .dwp file that inlined calls need.
+std::vector<Section> split_sections(const ElfImage& file);
+
+// libdw reads packages only from 0.191, and only by a path that it makes up itself. So a unit is
+// cut out here, and handed over as the .dwo file that it once was.
 class DwarfPackage {
  public:
   explicit DwarfPackage(const ElfImage& file);

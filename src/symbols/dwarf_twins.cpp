@@ -87,7 +87,7 @@ std::vector<Dwarf_Die> DwarfIndex::find_all(const std::vector<Span>& spans, uint
 
 std::vector<SourceFrame> DwarfIndex::twin_source_at(uint64_t address, const std::string& name,
                                                     std::span<const std::string> twins) {
-  for (const Dwarf_Die& skeleton : find_all(units_, address)) {
+  for (Dwarf_Die& skeleton : find_all(units_, address)) {
     const Unit& unit = unit_of(skeleton);
     std::vector<Dwarf_Die> functions = find_all(unit.functions, address);
     functions.insert(functions.end(), unit.dropped.begin(), unit.dropped.end());
@@ -110,8 +110,8 @@ std::vector<SourceFrame> DwarfIndex::twin_source_at(uint64_t address, const std:
     std::vector<SourceFrame> frames = calls_at(skeleton, scope, address);
     if (is_dropped && frames.size() > 1) continue;
     frames.back().function = name;
-    set_row(frames.front(), skeleton,
-            own_row(skeleton, is_dropped ? *own : scope, rivals, address));
+    set_position(frames.front(), skeleton,
+                 own_row(skeleton, is_dropped ? *own : scope, rivals, address));
     return frames;
   }
   return {};

@@ -64,7 +64,6 @@ class ElfImage {
   // Takes `size` from the budget, if there is that much left.
   bool afford(uint64_t size) const;
   bool over_budget() const { return over_budget_; }
-  uint64_t budget() const { return budget_; }
   void set_budget(uint64_t size) { budget_ = size; }
   // Empty unless all of it can be read and afforded.
   std::string contents(uint64_t offset, uint64_t size) const;

@@ -141,10 +141,8 @@ Excerpt::Excerpt(const ElfImage& image, std::vector<Section> sections) {
 }
 
 Dwarf* Excerpt::dwarf() {
-  if (!dwarf_) {
-    dwarf_.emplace(elf_ ? dwarf_begin_elf(elf_.get(), DWARF_C_READ, nullptr) : nullptr, dwarf_end);
-  }
-  return dwarf_->get();
+  if (elf_ && !dwarf_) dwarf_.reset(dwarf_begin_elf(elf(), DWARF_C_READ, nullptr));
+  return dwarf_.get();
 }
 
 }  // namespace stacksnap

@@ -29,7 +29,7 @@ class Excerpt {
   std::string bytes_;
   size_t count_ = 0;
   std::unique_ptr<Elf, int (*)(Elf*)> elf_{nullptr, elf_end};
-  std::optional<std::unique_ptr<Dwarf, int (*)(Dwarf*)>> dwarf_;
+  std::unique_ptr<Dwarf, int (*)(Dwarf*)> dwarf_{nullptr, dwarf_end};
 };
 
 }  // namespace stacksnap

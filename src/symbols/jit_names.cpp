@@ -51,8 +51,11 @@ std::optional<std::string> JitNames::objection_to(const struct statx& file) cons
     return "it belongs to another user";
   }
   if (file.stx_nlink > 1) return "it is a link to another file";
-  if (as_duration({file.stx_mtime.tv_sec, file.stx_mtime.tv_nsec}) < started_)
-    return "it is older than the process";
+  constexpr int64_t kFarOff = int64_t{1} << 33;  // more seconds would overflow a Duration
+  const Duration modified =
+      std::chrono::seconds(std::clamp<int64_t>(file.stx_mtime.tv_sec, 0, kFarOff)) +
+      Duration(file.stx_mtime.tv_nsec);
+  if (modified < started_) return "it is older than the process";
   return std::nullopt;
 }
 

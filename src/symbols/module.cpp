@@ -129,18 +129,14 @@ void Module::load_symbols(const ElfImage& image) {
   symbols_.add(read_dynamic_symbols(image, origin_.kind() == Origin::Kind::Memory ? bias : 0));
 }
 
-std::optional<ElfImage> Module::reopen() const {
-  ByteSource source = origin_.open();
-  return ElfImage::parse(std::move(source));
-}
-
 std::optional<DebugFile> Module::file_with(DebugFiles::Useful useful) {
   std::string path = plain_path(origin_.mapping());
-  if (auto own = reopen(); own && useful(*own)) return DebugFile{std::move(*own), std::move(path)};
+  if (auto own = ElfImage::parse(origin_.open()); own && useful(*own))
+    return DebugFile{std::move(*own), std::move(path)};
   return context_.debug_files.find(link_, origin_.tid(), path, useful);
 }
 
-UnwindTable* Module::debug_frame_table() {
+UnwindTable* Module::debug_frame() {
   if (debug_frame_) return debug_frame_->get();
   const auto file = file_with(has_debug_frame);
   auto table = file ? UnwindTable::from_debug_frame(file->image) : nullptr;
@@ -151,16 +147,6 @@ UnwindTable* Module::debug_frame_table() {
     table = nullptr;
   }
   return debug_frame_.emplace(std::move(table)).get();
-}
-
-Elf* Module::debug_frame_elf() {
-  const UnwindTable* table = debug_frame_table();
-  return table ? table->elf() : nullptr;
-}
-
-Dwarf_CFI* Module::debug_frame() {
-  const UnwindTable* table = debug_frame_table();
-  return table ? table->cfi() : nullptr;
 }
 
 DwarfIndex* Module::dwarf() {
@@ -178,17 +164,9 @@ DwarfIndex* Module::dwarf() {
     context_.warnings.add(subject + " lacks its shared part, " + clean_text(link->name) +
                           ", so inlined calls may be missing; give it with --debug-dir");
   }
-  const auto open_named = [this, is_ours = file->is_ours](const std::string& path) {
-    return open_image(origin_.tid(), {is_ours ? "/" : origin_.root(), path});
-  };
-  const auto find_packages = [this, is_ours = file->is_ours, path = file->path] {
-    const std::string root = origin_.root();
-    return context_.debug_files.packages(origin_.tid(), {root, plain_path(origin_.mapping())},
-                                         {is_ours ? "/" : root, path});
-  };
   file->image.set_budget(kDwarfBudget);
-  index = std::make_unique<DwarfIndex>(file->image, shared ? &shared->image : nullptr, open_named,
-                                       find_packages);
+  index = std::make_unique<DwarfIndex>(*file, shared ? &shared->image : nullptr, origin_,
+                                       context_.debug_files);
   if (shared) warn_if_over_budget(shared->image);
   if (warn_if_over_budget(file->image)) {
     index = nullptr;
@@ -201,7 +179,7 @@ DwarfIndex* Module::dwarf() {
 
 std::optional<Range> Module::unwind_entry_at(uint64_t address) {
   if (const auto entry = eh_frame_->entry_at(address)) return entry;
-  UnwindTable* table = debug_frame_table();
+  UnwindTable* table = debug_frame();
   return table ? table->entry_at(address) : std::nullopt;
 }
 
@@ -213,7 +191,7 @@ bool Module::in_plt(uint64_t address) const {
 const PltStub* Module::plt_stub_at(uint64_t address) {
   if (!in_plt(address)) return nullptr;
   if (!plt_) {
-    const auto image = reopen();
+    const auto image = ElfImage::parse(origin_.open());
     if (!image) return nullptr;
     plt_ = list_plt_stubs(*image, symbols_);
   }

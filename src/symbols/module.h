@@ -41,14 +41,9 @@ class Module : public std::enable_shared_from_this<Module> {
   // The loaded ones. Their offsets are in the mapped file, of which the module may be a part.
   std::span<const Elf64_Phdr> segments() const { return segments_; }
 
-  // Small files in memory, with the loaded segments' headers and one unwind table each: so a file
-  // that shrinks cannot raise SIGBUS. The second is null if there is no .debug_frame.
-  Elf* elf() { return eh_frame_->elf(); }
-  Elf* debug_frame_elf();
-
-  // Null if there is none. Asking for .debug_frame may seek a debug file, so ask for it second.
-  Dwarf_CFI* eh_frame() { return eh_frame_->cfi(); }
-  Dwarf_CFI* debug_frame();
+  const UnwindTable* eh_frame() const { return eh_frame_.get(); }
+  // Null if there is none. It may seek a debug file, so ask for it second.
+  UnwindTable* debug_frame();
 
   // The function's extent in file addresses, from a symbol or else from an unwind table.
   std::optional<Range> function_at(FileAddress address);
@@ -77,10 +72,8 @@ class Module : public std::enable_shared_from_this<Module> {
  private:
   void load_symbols(const ElfImage& image);
   bool warn_if_over_budget(const ElfImage& image);
-  std::optional<ElfImage> reopen() const;
   // The module's own file if `useful` accepts it, else a debug file that it accepts.
   std::optional<DebugFile> file_with(DebugFiles::Useful useful);
-  UnwindTable* debug_frame_table();
   DwarfIndex* dwarf();
   std::optional<Range> unwind_entry_at(uint64_t address);
   bool in_plt(uint64_t address) const;

@@ -1,10 +1,7 @@
 #include "symbols/module_cache.h"
 
-#include <sys/auxv.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include "os/memory.h"
+#include <utility>
 
 #include "symbols/layout.h"
 #include "symbols/start_time.h"
@@ -135,14 +132,6 @@ std::optional<ModuleCache::Placement> ModuleCache::place_by_file(const AddressSp
 
 ModuleCache::Placement ModuleCache::place_by_memory(const AddressSpace& space,
                                                     const Mapping& mapping) {
-  // Its process has gone, but the kernel gave us the same.
-  if (is_vdso(mapping) && space.pid != getpid() && !(space.memory && space.memory->current())) {
-    static const auto memory = std::make_shared<const ProcessMemory>(getpid());
-    const Address start = getauxval(AT_SYSINFO_EHDR);
-    AddressSpace ours{.pid = getpid(), .mappings = {mapping}, .memory = memory};
-    ours.mappings[0].range = {start, start + mapping.range.size()};
-    return {place_by_memory(ours, ours.mappings[0]).known};
-  }
   const Mapping* header = loaded_header(space, mapping);
   if (!header) return {};
   Origin origin(space, *header, Origin::Kind::Memory, header->offset);
@@ -155,7 +144,7 @@ ModuleCache::Placement ModuleCache::place_by_memory(const AddressSpace& space,
   key.second += mapping.path + '@' + std::to_string(header->offset);
   const auto found = modules_.find(key);
   return {found != modules_.end() ? found->second : load(std::move(key), *image, std::move(origin)),
-          space_index(space, *header), Origin::Kind::Memory};
+          space_index(space, *header)};
 }
 
 Module* ModuleCache::find(const AddressSpace& space, const Mapping& mapping) {
@@ -173,8 +162,8 @@ Module* ModuleCache::find(const AddressSpace& space, const Mapping& mapping) {
   known->pid = space.pid;
   const std::optional<size_t> origin = placement->origin;
   if (std::exchange(known->space, space.serial) != space.serial && origin) {
-    const uint64_t start = known->module->origin().start();
-    known->module->set_origin(Origin(space, space.mappings[*origin], placement->kind, start));
+    const Origin& old = known->module->origin();
+    known->module->set_origin(Origin(space, space.mappings[*origin], old.kind(), old.start()));
   }
   return known->module.get();
 }

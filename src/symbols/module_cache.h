@@ -40,7 +40,6 @@ class ModuleCache {
   struct Placement {
     std::shared_ptr<Known> known;
     std::optional<size_t> origin;  // the index of the mapping that it can be read through
-    Origin::Kind kind = Origin::Kind::File;
   };
 
   struct Space {

@@ -8,11 +8,6 @@
 namespace stacksnap {
 namespace {
 
-struct Jump {
-  Range stub;
-  uint64_t slot = 0;
-};
-
 // [endbr64] [mov $index, %r11d] [bnd] jmp *slot(%rip)
 std::optional<uint64_t> x86_slot(std::string_view code, uint64_t address) {
   size_t at = code.starts_with("\xf3\x0f\x1e\xfa") ? 4 : 0;
@@ -33,16 +28,18 @@ std::optional<uint64_t> aarch64_slot(std::string_view code, uint64_t address) {
   return ((address + at) & ~uint64_t{0xfff}) + distance + (load >> 10 & 0xfff) * 8;
 }
 
-void add_jumps(const ElfImage& image, const Section& section, std::vector<Jump>& jumps) {
+void add_stubs(const ElfImage& image, const Section& section, std::map<uint64_t, Range>& by_slot) {
   const bool x86 = image.header().e_machine == EM_X86_64;
   const uint64_t longest = x86 ? 16 : 24;
   const std::string code = image.contents(&section);
+  Range* last = nullptr;
   for (size_t at = 0; at < code.size(); at += 8) {
     const uint64_t address = section.header.sh_addr + at;
     const auto slot = (x86 ? x86_slot : aarch64_slot)(bytes_from(code, at), address);
     if (!slot) continue;
-    if (!jumps.empty() && jumps.back().stub.contains(address)) jumps.back().stub.end = address;
-    jumps.push_back({{address, std::min(address + longest, section.range().end)}, *slot});
+    if (last && last->contains(address)) last->end = address;
+    last = &by_slot[*slot];
+    *last = {address, std::min(address + longest, section.range().end)};
   }
 }
 
@@ -53,12 +50,10 @@ bool is_plt(const Section& section) {
 }
 
 std::vector<PltStub> list_plt_stubs(const ElfImage& image, const SymbolIndex& symbols) {
-  std::vector<Jump> jumps;
-  for (const Section& section : image.sections()) {
-    if (is_plt(section)) add_jumps(image, section, jumps);
-  }
   std::map<uint64_t, Range> by_slot;
-  for (const Jump& jump : jumps) by_slot[jump.slot] = jump.stub;
+  for (const Section& section : image.sections()) {
+    if (is_plt(section)) add_stubs(image, section, by_slot);
+  }
 
   const SymbolTable imports = read_symbols(image, image.section(SHT_DYNSYM));
   std::vector<PltStub> stubs;

@@ -18,6 +18,7 @@ class UnwindTable {
 
   UnwindTable(const ElfImage& image, std::vector<Section> sections, bool is_eh_frame);
 
+  // A small file in memory, with the loaded segments' headers and this table.
   Elf* elf() const { return excerpt_.elf(); }
   Dwarf_CFI* cfi() const { return cfi_; }
   size_t size() const { return excerpt_.size(); }

@@ -6,7 +6,6 @@
 #include "os/memory.h"
 #include "symbols/module.h"
 #include "unwind/from_entry.h"
-#include "unwind/tables.h"
 
 namespace stacksnap {
 namespace {

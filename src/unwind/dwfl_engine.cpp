@@ -132,20 +132,16 @@ class DwflEngine final : public Engine {
  public:
   Unwound step(const Snapshot& snapshot, const Frame& frame) override {
     if (!frame.rule.has_expression) return apply_rule(frame.rule, frame.registers, snapshot);
-    Module& module = *frame.location.module;
-    const bool debug = frame.rule.from_debug_frame;
-    std::unique_ptr<Evaluator>& evaluator = evaluators_[module.serial()].at(debug ? 1 : 0);
-    if (!evaluator) {
-      evaluator =
-          std::make_unique<Evaluator>(module, debug ? module.debug_frame_elf() : module.elf());
-    }
+    // An evaluator keeps its table alive, so no other table can take that address.
+    auto& evaluator = evaluators_[reinterpret_cast<uintptr_t>(frame.rule.table)];
+    if (!evaluator) evaluator.emplace(*frame.location.module, frame.rule.table->elf());
     return evaluator->step(snapshot, frame);
   }
 
   void trim() override { evaluators_.trim(10); }
 
  private:
-  Recent<std::array<std::unique_ptr<Evaluator>, 2>> evaluators_;  // for each kind of table
+  Recent<std::optional<Evaluator>> evaluators_;
 };
 
 }  // namespace

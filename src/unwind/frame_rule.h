@@ -9,6 +9,9 @@
 
 namespace stacksnap {
 
+class UnwindTable;
+struct TableFrame;
+
 // Where the caller's value of a register is.
 struct Saved {
   enum class Kind : uint8_t { AtCfa, InRegister, ByExpression, Lost };
@@ -32,8 +35,14 @@ struct FrameRule {
   uint32_t kept = 0;  // the registers that still hold the caller's values
   bool has_expression = false;
   bool is_signal_frame = false;
-  bool from_debug_frame = false;
+  const UnwindTable* table = nullptr;  // that it was read from, if any
 };
+
+// From DWARF call frame information, which may be null. In a thread's outermost frame the return
+// address is Lost.
+std::optional<FrameRule> rule_from_cfi(const UnwindTable* table, FileAddress address);
+
+FrameRule rule_from_table(const TableFrame& frame);
 
 // For a frame whose fp points at the caller's fp, with the return address above that.
 FrameRule frame_pointer_rule();

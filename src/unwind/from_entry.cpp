@@ -82,7 +82,6 @@ void apply(FrameShape& shape, const Effect& effect) {
     case Effect::Kind::Clobber:
       if (effect.reg == RegisterRole::Sp) {
         shape.sp = lowered(shape.sp, 0, kUnbounded);
-
       } else {
         assign(shape, effect.reg, std::nullopt);
       }

@@ -6,7 +6,7 @@
 
 namespace stacksnap {
 
-// Keyed by the serial of a module or an address space. References hold until trim().
+// Keyed by a number that is not used again, such as a serial. References hold until trim().
 template <typename Value>
 class Recent {
  public:

@@ -22,4 +22,11 @@ struct Found {
 
 Found search_for_callers(Stepper& stepper, const Position& lost);
 
+// For a sleeping leaf function on AArch64, whose `rule` has the return address in the link
+// register, which /proc does not show. The caller's own return address is on the stack, though. The
+// call before that names the caller, the caller's code shows where it calls the leaf, and its table
+// confirms the size of its frame. A caller that was itself called through a pointer cannot be
+// named: the step goes to the frame after it, and is unproven.
+Step step_without_link(Stepper& stepper, const Position& leaf, const FrameRule& rule);
+
 }  // namespace stacksnap

@@ -4,7 +4,6 @@
 
 #include "os/memory.h"
 #include "symbols/module.h"
-#include "unwind/tables.h"
 
 namespace stacksnap {
 namespace {
@@ -62,7 +61,6 @@ void consult_tables(Module& module, FileAddress address, Site& site) {
       return;
     }
     rule = rule_from_cfi(module.debug_frame(), address);
-    if (rule) rule->from_debug_frame = true;
   }
   if (!rule) return;
   const bool outermost = rule->return_address.kind == Saved::Kind::Lost;

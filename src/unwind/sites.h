@@ -41,7 +41,7 @@ struct Site {
 struct Place {
   CodeAddress address;
   Module* module = nullptr;  // null in JIT code
-  uint64_t bias = 0;         // what the addresses in a Site, which are the file's, are short by
+  uint64_t bias = 0;         // from the addresses in a Site, which are the file's, to the process's
   Site* site = nullptr;
 
   Address in_file() const { return address.value - bias; }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "unwind/link_register.h"
 #include "unwind/search.h"
 #include "unwind/stepper.h"
 

@@ -66,7 +66,7 @@ CallPath call_path(const Stacks& stacks, StackId stack) {
       path.context = Meaning::Callback;
     note_meaning(*frame, path);
     if (frame->traits.meaning == Meaning::Signal)
-      path.reenters = called != nullptr && called->module && is_c_library(called->module->name);
+      path.reenters = called != nullptr && in_c_library(*called);
     if (is_skipped) continue;
     if (is_library) {
       // Of the functions that a script's own call through, the last says what it does.
@@ -89,8 +89,8 @@ CallPath call_path(const Stacks& stacks, StackId stack) {
     return path;
   }
   std::ranges::copy_if(frames, std::back_inserter(path.frames), [&](const Frame* frame) {
-    const bool in_c_library = frame->module && is_c_library(frame->module->name);
-    return frame->traits.role != Role::ThreadStart && (scripted ? is_script(frame) : !in_c_library);
+    return frame->traits.role != Role::ThreadStart &&
+           (scripted ? is_script(frame) : !in_c_library(*frame));
   });
   if (const auto pause = std::ranges::find(path.frames, path.pause); pause != path.frames.end())
     path.frames.erase(pause + 1, path.frames.end());

@@ -10,10 +10,6 @@
 namespace stacksnap {
 namespace {
 
-double share(uint64_t part, uint64_t whole) {
-  return whole == 0 ? 0 : 100 * static_cast<double>(part) / static_cast<double>(whole);
-}
-
 using StackChanges = std::vector<std::pair<StackId, Change>>;
 
 std::vector<FunctionChange> count_functions(const Stacks& stacks, const StackChanges& changes) {
@@ -63,9 +59,6 @@ void claim_paths(const Stacks& stacks, const StackChanges& changes, Differences&
 }
 
 }  // namespace
-
-double Yardstick::before(const Change& change) const { return share(change.before, whole.before); }
-double Yardstick::after(const Change& change) const { return share(change.after, whole.after); }
 
 double Yardstick::threshold() const {
   return 9 + 2 * std::log(std::max(1.0, static_cast<double>(tests) / 10));

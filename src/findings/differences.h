@@ -28,8 +28,8 @@ struct Yardstick {
   size_t tests = 1;        // the more changes are looked at, the more of them chance makes large
 
   // In percent, and percentage points.
-  double before(const Change& change) const;
-  double after(const Change& change) const;
+  double before(const Change& change) const { return percent(change.before, whole.before); }
+  double after(const Change& change) const { return percent(change.after, whole.after); }
   double points(const Change& change) const { return after(change) - before(change); }
 
   // The square of the number of standard errors that a real change exceeds.

@@ -15,10 +15,9 @@ BlindSpots blind_spots(const Scene& scene) {
   BlindSpots blind{.tasks = scene.survey->troubles};
   for (const ProcessFacts& process : scene.survey->processes) {
     // A newborn is not sampled until the next round.
-    const auto& first = scene.first_survey->processes;
-    const auto then = std::ranges::find(first, process.pid, &ProcessFacts::pid);
-    if (process.unsampled_children > 0 && then != first.end() && then->unsampled_children > 0 &&
-        first.size() == 1) {
+    const ProcessFacts* then = scene.first_survey->facts_of(process.pid);
+    if (process.unsampled_children > 0 && then != nullptr && then->unsampled_children > 0 &&
+        scene.first_survey->processes.size() == 1) {
       blind.children.emplace_back(process.pid, process.unsampled_children);
     }
     if (process.sockets_unseen) blind.sockets.push_back(process.pid);

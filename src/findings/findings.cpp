@@ -176,9 +176,8 @@ void Finder::count(Watched& thread) {
   thread.rest = nullptr;
   if (doing != Doing::Idle) {
     ++thread.process->active;
-    if (thread.process->active_at.size() < kMostRests ||
-        thread.process->active_at.contains(step.place))
-      ++thread.process->active_at[step.place];
+    if (uint64_t* samples = entry_for(thread.process->active_at, step.place, kMostRests))
+      ++*samples;
   }
   if (doing == Doing::Running) {
     ledger_.add_running(step.place, step.woke);
@@ -187,8 +186,9 @@ void Finder::count(Watched& thread) {
     ledger_.add_blocked(step.place, 1, step.holder_place, holder_seen ? holder->second.name : "");
     ++findings_.blocked;
   } else {
-    const bool has_room = thread.rests.size() < kMostRests || thread.rests.contains(step.place);
-    ++*(thread.rest = &thread.rests[has_room ? step.place : thread.rests.begin()->first]);
+    thread.rest = entry_for(thread.rests, step.place, kMostRests);
+    if (thread.rest == nullptr) thread.rest = &thread.rests.begin()->second;
+    ++*thread.rest;
   }
   thread.stretches.add(step, doing, context(thread));
   pass_on_stalls(thread);

@@ -14,12 +14,11 @@ constexpr size_t kLongestChain = 8;
 // What equal actors have in common. A child or a peer may be each one's own.
 auto likeness(const Actor& actor) {
   const bool has_lock = actor.wait && actor.awaited() == Awaited::Lock;
-  const bool is_alone = actor.wait && actor.wait->deadlock;
   const bool is_task = actor.kind == Actor::Kind::Task;
-  return std::tuple(actor.kind, actor.runs() ? actor.function : actor.place_id, actor.place.cause,
-                    actor.is_trouble, actor.sampled ? 0 : actor.pid,
-                    has_lock ? actor.wait->holder : 0,
-                    has_lock && is_task ? actor.wait->identity : 0, is_alone ? actor.tid : 0);
+  return std::tuple(
+      actor.kind, actor.runs() ? actor.function : actor.place_id, actor.place.cause,
+      actor.is_trouble, actor.sampled ? 0 : actor.pid, has_lock ? actor.wait->holder : 0,
+      has_lock && is_task ? actor.wait->identity : 0, actor.is_deadlocked() ? actor.tid : 0);
 }
 
 uint64_t size_of(const Graph::Group& group) {
@@ -37,7 +36,7 @@ PathId caller_of(const Actor& actor, const Paths& paths) {
 
 Actor merged(const Graph::Group& group) {
   Actor all = **std::ranges::min_element(group, {}, [](const Actor* actor) {
-    return actor->since - 1ns < 0ns ? Duration::max() : actor->since;
+    return actor->since <= 0ns ? Duration::max() : actor->since;
   });
   all.count = size_of(group);
   for (const Actor* actor : group) {
@@ -86,9 +85,9 @@ const Actor* Graph::most_telling(Pid pid, const Actor& waiter) const {
   const auto rank = [&](const Group& group) {
     const Actor& actor = *group[0];
     const bool began_with_it = waiter.since != Duration() && actor.since + 20ms >= waiter.since;
-    return std::tuple(actor.wait && actor.wait->deadlock, &actor != &waiter, !actor.is_runtimes_own,
-                      actor.is_trouble, actor.runs(), actor.judgement().doing == Doing::Blocked,
-                      actor.wait && actor.wait->holder != 0 && !actor.judgement().certain(),
+    return std::tuple(actor.is_deadlocked(), &actor != &waiter, !actor.is_runtimes_own,
+                      actor.is_trouble, actor.runs(), actor.is_blocked(),
+                      actor.holder() != 0 && !actor.judgement().certain(),
                       began_with_it && !actor.judgement().certain(), actor.tid == pid);
   };
   return std::ranges::max_element(groups->second, {}, rank)->front();
@@ -116,7 +115,7 @@ const Actor* Graph::probable_holder(const Actor& waiter) const {
         (!actor.runs() && !actor.is_long && actor.awaited() != Awaited::Sleep))
       continue;
     int score = actor.place_id == waiter.place_id                                        ? 2
-                : actor.judgement().doing != Doing::Idle                                 ? 4
+                : !actor.is_idle()                                                       ? 4
                 : actor.awaited() == Awaited::Sleep || actor.awaited() == Awaited::Input ? 3
                                                                                          : 0;
     if (score == 3 && actor.tid == actor.pid) score = 1;
@@ -137,7 +136,7 @@ Graph::Next Graph::next(const Actor& actor) const {
   }
   // A server that waits for its clients is as it should be.
   if (wait.holder_is != HolderIs::Present ||
-      (wait.held == Held::Peer && actor.judgement().doing == Doing::Idle &&
+      (wait.held == Held::Peer && actor.is_idle() &&
        (actor.judgement().certain() || actor.judgement().polls))) {
     return {};
   }
@@ -151,18 +150,17 @@ Graph::Next Graph::next(const Actor& actor) const {
 
 // As in a pool whose threads take turns at accept. The lock is taken where work is waited for.
 bool Graph::queues_for_work(const Actor& actor) const {
-  if ((actor.wait && actor.wait->deadlock) || actor.judgement().context >= Meaning::Request)
-    return false;
+  if (actor.is_deadlocked() || actor.judgement().context >= Meaning::Request) return false;
   const Paths& paths = scene_.places->paths();
   const auto waits_for_work = [&](const Actor& other) {
-    if (other.judgement().doing != Doing::Idle || other.judgement().naps()) return false;
+    if (!other.is_idle() || other.judgement().naps()) return false;
     const size_t shared = paths.depth(paths.common(caller_of(actor, paths), other.place.path));
     const size_t depth = paths.depth(caller_of(actor, paths));
     return other.judgement().certain() || other.judgement().polls
                ? shared + 2 >= depth && shared > 0
                : shared == depth && depth > 0;
   };
-  if (actor.wait && actor.wait->holder != 0) {
+  if (actor.holder() != 0) {
     const Actor* holder = next(actor).actor;
     if (holder == nullptr) return false;
     // A pool's main thread gets there by a path of its own.

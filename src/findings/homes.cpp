@@ -51,8 +51,8 @@ void Homes::learn(Pid pid, Tid tid, PlaceId place, bool woke) {
   const ThreadPlace& here = places_[place];
   // A loop that always has work is never asleep in its poll.
   const bool rests = here.judgement.doing == Doing::Idle || here.judgement.polls;
-  if (rests && (past.rests.size() < kMostHomes || past.rests.contains(place))) {
-    ++past.rests[place];
+  if (uint64_t* visits = rests ? entry_for(past.rests, place, kMostHomes) : nullptr) {
+    ++*visits;
     if (is_better_home(past, place)) {
       // What it took for work from its old home may lead to the new one.
       std::erase_if(process.work, [&](const auto& work) {
@@ -60,7 +60,7 @@ void Homes::learn(Pid pid, Tid tid, PlaceId place, bool woke) {
                places_.paths().common(work.first, here.path) == work.first;
       });
       past.home = place;
-      for (const auto& [rest, visits] : past.rests) note_work(process, place, rest);
+      for (const auto& [rest, count] : past.rests) note_work(process, place, rest);
     }
   }
   if (past.home != 0) note_work(process, past.home, place);

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <map>
-
 #include <unordered_map>
 
 #include "findings/places.h"

@@ -3,11 +3,6 @@
 #include <algorithm>
 
 namespace stacksnap {
-namespace {
-
-constexpr uint64_t kRoundsUntilEnded = 256;
-
-}  // namespace
 
 // The kernel says how long a thread has run and queued, but not which it does now. So samples count
 // as running as far as its time on a CPU goes. One that has been woken waits in the call that it
@@ -36,6 +31,7 @@ void Idleness::judge(Sample& sample) {
                   places_[places_.locate(sample)].judgement.doing == Doing::Idle;
     return;
   }
+  constexpr uint64_t kRoundsUntilEnded = 256;
   if (sample.round.number > swept_at_ + kRoundsUntilEnded) forget_ended(sample.round.number);
   const Identity& who = sample.origin->identity;
   Latest& latest = processes_[who.pid][who.tid];

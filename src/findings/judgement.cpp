@@ -86,17 +86,6 @@ Awaited awaited_in(const CallPath& path, State state, const std::optional<Wait>&
   return says_little && meant != Awaited::Nothing ? meant : shown;
 }
 
-}  // namespace
-
-size_t lock_entry(const CallPath& path) {
-  constexpr size_t kDeepestLock = 6;
-  size_t at = path.own - std::min(path.own, kDeepestLock);
-  while (at < path.own && path.frames[at]->traits.meaning != Meaning::ProbablyLock) ++at;
-  return at < path.own ? at : path.frames.size();
-}
-
-namespace {
-
 Judgement judge_wait(const CallPath& path, State state, const std::optional<Wait>& wait) {
   const bool hints_at_lock = lock_entry(path) < path.frames.size();
   if (state == State::Running || (wait && wait->kind == CallKind::Runnable)) {
@@ -123,6 +112,13 @@ Judgement judge_wait(const CallPath& path, State state, const std::optional<Wait
 }
 
 }  // namespace
+
+size_t lock_entry(const CallPath& path) {
+  constexpr size_t kDeepestLock = 6;
+  size_t at = path.own - std::min(path.own, kDeepestLock);
+  while (at < path.own && path.frames[at]->traits.meaning != Meaning::ProbablyLock) ++at;
+  return at < path.own ? at : path.frames.size();
+}
 
 Judgement judge(const CallPath& path, State state, const std::optional<Wait>& wait) {
   Judgement judgement = judge_wait(path, state, wait);

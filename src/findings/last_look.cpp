@@ -10,12 +10,6 @@ namespace {
 
 constexpr size_t kMostTallies = 1000;
 
-// Counts `key`, unless the table is full.
-template <typename Map>
-typename Map::mapped_type* entry_for(Map& map, const typename Map::key_type& key) {
-  return map.size() < kMostTallies || map.contains(key) ? &map[key] : nullptr;
-}
-
 bool is_same_lock(const std::optional<Wait>& one, const std::optional<Wait>& other) {
   return one && other && one->is_for_lock() && one->holder != 0 && one->holder == other->holder &&
          one->identity == other->identity;
@@ -66,15 +60,16 @@ void Finder::tally(Watched& thread, const Sample& sample) {
        place.judgement.pause == Meaning::Collection)) {
     process.collecting += sample.round.number > process.collected_in ? 1 : 0;
     process.collected_in = std::max(process.collected_in, sample.round.number);
-    if (uint64_t* count = entry_for(process.collectors, id)) ++*count;
+    if (uint64_t* count = entry_for(process.collectors, id, kMostTallies)) ++*count;
   }
   if (place.judgement.doing != Doing::Running) return;
   thread.latest.ran_at[sample.round.number % thread.latest.ran_at.size()] = id;
   const Paths& paths = places_.paths();
   findings_.stackless += place.path != 0 && paths.innermost(place.path).name == "[running]" ? 1 : 0;
   const EndedCall& ended = sample.origin->ended_call;
-  if (CallResults* results =
-          ended.name.empty() ? nullptr : entry_for(findings_.calls, {id, ended.name})) {
+  if (CallResults* results = ended.name.empty()
+                                 ? nullptr
+                                 : entry_for(findings_.calls, {id, ended.name}, kMostTallies)) {
     ++results->all;
     if (ended.error != 0) ++results->failed[ended.error];
   }
@@ -111,14 +106,14 @@ void Finder::add_survey(const std::shared_ptr<const Survey>& survey) {
               places_.locate(survey->stacks, group.stack, group.origin)}] += group.count;
   }
   for (const auto& [key, count] : counts) {
-    TaskTrend* trend = entry_for(scene.tasks, key);
+    TaskTrend* trend = entry_for(scene.tasks, key, kMostTallies);
     if (trend == nullptr) continue;
     if (scene.surveys == 1) trend->first = count;
     trend->rises += scene.surveys > 1 && count > trend->last ? 1 : 0;
     *trend = {trend->first, count, trend->sum + count, trend->surveys + 1, trend->rises};
   }
   for (const Rival& rival : survey->rivals) {
-    if (Rival* known = entry_for(scene.rivals, rival.pid))
+    if (Rival* known = entry_for(scene.rivals, rival.pid, kMostTallies))
       *known = {rival.pid, rival.name,
                 known->ran + std::min<Duration>(rival.ran, std::chrono::hours(1))};
   }
@@ -177,9 +172,7 @@ void Finder::settle_by_scene() {
   }
   for (const Actor& actor : findings_.actors) {
     const auto thread = threads_.find(actor.tid);
-    if (thread == threads_.end() || !actor.place.cause.lock() ||
-        actor.judgement().doing != Doing::Idle)
-      continue;
+    if (thread == threads_.end() || !actor.place.cause.lock() || !actor.is_idle()) continue;
     const uint64_t samples = ledger_.take_blocked(actor.place_id);
     findings_.blocked -= samples;
     findings_.idle += samples;

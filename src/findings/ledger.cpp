@@ -63,22 +63,19 @@ void Ledger::add_idle(const std::string& thread, PlaceId mostly, uint64_t sample
 }
 
 std::vector<Blockage> Ledger::blocked() const {
-  std::map<Cause, Blockage> by_wait;
   std::map<Cause, PathCounts> waiters;
   std::map<Cause, std::map<Cause, PathCounts>> holders;
   for (const auto& [key, samples] : blocked_) {
     const ThreadPlace& place = places_[key.first];
-    Blockage& blockage = by_wait[place.cause];
-    blockage.samples += samples;
     waiters[place.cause][place.path] += samples;
     const ThreadPlace& holder = places_[key.second];
     if (key.second != 0) holders[place.cause][holder.cause][holder.path] += samples;
   }
   std::vector<Blockage> found;
-  for (auto& [wait, blockage] : by_wait) {
-    blockage.cause = wait;
+  for (const auto& [wait, waited_in] : waiters) {
+    Blockage& blockage = found.emplace_back(Blockage{wait, total(waited_in)});
     const uint64_t least = blockage.samples / 10;
-    blockage.waiters = main_paths(places_.paths(), waiters[wait], kMostPathsOfWait, least);
+    blockage.waiters = main_paths(places_.paths(), waited_in, kMostPathsOfWait, least);
     for (const auto& [own_wait, counts] : holders[wait]) {
       for (const PathShare& share : main_paths(places_.paths(), counts, kMostPathsOfWait, least)) {
         blockage.holders.push_back({own_wait, share});
@@ -89,7 +86,6 @@ std::vector<Blockage> Ledger::blocked() const {
     if (const auto name = holder_names_.find(wait); name != holder_names_.end()) {
       blockage.holder_name = name->second;
     }
-    found.push_back(std::move(blockage));
   }
   std::ranges::stable_sort(found, std::greater(), &Blockage::samples);
   return found;

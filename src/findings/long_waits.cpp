@@ -1,5 +1,4 @@
-// Findings about who waits for whom: deadlocks, waits that have lasted, and those that may be
-// usual.
+// Findings about who waits for whom: deadlocks, long waits, and waits that may be normal.
 #include <algorithm>
 
 #include "findings/finding.h"
@@ -10,10 +9,8 @@ namespace {
 // More would hide the rest of the answer. The sections below it have them all.
 constexpr size_t kMostOfAKind = 3;
 
-bool is_deadlocked(const Actor& actor) { return actor.wait && actor.wait->deadlock; }
-
 bool is_endless_lock(const Actor& actor) {
-  return actor.awaited() == Awaited::Lock && actor.is_trouble && !(actor.wait && actor.wait->timed);
+  return actor.awaited() == Awaited::Lock && actor.is_trouble && !actor.has_timeout();
 }
 
 // The members of the cycle that `start` leads to, if each waits for a lock with no timeout.
@@ -40,7 +37,7 @@ void add_deadlock(const Scene& scene, Graph& graph, const Graph::Group& members,
   }
   const std::set<const Actor*> stuck(members.begin(), members.end());
   const auto is_blocked = [&](const Actor& actor) {
-    return !graph.is_shown(actor) && !is_deadlocked(actor) && actor.awaited() == Awaited::Lock;
+    return !graph.is_shown(actor) && !actor.is_deadlocked() && actor.awaited() == Awaited::Lock;
   };
   for (const Graph::Group& group :
        found.size() < kMostOfAKind ? graph.groups(is_blocked) : std::vector<Graph::Group>()) {
@@ -55,7 +52,7 @@ bool is_whole_pool(const Scene& scene, const Actor& member) {
   const auto pool_of = [](const Actor& actor) {
     return actor.name.substr(0, actor.name.find_last_not_of("0123456789") + 1);
   };
-  return member.judgement().context == Meaning::Job && !(member.wait && member.wait->timed) &&
+  return member.judgement().context == Meaning::Job && !member.has_timeout() &&
          std::ranges::all_of(scene.actors, [&](const Actor& other) {
            return other.pid != member.pid || pool_of(other) != pool_of(member) ||
                   (other.awaited() == Awaited::Future && other.is_long);
@@ -73,8 +70,7 @@ bool is_forsaken(const Scene& scene, const Actor& waiter) {
             its.awaited != Awaited::Sleep && !will_wake);
   };
   return waiter.awaited() == Awaited::Future && waiter.is_long && !waiter.is_trouble &&
-         !(waiter.wait && waiter.wait->timed) && scene.rounds > 1 &&
-         scene.running * 50 < scene.rounds &&
+         !waiter.has_timeout() && scene.rounds > 1 && scene.running * 50 < scene.rounds &&
          std::ranges::all_of(scene.actors, has_nothing_to_do) &&
          std::ranges::any_of(scene.actors, [](const Actor& other) {
            return other.judgement().certain() && !other.is_runtimes_own;
@@ -101,8 +97,7 @@ void add_chains(const Scene& scene, Graph& graph, const std::function<bool(const
     for (size_t i = 0; is_remark && i < kMostCompared && graph.next(*end).actor != nullptr; ++i)
       end = graph.next(*end).actor;
     if (is_remark && scene.rounds > 1 &&
-        (graph.is_shown(*end) ||
-         (end->judgement().doing == Doing::Idle && group[0]->judgement().doing == Doing::Idle)))
+        (graph.is_shown(*end) || (end->is_idle() && group[0]->is_idle())))
       continue;
     Chain chain = graph.chain_from(group);
     std::vector<Title> titles = titles_beside(scene, chain);
@@ -119,14 +114,14 @@ void find_deadlocked(const Scene& scene, Graph& graph, Found& found) {
   std::multimap<const Actor*, const Actor*> neighbours;
   const Actor* last = nullptr;
   for (const Actor& actor : scene.actors) {
-    if (!is_deadlocked(actor)) continue;
+    if (!actor.is_deadlocked()) continue;
     const Actor* next = graph.next(actor).actor;
-    const Actor* other = next != nullptr && is_deadlocked(*next) ? next : last;
+    const Actor* other = next != nullptr && next->is_deadlocked() ? next : last;
     if (other != nullptr) neighbours.insert({{&actor, other}, {other, &actor}});
     last = &actor;
   }
   for (const Actor& start : scene.actors) {
-    if (!is_deadlocked(start) || graph.is_shown(start)) continue;
+    if (!start.is_deadlocked() || graph.is_shown(start)) continue;
     Graph::Group members;
     for (Graph::Group due{&start}; !due.empty();) {
       const Actor* member = due.back();
@@ -135,11 +130,10 @@ void find_deadlocked(const Scene& scene, Graph& graph, Found& found) {
       graph.show(*members.emplace_back(member));
       for (auto [at, end] = neighbours.equal_range(member); at != end; ++at)
         due.push_back(at->second);
-      // The holder of a deadlocked thread's lock is in the cycle, whatever its own last look
-      // showed.
+      // The holder of a deadlocked thread's lock is in the cycle, whatever its last look showed.
       const Actor* next = graph.next(*member).actor;
-      if (next != nullptr && is_deadlocked(*member) &&
-          (is_deadlocked(*next) || member->awaited() == Awaited::Lock))
+      if (next != nullptr && member->is_deadlocked() &&
+          (next->is_deadlocked() || member->awaited() == Awaited::Lock))
         due.push_back(next);
     }
     add_deadlock(scene, graph, members, false, found);
@@ -159,12 +153,11 @@ void find_long_waits(const Scene& scene, Graph& graph, Found& found) {
   add_chains(
       scene, graph,
       [&](const Actor& actor) {
-        // A process that is not sampled has troubles of its own, which count only if they hold us
-        // up.
         // A full pipe whose reader is at work is only back pressure.
         const Actor* reader = actor.awaited() == Awaited::Room ? graph.next(actor).actor : nullptr;
         if (reader != nullptr && reader->runs() && !reader->is_trouble) return false;
         if (actor.tid == actor.pid && is_forsaken(scene, actor)) return true;
+        // The troubles of a process that is not sampled count only if they hold us up.
         return actor.is_trouble && (actor.sampled || actor.awaited() == Awaited::Room);
       },
       false, found);
@@ -179,26 +172,26 @@ void find_other_waits(const Scene& scene, Graph& graph, Found& found) {
   add_chains(
       scene, graph,
       [&](const Actor& actor) {
-        const bool is_blocked = actor.judgement().doing == Doing::Blocked;
         if ((scene.rounds > 1 && !actor.is_long) || actor.is_runtimes_own ||
             (!actor.sampled && actor.awaited() != Awaited::Room))
           return false;
         if (actor.kind == Actor::Kind::Connection)
           return actor.is_long && actor.connections->streams == 0;
         if (!actor.wait || actor.kind == Actor::Kind::Task) return false;
-        if (is_blocked && actor.awaited() == Awaited::Lock)
+        if (actor.is_blocked() && actor.awaited() == Awaited::Lock)
           return scene.processes.size() > 1 || actor.wait->held_by_process();
-        if (is_blocked && actor.awaited() == Awaited::Reply && actor.is_long)
+        if (actor.is_blocked() && actor.awaited() == Awaited::Reply && actor.is_long)
           return actor.tid == actor.pid;
         const Actor* next = actor.wait->held_by_process() ? graph.next(actor).actor : nullptr;
-        return next != nullptr && (is_blocked || (!at_work.contains(actor.pid) && !next->runs()));
+        return next != nullptr &&
+               (actor.is_blocked() || (!at_work.contains(actor.pid) && !next->runs()));
       },
       true, found);
 }
 
 std::vector<Title> titles_beside(const Scene& scene, const Chain& chain) {
   const Actor* last = chain.links.empty() ? nullptr : &chain.links.back().actor;
-  const ProcessFacts* own = last != nullptr ? scene.facts_of(last->pid) : nullptr;
+  const ProcessFacts* own = last != nullptr ? scene.survey->facts_of(last->pid) : nullptr;
   if (own == nullptr || own->title.empty()) return {};
   // Those that serve a client as it does: their titles begin alike, and go on for as long.
   const auto start_of = [](const std::string& title) {

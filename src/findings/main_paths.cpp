@@ -9,13 +9,11 @@ namespace {
 // caller.
 std::vector<PathShare> claim(const Paths& paths, PathCounts left, uint64_t least) {
   std::vector<PathShare> shares;
-
   while (!left.empty() && left.rbegin()->first != 0) {
     const auto [path, samples] = *left.rbegin();
     left.erase(path);
     const bool takes = samples >= least;
     if (takes) shares.push_back({path, samples});
-
     left[paths.parent(path)] += takes ? 0 : samples;
   }
   return shares;

@@ -19,8 +19,7 @@ uint64_t key_of(const Sample& sample) {
   mix(sample.whole, sample.origin->state);
   if (const std::optional<Wait>& wait = sample.origin->wait) {
     const std::hash<std::string> text;
-    mix(text(wait->call), text(wait->on.empty() ? wait->kernel_function : wait->on), wait->held,
-        wait->endpoint, wait->deadlock);
+    mix(text(wait->call), text(awaited_name(*wait)), wait->held, wait->endpoint, wait->deadlock);
   }
   return key;
 }
@@ -66,7 +65,7 @@ Cause cause_of(State state, const std::optional<Wait>& wait, const Judgement& ju
   if (!wait || state == State::Stopped || judgement.awaited == Awaited::Collection) return cause;
   // How a lock sleeps is the same for all who wait for it.
   if (cause.lock() && !wait->is_for_lock()) return cause;
-  cause.on = wait->on.empty() ? wait->kernel_function : wait->on;
+  cause.on = awaited_name(*wait);
   if (cause.lock()) cause.held = wait->held;
   if (!cause.lock()) std::tie(cause.kind, cause.call) = std::tie(wait->kind, wait->call);
   return cause;

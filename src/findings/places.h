@@ -15,6 +15,12 @@ namespace stacksnap {
 using PathId = StackId;
 using PlaceId = uint32_t;
 
+// Null if `key` is new, and the table has `most` entries already.
+template <typename Map>
+typename Map::mapped_type* entry_for(Map& map, const typename Map::key_type& key, size_t most) {
+  return map.size() < most || map.contains(key) ? &map[key] : nullptr;
+}
+
 // Stacks of functions, with no addresses or lines.
 class Paths {
  public:

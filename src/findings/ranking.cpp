@@ -17,12 +17,7 @@ constexpr size_t kMostThreads = 20'000;
 constexpr size_t kMostFunctions = 10'000;
 
 // The program's function that a stack's time is put down to, and the library's that it is in.
-struct Charge {
-  std::string function;
-  std::string callee;
-};
-
-Charge charge_of(const Stacks& stacks, StackId stack, const CallPath& path, bool lines) {
+Remark charge_of(const Stacks& stacks, StackId stack, const CallPath& path, bool lines) {
   if (stack == kEmptyStack) return {"[unknown]"};
   if (path.frames.empty()) return {frame_text(stacks.frame(stacks.leaf(stack)), lines)};
   const bool calls = path.own > 0 && path.own < path.frames.size();
@@ -31,7 +26,7 @@ Charge charge_of(const Stacks& stacks, StackId stack, const CallPath& path, bool
 }
 
 // The library's name for a wait says more than "futex".
-Remark remark_on(const Charge& charge, const Cause& cause) {
+Remark remark_on(const Remark& charge, const Cause& cause) {
   const bool is_bare =
       cause.on.empty() && !cause.lock() && (cause.kind == CallKind::Futex || cause.call.empty());
   return {.callee = is_bare ? charge.callee : "", .cause = cause};
@@ -117,8 +112,8 @@ void Ranking::count_functions() {
     }
     // A saved profile with kernel frames is most likely perf's, and about them too.
     const Frame& leaf = stacks_.frame(stacks_.leaf(stack));
-    const Charge charge = threads_.empty() && leaf.kind == FrameKind::Kernel
-                              ? Charge{frame_text(leaf, lines_)}
+    const Remark charge = threads_.empty() && leaf.kind == FrameKind::Kernel
+                              ? Remark{frame_text(leaf, lines_)}
                               : charge_of(stacks_, stack, path, lines_);
     FunctionTime& owner = functions_[charge.function];
     owner.own += counts;
@@ -129,7 +124,7 @@ void Ranking::count_functions() {
 }
 
 void Ranking::count_threads() {
-  Charge charge;
+  Remark charge;
   std::optional<StackId> charged;
   for (const auto& [key, counts] : unsettled_) {
     const auto& [stack, place, thread, queued] = key;

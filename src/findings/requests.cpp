@@ -47,54 +47,69 @@ bool may_be_at_work(const Actor& actor) {
          !actor.judgement().polls;
 }
 
+// What shows that threads work for the requests, by its strength. Some kinds are equally strong.
+enum class Evidence : uint8_t {
+  None = 0,
+  RunsInLibrary = 1,
+  AsOldAndEnough = 1,  // in a young process, its idle threads are as old as its first requests
+  RunsInProgram = 2,
+  AsManyAsleep = 2,  // a loop that sleeps between its tries has no age, so only the numbers agree
+  AsOldAndAsMany = 3,
+  Blocked = 4,
+};
+
+// `agrees`: they began to wait when the requests came. `serves`: a server's library called them.
+Evidence evidence_for(const Scene& scene, const Actor& all, const Connections& requests,
+                      bool agrees, bool serves) {
+  const bool is_old = all.is_long || scene.age(all) > kLongWait / 2;
+  if (all.runs()) {
+    // While others are answered, a busy thread is only busy. Threads that share an interpreter
+    // take turns, so there it is the process that has been busy for long.
+    const auto process = scene.processes.find(all.pid);
+    const bool has_lasted =
+        is_old || scene.rounds == 1 ||
+        (process != scene.processes.end() && process->second.active >= scene.rounds);
+    if (!has_lasted || requests.answered > 0) return Evidence::None;
+    return all.place.own > 0 ? Evidence::RunsInProgram : Evidence::RunsInLibrary;
+  }
+  if (all.is_trouble || (all.is_blocked() && (serves || all.stays || (is_old && agrees))))
+    return Evidence::Blocked;
+  if (is_old && agrees && may_be_at_work(all) && all.count <= 2 * requests.count) {
+    if (all.count == requests.count) return Evidence::AsOldAndAsMany;
+    return all.count + requests.unread >= requests.count ? Evidence::AsOldAndEnough
+                                                         : Evidence::None;
+  }
+  const bool as_many_sleep = all.awaited() == Awaited::Sleep && all.place.own > 0 &&
+                             requests.by_client + requests.streams == 0 &&
+                             all.count == requests.count &&
+                             (all.count > 1 || all.kind == Actor::Kind::Process);
+  return as_many_sleep ? Evidence::AsManyAsleep : Evidence::None;
+}
+
 // Those that most likely work for the requests, and whether that is only a guess.
 std::pair<Graph::Group, bool> handlers_of(const Scene& scene, const Graph& graph,
                                           const Port& port) {
   const Connections& requests = port.waiting;
   std::pair<Graph::Group, bool> best;
-  std::tuple<int, bool, uint64_t> best_score;
+  std::tuple<Evidence, bool, uint64_t> best_rank;
   for (Graph::Group& group : graph.groups([&](const Actor& actor) {
          // A runtime's own pool may do the work of requests, as libuv's does.
          const bool may_work = !actor.is_runtimes_own || (actor.runs() && actor.is_long);
          return port.servers.contains(actor.pid) && may_work && !actor.judgement().certain();
        })) {
     const Actor all = merged(group);
-    const bool is_old = all.is_long || scene.age(all) > kLongWait / 2;
+    const auto began_then = [&](const Actor* actor) { return began_with(scene, *actor, requests); };
     // Not every request shows: the kernel cannot order two messages of the same tick.
-    const bool agrees =
-        std::ssize(group) <= 2 * std::ranges::count_if(group, [&](const Actor* actor) {
-                               return began_with(scene, *actor, requests);
-                             });
+    const bool agrees = std::ssize(group) <= 2 * std::ranges::count_if(group, began_then);
     const bool serves = all.judgement().context >= Meaning::Request;
-    const bool is_blocked = all.judgement().doing == Doing::Blocked;
-    int score = 0;
-    if (all.runs()) {
-      // While others are answered, a busy thread is only busy. Threads that share an interpreter
-      // take turns, so there it is the process that has been busy for long.
-      const auto process = scene.processes.find(all.pid);
-      const bool has_lasted =
-          is_old || scene.rounds == 1 ||
-          (process != scene.processes.end() && process->second.active >= scene.rounds);
-      if (has_lasted && requests.answered == 0) score = all.place.own > 0 ? 2 : 1;
-    } else if (all.is_trouble || (is_blocked && (serves || all.stays || (is_old && agrees)))) {
-      score = 4;
-    } else if (is_old && agrees && may_be_at_work(all) && all.count <= 2 * requests.count) {
-      // In a young process, its idle threads are as old as its first requests.
-      const bool are_enough = all.count + requests.unread >= requests.count;
-      score = all.count == requests.count ? 3 : are_enough ? 1 : 0;
-    } else if (all.awaited() == Awaited::Sleep && all.place.own > 0 &&
-               requests.by_client + requests.streams == 0 && all.count == requests.count &&
-               (all.count > 1 || all.kind == Actor::Kind::Process)) {
-      // A loop that sleeps between its tries has no age, so only the numbers agree.
-      score = 2;
-    }
-    const std::tuple total(score, agrees || serves, std::min<uint64_t>(all.count, requests.count));
-    if (score > 0 && total > best_score) {
-      best_score = total;
-      const bool is_shown_by_one =
-          scene.rounds > 1 && (agrees || serves || (all.runs() && all.tid == all.pid));
-      best = {std::move(group), score <= 2 && !is_shown_by_one};
-    }
+    const Evidence evidence = evidence_for(scene, all, requests, agrees, serves);
+    const std::tuple rank(evidence, agrees || serves,
+                          std::min<uint64_t>(all.count, requests.count));
+    if (evidence == Evidence::None || rank <= best_rank) continue;
+    best_rank = rank;
+    const bool is_confirmed =
+        scene.rounds > 1 && (agrees || serves || (all.runs() && all.tid == all.pid));
+    best = {std::move(group), evidence < Evidence::AsOldAndAsMany && !is_confirmed};
   }
   return best;
 }

@@ -91,7 +91,7 @@ bool awaits_answer(const Scene& scene, const Actor& actor, uint64_t alike) {
     return actor.kind != Kind::Connection || group->kind == Connections::Kind::Connect ||
            group->unread > 0 || group->count >= group->streams + 3;
   }
-  const ProcessFacts* facts = scene.facts_of(actor.pid);
+  const ProcessFacts* facts = scene.survey->facts_of(actor.pid);
   const std::optional<Wait>& wait = actor.wait;
   if (!wait || wait->kind == CallKind::Connect || actor.judgement().context != Meaning::None)
     return true;
@@ -102,14 +102,13 @@ bool awaits_answer(const Scene& scene, const Actor& actor, uint64_t alike) {
 
 bool is_in_trouble(const Scene& scene, const Actor& actor, uint64_t alike) {
   const Meaning context = actor.judgement().context;
-  if (actor.awaited() == Awaited::Resumption || (actor.wait && actor.wait->deadlock)) return true;
+  if (actor.awaited() == Awaited::Resumption || actor.is_deadlocked()) return true;
   if (!actor.is_long || actor.is_runtimes_own) return false;
   if (context == Meaning::Pinned) return !actor.runs();
   // A loop that is only busy is seldom seen in its poll either, but it answers.
-  const ProcessFacts* facts = scene.facts_of(actor.pid);
+  const ProcessFacts* facts = scene.survey->facts_of(actor.pid);
   if (actor.freezes_loop())
-    return actor.runs() ? facts == nullptr || facts->answered == 0
-                        : actor.judgement().doing == Doing::Blocked;
+    return actor.runs() ? facts == nullptr || facts->answered == 0 : actor.is_blocked();
   switch (actor.awaited()) {
     case Awaited::Lock:
     case Awaited::Room:
@@ -132,11 +131,6 @@ bool is_in_trouble(const Scene& scene, const Actor& actor, uint64_t alike) {
 }
 
 }  // namespace
-
-const ProcessFacts* Scene::facts_of(Pid pid) const {
-  const auto found = std::ranges::lower_bound(survey->processes, pid, {}, &ProcessFacts::pid);
-  return found != survey->processes.end() && found->pid == pid ? &*found : nullptr;
-}
 
 void complete(Scene& scene, Places& places) {
   const Survey& survey = *scene.survey;
@@ -163,10 +157,8 @@ void complete(Scene& scene, Places& places) {
   const Duration most_of_run = std::clamp<Duration>(scene.elapsed * 2 / 5, 40ms, kLongWait);
   for (Actor& actor : scene.actors) {
     if (actor.kind == Kind::Thread && threads[actor.pid] == 1) actor.kind = Kind::Process;
-    const bool is_retried =
-        actor.connections && actor.connections->kind == Connections::Kind::Connect;
     const Duration enough = actor.since_is_bound && !actor.runs() ? most_of_run : kLongWait;
-    actor.is_long = is_retried || scene.age(actor) >= enough;
+    actor.is_long = actor.connects() || scene.age(actor) >= enough;
     actor.is_trouble = is_in_trouble(scene, actor, at_place[actor.place_id]);
   }
   const Graph graph(scene);

@@ -52,7 +52,13 @@ struct Actor {
   bool reads_from_client() const {
     return wait && wait->kind == CallKind::Read && wait->endpoint == Endpoint::Accepted;
   }
-  bool runs() const { return place.judgement.doing == Doing::Running; }
+  bool connects() const { return connections && connections->kind == Connections::Kind::Connect; }
+  bool runs() const { return judgement().doing == Doing::Running; }
+  bool is_blocked() const { return judgement().doing == Doing::Blocked; }
+  bool is_idle() const { return judgement().doing == Doing::Idle; }
+  bool is_deadlocked() const { return wait && wait->deadlock; }
+  bool has_timeout() const { return wait && wait->timed; }
+  Tid holder() const { return wait ? wait->holder : 0; }
 };
 
 // A sample of a running thread may land at the end of a call.
@@ -110,7 +116,6 @@ struct Scene {
   Duration age(const Actor& actor) const {
     return actor.since == Duration() ? Duration() : std::max(now - actor.since, Duration());
   }
-  const ProcessFacts* facts_of(Pid pid) const;
 };
 
 // Adds what the last survey shows to the threads, and settles who is in trouble.

@@ -44,11 +44,9 @@ void find_shortages(const Scene& scene, Graph& /*graph*/, Found& found) {
         !std::exchange(is_at_limit, true)) {
       found.push_back({symptom::DescriptorLimit{now.pid, now.descriptor_limit}});
     }
-    const auto then = std::ranges::find(scene.first_survey->processes, now.pid, &ProcessFacts::pid);
+    const ProcessFacts* then = scene.first_survey->facts_of(now.pid);
     const auto tallies = scene.processes.find(now.pid);
-    if (span <= 0 || then == scene.first_survey->processes.end() ||
-        tallies == scene.processes.end())
-      continue;
+    if (span <= 0 || then == nullptr || tallies == scene.processes.end()) continue;
     uint64_t in_kernel = 0;
     for (const auto& [place, samples] : tallies->second.active_at) {
       const Cause& cause = (*scene.places)[place].cause;

@@ -60,7 +60,7 @@ void find_contention(const Scene& scene, Graph& graph, Found& found) {
   for (const Graph::Group& group : graph.groups([](const Actor& actor) {
          return actor.kind == Actor::Kind::Task &&
                 (actor.awaited() == Awaited::Lock || actor.awaited() == Awaited::Permit) &&
-                actor.judgement().doing == Doing::Blocked;
+                actor.is_blocked();
        })) {
     const auto trend = scene.tasks.find({group[0]->pid, group[0]->place_id});
     if (trend == scene.tasks.end() || scene.surveys < 3 || trend->second.surveys < scene.surveys)

@@ -127,8 +127,7 @@ void Stretches::end_stay(Tick end, const Context& context) {
   if (place.judgement.lock() || place.cause.state == State::Stopped) habit.add({}, runs_);
   const bool has_holder = majority(stay_, [](const ThreadStep& step) { return step.holder; }) != 0;
   const bool has_habit = habit.count() >= (has_holder ? kFewestForHabit / 2 : kFewestForHabit);
-  // Where a wait is common, chance alone makes one of many times the mean. A mean of few may be
-  // low.
+  // Where a wait is common, chance alone gives many times the mean, and a mean of few may be low.
   const bool common =
       usual.count > 0 && usual.sum * 10 > context.period * (steps_ - std::ssize(stay_));
   StayTotal& shared = context.brief_stays[stay_[0].place];
@@ -233,8 +232,7 @@ void Stretches::end_trip(Tick end, const Context& context) {
   } else if (may_stall_away(length, context.places[context.home])) {
     search(trip_, end, 0, 1, context);
   } else if (context.places[context.home].judgement.polls && trips_.count() >= kFewestForHabit) {
-    // Its trips look long, perhaps only since it is so busy. A call that it hardly makes stands
-    // out.
+    // Its trips look long, perhaps only since it is so busy, but a rare call still stands out.
     search(trip_, end, 0, 0.02, context);
   }
   trips_.add(length);

@@ -1,8 +1,6 @@
-#include "formats/actor_text.h"
-
+// The phrases that findings are made of: who waits, for what, since when and where.
 #include <fmt/core.h>
 
-#include "formats/dump_tasks.h"
 #include "formats/report_text.h"
 #include "formats/wording.h"
 
@@ -26,9 +24,7 @@ std::string thing_text(const std::string& on) {
 std::string awaited_text(const Actor& actor) {
   const Cause& cause = actor.place.cause;
   const std::string on = actor.connections ? actor.connections->on : cause.on;
-  const bool connects =
-      cause.kind == CallKind::Connect ||
-      (actor.connections && actor.connections->kind == Connections::Kind::Connect);
+  const bool connects = cause.kind == CallKind::Connect || actor.connects();
   const std::string state = actor.kind == Kind::Task && actor.wait && !actor.wait->call.empty()
                                 ? " (" + actor.wait->call + ')'
                                 : "";
@@ -73,15 +69,14 @@ std::string end_text(const Link& link) {
   if (!actor.sampled) {
     return fmt::format("  {0} was not sampled. Next: stacksnap -r {0}\n", actor.pid);
   }
-  if (actor.connections && actor.connections->kind == Connections::Kind::Connect)
-    return "  nobody answers there\n";
+  if (actor.connects()) return "  nobody answers there\n";
   if (!wait) return "";
   const std::string holder = fmt::format("{} \"{}\"", wait->holder, wait->holder_name);
   if (wait->holder_is == HolderIs::Exited) return "  its holder has exited without releasing it\n";
   if (wait->holder_is == HolderIs::LeftAtFork)
     return "  " + holder + " held it when this process was forked, so nothing will release it\n";
   if (wait->holder_is == HolderIs::Readers) return "  readers hold it\n";
-  if (wait->holder != 0 && actor.judgement().doing == Doing::Blocked) {
+  if (wait->holder != 0 && actor.is_blocked()) {
     return fmt::format(
         "  {} {}. Next: stacksnap -r {}\n", wait->is_for_lock() ? "held by" : "the other end is",
         wait->holder_name.empty() ? std::to_string(wait->holder) : holder, wait->holder_process);
@@ -111,7 +106,7 @@ std::string port_text(std::string_view on) {
 
 std::string actor_text(const Actor& actor) {
   if (actor.kind == Kind::Connection) return tasks_text(actor.count, "connection");
-  if (actor.kind == Kind::Task) return tasks_text(actor.count, std::string(actor.noun));
+  if (actor.kind == Kind::Task) return tasks_text(actor.count, actor.noun);
   const bool is_process = actor.kind == Kind::Process;
   const std::string& name = is_process || !actor.sampled ? actor.process : actor.name;
   const std::string quoted = name.empty() ? "" : " \"" + name + '"';

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "formats/frame_names.h"
+#include "profile/frame_text.h"
 #include "profile/tally.h"
 
 namespace stacksnap {
@@ -31,5 +31,20 @@ constexpr uint64_t kFinestShare = 5000;
 
 CallTree build_call_tree(const Stacks& stacks, const Tally& tally, const FrameNames& names,
                          size_t most_nodes);
+
+enum class View { All, Active, Running };
+
+inline uint64_t count_in(View view, const Counts& counts) {
+  return view == View::All ? counts.all : view == View::Active ? counts.active() : counts.running;
+}
+
+// In samples. What only the base has is as wide as its share there, and widens its callers.
+struct Box {
+  double left = 0;
+  double width = 0;
+};
+
+// The boxes of a flame graph, one for each node.
+std::vector<Box> lay_out(const CallTree& tree, View view);
 
 }  // namespace stacksnap

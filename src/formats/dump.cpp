@@ -1,20 +1,204 @@
-#include "formats/dump.h"
-
+// For people: every thread's stack and wait, equal ones together, and who waits for whom first.
+// Several rounds are added up, and each line then counts its samples.
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <cstdlib>
+#include <map>
+#include <set>
 #include <unordered_map>
 #include <utility>
 
+#include "core/runtime.h"
 #include "findings/findings.h"
-#include "formats/dump_blocks.h"
-#include "formats/dump_tasks.h"
-#include "formats/finding_text.h"
+#include "formats/dump_text.h"
+#include "formats/format.h"
+#include "formats/report_text.h"
 #include "formats/thread_frames.h"
 
 namespace stacksnap {
 namespace {
+
+// A thousand threads with one stack may wait for a thousand things.
+constexpr size_t kMostWaitsPerStack = 10;
+constexpr size_t kMostDetails = 4;
+
+// In the order in which they are shown.
+enum class Interest : uint8_t {
+  Deadlocked,
+  Running,
+  Uninterruptible,
+  Locked,
+  Blocked,
+  Idle,
+  RuntimesOwn
+};
+
+Interest interest_of(const SampleOrigin& origin, const Judgement& judgement) {
+  if (origin.wait && origin.wait->deadlock) return Interest::Deadlocked;
+  if (origin.state == State::Running) return Interest::Running;
+  if (origin.state == State::Uninterruptible) return Interest::Uninterruptible;
+  if (judgement.lock()) return Interest::Locked;
+  if (origin.is_runtimes_own && origin.state == State::Sleeping) return Interest::RuntimesOwn;
+  return judgement.doing == Doing::Blocked ? Interest::Blocked : Interest::Idle;
+}
+
+std::string painted(Interest interest, const Palette& palette, const std::string& activity) {
+  if (interest == Interest::Deadlocked) return palette.alarm(activity);
+  if (interest == Interest::Running) return palette.busy(activity);
+  return interest >= Interest::Idle ? activity : palette.blocked(activity);
+}
+
+// Threads, and their samples.
+struct ThreadGroup {
+  std::map<Tid, std::string> names;
+  uint64_t samples = 0;
+
+  void add(const ThreadGroup& more) {
+    for (const auto& [tid, name] : more.names) names[tid] = name;
+    samples += more.samples;
+  }
+};
+
+// Threads with one stack, which is shown once below the lines that say what they wait for.
+struct DumpBlock {
+  void add(const Sample& sample) {
+    const SampleOrigin& origin = *sample.origin;
+    const Identity& who = origin.identity;
+    std::optional<Wait> wait = origin.wait;
+    const std::string detail = activity_text(origin.state, wait, who.pid) +
+                               (origin.request.empty() ? "" : "; serves " + origin.request);
+    if (wait) wait->detail.clear();
+    // Each has a peer or a child of its own.
+    if (wait && (wait->held == Held::Peer || wait->held == Held::Child))
+      wait = {.call = wait->call, .on = wait->on};
+    const ThreadGroup one{{{who.tid, who.best_name()}}, sample.count};
+    groups[activity_text(origin.state, wait, who.pid)][detail].add(one);
+    threads.add(one);
+    processes.insert(who.pid);
+  }
+
+  // The largest group first. Groups that differ in many details become one.
+  std::vector<std::pair<std::string, ThreadGroup>> sorted_lines() const {
+    std::vector<std::pair<std::string, ThreadGroup>> lines;
+    for (const auto& [activity, details] : groups) {
+      if (details.size() <= kMostDetails) {
+        lines.insert(lines.end(), details.begin(), details.end());
+        continue;
+      }
+      ThreadGroup& all = lines.emplace_back(activity, ThreadGroup{}).second;
+      for (const auto& [detail, group] : details) all.add(group);
+    }
+    std::stable_sort(lines.begin(), lines.end(), [](const auto& a, const auto& b) {
+      return std::pair(b.second.samples, a.second.names.begin()->first) <
+             std::pair(a.second.samples, b.second.names.begin()->first);
+    });
+    if (lines.size() <= kMostWaitsPerStack) return lines;
+    ThreadGroup rest;
+    for (const auto& [activity, group] : std::span(lines).subspan(kMostWaitsPerStack - 1))
+      rest.add(group);
+    const size_t others = lines.size() - (kMostWaitsPerStack - 1);
+    lines.resize(kMostWaitsPerStack);
+    lines.back() = {counted(others, "other wait") + ", which --format jsonl lists", rest};
+    return lines;
+  }
+
+  // With `sampled`, the lines count the samples of several rounds.
+  std::string heading(Interest interest, const Palette& palette, bool sampled) const {
+    std::string text;
+    for (const auto& [activity, group] : sorted_lines()) {
+      text += palette.bold(threads_text(group.names));
+      if (sampled) text += ", " + counted(group.samples, "sample");
+      text += ": " + painted(interest, palette, activity) + '\n';
+    }
+    return text;
+  }
+
+  // By what they do, and then by the detail of it, such as which pipe they read.
+  std::map<std::string, std::map<std::string, ThreadGroup>> groups;
+  ThreadGroup threads;
+  std::set<Pid> processes;
+};
+
+std::string waited_text(const Waited& waited) {
+  constexpr Duration kWorthSaying = std::chrono::milliseconds(100);
+  if (waited.most < kWorthSaying) return {};
+  const std::string most = time_text(seconds(waited.most));
+  if (waited.least < kWorthSaying) return "; some have waited at least " + most;
+  return "; waiting for at least " + time_text(seconds(waited.least)) +
+         (waited.most > 2 * waited.least ? ", and some for " + most : "");
+}
+
+// The tasks of one process.
+class DumpTasks {
+ public:
+  // `frames` are the sample's, and `stack` is their text, which must outlive this.
+  void add(const Sample& sample, std::span<const Frame* const> frames, const std::string* stack) {
+    const TaskFacts& facts = *sample.origin->task;
+    const std::string state =
+        sample.origin->wait ? sample.origin->wait->call : std::string(facts.runtime->task_state);
+    total_ += sample.origin->wait ? sample.count : 0;
+    noun_ = facts.runtime->task_noun;
+    if (sample.origin->is_runtimes_own) {
+      runtimes_own_[state] += sample.count;
+      return;
+    }
+    Group& group = groups_[{state, facts.creator, stack}];
+    if (group.count == 0) group.waited = facts.waited;
+    group.waited.add(facts.waited);
+    group.count += sample.count;
+    group.locked_out = std::ranges::any_of(
+        frames, [](const Frame* frame) { return frame->traits.meaning == Meaning::Lock; });
+  }
+
+  bool empty() const { return groups_.empty() && runtimes_own_.empty(); }
+  // "108 goroutines"; empty unless their runtime says what they wait for.
+  std::string total_text() const { return total_ == 0 ? "" : tasks_text(total_, noun_); }
+
+  // With `sampled`, the counts are of several rounds.
+  std::string text(const Palette& palette, bool sampled) const {
+    const auto amount = [&](uint64_t count, const std::string& noun) {
+      return palette.bold(tasks_text(count, sampled ? noun + " sample" : noun));
+    };
+    std::vector<const decltype(groups_)::value_type*> order;
+    order.reserve(groups_.size());
+    for (const auto& entry : groups_) order.push_back(&entry);
+    std::ranges::stable_sort(order, {}, [](const auto* entry) {
+      return std::tuple(!entry->second.locked_out, ~entry->second.count,
+                        std::string_view(*std::get<2>(entry->first)));
+    });
+
+    std::string text;
+    for (const auto* entry : order) {
+      const auto& [state, creator, stack] = entry->first;
+      const Group& group = entry->second;
+      text += fmt::format("\n{}: {}{}{}\n{}", amount(group.count, noun_),
+                          group.locked_out ? palette.blocked(state) : state,
+                          creator.empty() ? "" : ", started by " + creator,
+                          waited_text(group.waited), *stack);
+    }
+    uint64_t total = 0;
+    std::string states;
+    for (const auto& [state, count] : runtimes_own_) {
+      total += count;
+      states += fmt::format("{}{} {}", states.empty() ? "" : ", ", count, state);
+    }
+    if (total == 0) return text;
+    return text + fmt::format("\n{} of the runtime's own: {}\n", amount(total, noun_), states);
+  }
+
+ private:
+  struct Group {
+    uint64_t count = 0;
+    bool locked_out = false;
+    Waited waited;
+  };
+
+  std::map<std::tuple<std::string, std::string, const std::string*>, Group> groups_;
+  std::map<std::string, uint64_t> runtimes_own_;  // by state
+  uint64_t total_ = 0;
+  std::string noun_;
+};
 
 struct Process {
   std::string title;
@@ -28,9 +212,17 @@ struct Stack {
 
 struct Ranked {
   Interest interest;
-  Interest place;  // that of a thread which others wait for is earlier
   const DumpBlock* block;
   const std::string* stack;
+  bool holds;  // others wait for one of its threads, so even if idle it is where the trouble lies
+
+  Interest place() const { return holds ? std::min(interest, Interest::Locked) : interest; }
+  // Large idle groups come last.
+  auto rank() const {
+    const auto& [names, samples] = block->threads;
+    return std::tuple(place(), !holds, interest == Interest::Idle ? names.size() : 0, ~samples,
+                      names.begin()->first, std::string_view(*stack));
+  }
 };
 
 // The blocks that belong to just these processes.
@@ -41,9 +233,7 @@ struct Section {
 
 bool wants_colour(const Sink& sink) {
   const char* refusal = std::getenv("NO_COLOR");
-  const char* terminal = std::getenv("TERM");
-  return sink.terminal() >= 0 && (refusal == nullptr || *refusal == '\0') &&
-         (terminal == nullptr || std::string_view(terminal) != "dumb");
+  return sink.takes_escapes() && (refusal == nullptr || *refusal == '\0');
 }
 
 class DumpWriter final : public Writer {
@@ -104,10 +294,8 @@ class DumpWriter final : public Writer {
     if (stack.text == nullptr) {
       std::vector<const Frame*> frames = thread_frames(stacks_, sample);
       // For people, a sleeper's stack opens at the call that was made of the C library.
-      const auto in_c_library = [](const Frame* frame) {
-        return frame->module && is_c_library(frame->module->name);
-      };
-      const auto caller = std::ranges::find_if_not(frames, in_c_library);
+      const auto caller =
+          std::ranges::find_if(frames, [](const Frame* frame) { return !in_c_library(*frame); });
       if (app_frames_ && sample.origin->wait && caller != frames.begin() && caller != frames.end())
         frames.erase(frames.begin(), caller - 1);
       stack = {&*texts_.insert(stack_text(frames, sample.origin->complete, palette_)).first,
@@ -117,20 +305,13 @@ class DumpWriter final : public Writer {
   }
 
   std::vector<Section> make_sections() const {
-    using Rank = std::tuple<Interest, bool, size_t, int64_t, Tid, std::string_view>;
-    std::vector<std::pair<Rank, Ranked>> blocks;
+    std::vector<Ranked> blocks;
     for (const auto& [key, block] : blocks_) {
-      const auto& [interest, stack] = key;
-      // An idle thread that others wait for is where the trouble lies. Idle groups come last.
       const bool holds = std::ranges::any_of(
-          block.threads(), [&](auto& thread) { return holders_.contains(thread.first); });
-      const Interest place = holds ? std::min(interest, Interest::Locked) : interest;
-      blocks.push_back(
-          {{place, !holds, interest == Interest::Idle ? block.threads().size() : 0,
-            -static_cast<int64_t>(block.samples()), block.threads().begin()->first, *stack},
-           {interest, place, &block, stack}});
+          block.threads.names, [&](auto& thread) { return holders_.contains(thread.first); });
+      blocks.push_back({key.first, &block, key.second, holds});
     }
-    std::sort(blocks.begin(), blocks.end(), [](auto& a, auto& b) { return a.first < b.first; });
+    std::ranges::sort(blocks, {}, &Ranked::rank);
 
     std::vector<Section> sections;
     std::map<std::set<Pid>, size_t> places;
@@ -138,8 +319,8 @@ class DumpWriter final : public Writer {
       const auto [place, is_new] = places.try_emplace(processes, sections.size());
       return is_new ? sections.emplace_back(Section{processes}) : sections[place->second];
     };
-    for (const auto& [rank, ranked] : blocks)
-      section_of(ranked.block->processes()).blocks.push_back(ranked);
+    for (const Ranked& ranked : blocks)
+      section_of(ranked.block->processes).blocks.push_back(ranked);
     for (const auto& [pid, process] : processes_) {
       if (!process.tasks.empty()) section_of({pid});
     }
@@ -150,7 +331,7 @@ class DumpWriter final : public Writer {
     std::set<Tid> threads;
     std::set<const std::string*> stacks;
     for (const Ranked& ranked : section.blocks) {
-      for (const auto& [tid, name] : ranked.block->threads()) threads.insert(tid);
+      for (const auto& [tid, name] : ranked.block->threads.names) threads.insert(tid);
       stacks.insert(ranked.stack);
     }
     std::map<Pid, std::string> titles;
@@ -172,14 +353,15 @@ class DumpWriter final : public Writer {
     // If the runtime's own threads are all that was asked for, they are shown in full.
     const bool folds = !tasks.empty() || blocks_.begin()->first.first != Interest::RuntimesOwn;
     std::map<Tid, std::string> own;
-    for (const auto& [interest, place, block, stack] : section.blocks) {
+    for (const Ranked& ranked : section.blocks) {
+      const DumpBlock& block = *ranked.block;
       // Tasks that have threads at their call say more than the threads that they leave idle.
-      if (!tasks.total_text().empty() && place >= Interest::Idle)
+      if (!tasks.total_text().empty() && ranked.place() >= Interest::Idle)
         sink_.write(std::exchange(unwritten, {}));
-      if (folds && place == Interest::RuntimesOwn) {
-        own.insert(block->threads().begin(), block->threads().end());
+      if (folds && ranked.place() == Interest::RuntimesOwn) {
+        own.insert(block.threads.names.begin(), block.threads.names.end());
       } else {
-        sink_.write('\n' + block->heading(interest, palette_, rounds_ > 1) + *stack);
+        sink_.write('\n' + block.heading(ranked.interest, palette_, rounds_ > 1) + *ranked.stack);
       }
     }
     sink_.write(unwritten);

@@ -104,10 +104,6 @@ std::string holder_text(const Wait& wait, Pid viewer) {
 
 }  // namespace
 
-std::string counted(uint64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
 std::string stack_text(std::span<const Frame* const> frames, bool complete,
                        const Palette& palette) {
   std::vector<FrameLine> lines;

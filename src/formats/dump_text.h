@@ -7,6 +7,7 @@
 
 #include "core/frame.h"
 #include "core/snapshot.h"
+#include "formats/wording.h"
 
 namespace stacksnap {
 
@@ -28,9 +29,6 @@ class Palette {
 
   bool on_;
 };
-
-// "1 thread", "2 threads".
-std::string counted(uint64_t count, std::string_view noun);
 
 // A line for each frame, innermost first. Deep recursion is shown once.
 std::string stack_text(std::span<const Frame* const> frames, bool complete, const Palette& palette);

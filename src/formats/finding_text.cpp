@@ -1,5 +1,4 @@
-#include "formats/finding_text.h"
-
+// The words of each finding.
 #include <fmt/core.h>
 
 #include <cmath>
@@ -7,8 +6,7 @@
 #include <utility>
 
 #include "core/runtime.h"
-#include "formats/actor_text.h"
-#include "formats/dump_tasks.h"
+#include "findings/findings.h"
 #include "formats/report_text.h"
 #include "formats/wording.h"
 
@@ -19,6 +17,24 @@ constexpr size_t kMostStallsShown = 3;
 constexpr size_t kMostDeadlocksShown = 5;
 constexpr size_t kMostMembersShown = 8;
 constexpr size_t kMostRivalsShown = 3;
+
+// When, how long, and how often.
+std::string stall_title(const StallGroup& group) {
+  const Stall& stall = group.longest;
+  const std::string longest = time_text(seconds(stall.length));
+  const std::string few =
+      stall.rounds < kHandful / 2 ? " (only " + samples_text(stall.rounds) + ')' : "";
+  if (group.count == 1) {
+    return fmt::format("Stall at {}, for {}{}{}", start_text(stall), longest, few,
+                       stall.open ? ", and it still goes on" : "");
+  }
+  const std::string shortest = time_text(seconds(group.shortest));
+  std::string text = fmt::format("{} stalls of {}{}", group.count,
+                                 shortest == longest ? longest : shortest + " to " + longest, few);
+  if (const auto period = group.period()) text += ", one every " + time_text(seconds(*period));
+  return text + "; the longest at " + start_text(stall) +
+         (stall.open ? "; the last still goes on" : "");
+}
 
 // Each call gives a finding's first line, and what follows it.
 struct Words {
@@ -237,7 +253,7 @@ std::string blind_text(const Scene& scene, const BlindSpots& blind) {
                         count == 1 ? "1 child" : fmt::format("{} children", count), pid, pid);
   }
   if (!blind.sockets.empty()) {
-    const ProcessFacts* facts = scene.facts_of(blind.sockets[0]);
+    const ProcessFacts* facts = scene.survey->facts_of(blind.sockets[0]);
     const bool are_many = facts != nullptr && facts->descriptors > 10'000;
     text += fmt::format("  {} of {}, so {} that wait may be missed{}\n",
                         are_many ? "some sockets" : "the sockets", blind.sockets[0],

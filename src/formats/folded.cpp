@@ -1,9 +1,10 @@
 #include "formats/folded.h"
 
 #include <algorithm>
-#include <tuple>
+#include <map>
 
-#include "findings/comparison.h"
+#include "findings/differences.h"
+#include "formats/format.h"
 #include "formats/wording.h"
 #include "profile/frame_text.h"
 #include "profile/tally.h"
@@ -22,8 +23,8 @@ void disambiguate(std::string& stack) {
 // A sorted line for each stack, with the base's count first if there is one.
 void write_lines(Sink& sink, const Stacks& stacks, const Tally& tally, bool with_lines,
                  bool with_base, uint64_t unit) {
-  std::vector<std::tuple<std::string, uint64_t, uint64_t>> lines;
-  lines.reserve(tally.entries().size());
+  // Stacks that differ only in their addresses have the same text.
+  std::map<std::string, Change> lines;
   std::unordered_map<FrameId, std::string> texts;
   std::string stack;
   for (const Tally::Entry& entry : tally.entries()) {
@@ -35,19 +36,11 @@ void write_lines(Sink& sink, const Stacks& stacks, const Tally& tally, bool with
       stack += text;
     }
     disambiguate(stack);
-    lines.emplace_back(stack, entry.base.all, entry.counts.all);
+    lines[stack] += {entry.base.all, entry.counts.all};
   }
-  std::sort(lines.begin(), lines.end());
-  for (size_t i = 0; i < lines.size(); ++i) {
-    auto& [text, base, count] = lines[i];
-    // Stacks that differ only in their addresses have the same text.
-    if (i + 1 < lines.size() && std::get<0>(lines[i + 1]) == text) {
-      std::get<1>(lines[i + 1]) += base;
-      std::get<2>(lines[i + 1]) += count;
-      continue;
-    }
-    if (with_base) text += ' ' + count_text(base, unit);
-    sink.write(text + ' ' + count_text(count, unit) + '\n');
+  for (const auto& [text, counts] : lines) {
+    const std::string base = with_base ? ' ' + count_text(counts.before, unit) : "";
+    sink.write(text + base + ' ' + count_text(counts.after, unit) + '\n');
   }
 }
 

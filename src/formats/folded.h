@@ -2,9 +2,7 @@
 // A comparison has two counts to a line, and is written at the end.
 #pragma once
 
-#include <memory>
-
-#include "formats/writer.h"
+#include <string_view>
 
 namespace stacksnap {
 
@@ -13,8 +11,5 @@ constexpr std::string_view kMessagePrefix = "stacksnap: ";
 
 // Where the space is, if `text` ends in a space and a number as flamegraph.pl knows them; or npos.
 size_t space_before_number(std::string_view text);
-
-// It keeps no StackId across a flush.
-std::unique_ptr<Writer> make_folded_writer(const WriterSetup& setup);
 
 }  // namespace stacksnap

@@ -8,8 +8,6 @@
 #include "core/error.h"
 #include "core/text.h"
 #include "formats/folded.h"
-#include "formats/foreign.h"
-#include "formats/text_lines.h"
 #include "profile/frame_text.h"
 
 namespace stacksnap {
@@ -97,9 +95,6 @@ bool FoldedReader::read(TextLines& lines, bool is_base) {
   if (const auto description = describe_binary(lines.head())) {
     throw Error(fmt::format("{}: {}", name, *description));
   }
-  const auto here = [&](std::string_view text) {
-    return fmt::format("{}:{}: {}", name, lines.number(), text);
-  };
 
   uint64_t stack_lines = 0;
   TwoNumbers two_numbers;
@@ -116,12 +111,12 @@ bool FoldedReader::read(TextLines& lines, bool is_base) {
     if (is_no_sample(*text)) continue;
     const Line line = split_line(*text);
     if (!lines.had_ending() && stack_lines > 0 && (!line.fault.empty() || lines.is_cut())) {
-      warnings_.push_back(here("the last line is cut short, and was left out"));
+      warnings_.push_back(lines.here("the last line is cut short, and was left out"));
       break;
     }
     if (!line.fault.empty()) {
       const auto description = stack_lines < 2 ? describe_text(lines.head()) : std::nullopt;
-      throw Error(here(description.value_or(line.fault)));
+      throw Error(lines.here(description.value_or(line.fault)));
     }
     ++stack_lines;
     if (space_before_number(line.stack) != line.stack.npos && two_numbers.lines++ == 0) {

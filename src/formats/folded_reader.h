@@ -1,5 +1,5 @@
 // Reads profiles of counts alone: folded text, ours or that of perf, bcc, py-spy or async-profiler,
-// and those of packed_profile.h.
+// and pprof and speedscope.
 #pragma once
 
 #include <deque>
@@ -9,7 +9,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "formats/packed_profile.h"
+#include "formats/foreign.h"
 #include "formats/text_lines.h"
 #include "profile/sample.h"
 

@@ -3,15 +3,6 @@
 #include <algorithm>
 #include <cctype>
 
-#include "formats/dump.h"
-#include "formats/folded.h"
-#include "formats/jsonl.h"
-#include "formats/pprof.h"
-#include "formats/report.h"
-#include "formats/speedscope.h"
-#include "formats/svg.h"
-#include "formats/top.h"
-
 namespace stacksnap {
 
 using enum FormatSpec::Trait;

@@ -15,7 +15,7 @@ struct FormatSpec {
     kStates = 8,
     kIdle = 16,  // it tells idle samples from blocked ones
     kAddresses = 32,
-    kKeepsStacks = 64,  // it needs them all at the end
+    kKeepsStacks = 64,  // it needs them all at the end; others keep no StackId across a flush
     kCompares = 128,    // it can show a base
   };
 
@@ -34,5 +34,14 @@ Format format_named(std::string_view name);
 Format format_of_path(std::string_view path);
 
 extern const FormatSpec kFolded, kDump, kReport, kTop, kJsonl, kSvg, kPprof, kSpeedscope;
+
+std::unique_ptr<Writer> make_folded_writer(const WriterSetup& setup);
+std::unique_ptr<Writer> make_dump_writer(const WriterSetup& setup);
+std::unique_ptr<Writer> make_report_writer(const WriterSetup& setup);
+std::unique_ptr<Writer> make_top_writer(const WriterSetup& setup);
+std::unique_ptr<Writer> make_jsonl_writer(const WriterSetup& setup);
+std::unique_ptr<Writer> make_svg_writer(const WriterSetup& setup);
+std::unique_ptr<Writer> make_pprof_writer(const WriterSetup& setup);
+std::unique_ptr<Writer> make_speedscope_writer(const WriterSetup& setup);
 
 }  // namespace stacksnap

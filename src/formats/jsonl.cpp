@@ -6,47 +6,52 @@
 #include <utility>
 
 #include "formats/escape.h"
+#include "formats/format.h"
 #include "formats/jsonl_survey.h"
 #include "formats/thread_frames.h"
 
 namespace stacksnap {
 namespace {
 
-std::string wait_json(const std::optional<Wait>& wait) {
-  if (!wait) return "null";
-  std::string text = "{\"call\":" + json_string(wait->call);
-  const std::string& on = wait->on.empty() ? wait->kernel_function : wait->on;
-  if (!on.empty()) text += ",\"on\":" + json_string(on);
-  if (wait->holder != 0 && !wait->holder_is_guessed)
-    text += ",\"holder\":" + std::to_string(wait->holder);
-  if (wait->deadlock) text += ",\"deadlock\":true";
+// These add a key, after a comma, unless its value is empty, 0 or false.
+void add_text(std::string& json, const char* key, std::string_view value) {
+  if (!value.empty()) json.append(",\"").append(key).append("\":").append(json_string(value));
+}
+
+void add_number(std::string& json, const char* key, int value) {
+  if (value != 0) json.append(",\"").append(key).append("\":").append(std::to_string(value));
+}
+
+void add_flag(std::string& json, const char* key, bool value) {
+  if (value) json.append(",\"").append(key).append("\":true");
+}
+
+std::string wait_json(const Wait& wait) {
+  std::string text = "{\"call\":" + json_string(wait.call);
+  add_text(text, "on", awaited_name(wait));
+  if (!wait.holder_is_guessed) add_number(text, "holder", wait.holder);
+  add_flag(text, "deadlock", wait.deadlock);
   return text + '}';
 }
 
 // Apart from `wait`, which scripts compare as a whole.
-std::string wait_details_json(const std::optional<Wait>& wait) {
-  if (!wait) return "";
+std::string wait_details_json(const Wait& wait) {
   std::string text;
-  const auto add = [&](std::string_view key, std::string_view value) {
-    if (!value.empty()) text += fmt::format(",\"{}\":{}", key, json_string(value));
-  };
-  add("held", kHeldNames.at(static_cast<size_t>(wait->held)));
-  if (wait->holder_process != 0) text += ",\"holder_pid\":" + std::to_string(wait->holder_process);
-  add("holder_name", wait->holder_name);
-  add("holder_is", kHolderIsNames.at(static_cast<size_t>(wait->holder_is)));
-  add("text", wait->detail);
-  add("kernel_function", wait->kernel_function);
-  if (wait->holder_is_guessed) text += ",\"probable_holder\":" + std::to_string(wait->holder);
-  if (wait->since != Duration())
-    text += fmt::format(",\"since_ms\":{}", wait->since / std::chrono::milliseconds(1));
-  for (const auto& [key, is] : {std::pair("timed", wait->timed),
-                                {"tcp", wait->is_tcp},
-                                {"watches_more", wait->watches_more}}) {
-    if (is) text += fmt::format(",\"{}\":true", key);
-  }
-  if ((!wait->detail.empty() || !wait->on.empty()) && wait->kind != CallKind::Futex)
-    add("endpoint", kEndpointNames.at(static_cast<size_t>(wait->endpoint)));
-  if (wait->identity != 0) add("identity", fmt::format("{:#x}", wait->identity));
+  add_text(text, "held", kHeldNames.at(static_cast<size_t>(wait.held)));
+  add_number(text, "holder_pid", wait.holder_process);
+  add_text(text, "holder_name", wait.holder_name);
+  add_text(text, "holder_is", kHolderIsNames.at(static_cast<size_t>(wait.holder_is)));
+  add_text(text, "text", wait.detail);
+  add_text(text, "kernel_function", wait.kernel_function);
+  if (wait.holder_is_guessed) text += ",\"probable_holder\":" + std::to_string(wait.holder);
+  if (wait.since != Duration())
+    text += fmt::format(",\"since_ms\":{}", wait.since / std::chrono::milliseconds(1));
+  add_flag(text, "timed", wait.timed);
+  add_flag(text, "tcp", wait.is_tcp);
+  add_flag(text, "watches_more", wait.watches_more);
+  if ((!wait.detail.empty() || !wait.on.empty()) && wait.kind != CallKind::Futex)
+    add_text(text, "endpoint", kEndpointNames.at(static_cast<size_t>(wait.endpoint)));
+  if (wait.identity != 0) add_text(text, "identity", fmt::format("{:#x}", wait.identity));
   return text.empty() ? "" : ",\"wait_details\":{" + text.substr(1) + '}';
 }
 
@@ -60,47 +65,41 @@ std::string frame_json(const Frame& frame) {
   if (frame.address) {
     text += fmt::format(R"(,"address":"{:#x}")", static_cast<uint64_t>(*frame.address));
   }
-  if (!frame.file.empty()) text += ",\"file\":" + json_string(frame.file);
-  if (frame.line > 0) text += ",\"line\":" + std::to_string(frame.line);
+  add_text(text, "file", frame.file);
+  if (frame.line > 0) add_number(text, "line", frame.line);
   if (frame.language != nullptr) {
     text +=
         fmt::format(R"(,"{}":"{}")", frame.kind == FrameKind::Script ? "language" : "compiled_from",
                     frame.language->language);
   }
-  if (frame.kind == FrameKind::Inlined) text += R"(,"inlined":true)";
-  if (frame.kind == FrameKind::Jit) text += R"(,"jit":true)";
-  if (frame.module && frame.module->has_interpreter &&
-      !is_named_as_interpreter(frame.module->name)) {
-    text += R"(,"in_runtime":true)";
-  }
+  add_flag(text, "inlined", frame.kind == FrameKind::Inlined);
+  add_flag(text, "jit", frame.kind == FrameKind::Jit);
+  if (frame.module && frame.module->has_interpreter)
+    add_flag(text, "in_runtime", !is_named_as_interpreter(frame.module->name));
   return text + '}';
 }
 
-// The keys that a sample shares with a group in a survey: who it is, up to `complete`, and the
-// rest.
-std::pair<std::string, std::string> origin_json(const SampleOrigin& origin) {
+// The keys that a sample shares with a group in a survey.
+std::string origin_json(const SampleOrigin& origin) {
   const Identity& who = origin.identity;
-  const std::string given =
-      who.runtime_name.empty() ? "" : ",\"runtime_name\":" + json_string(who.runtime_name);
-  std::string more = wait_details_json(origin.wait);
+  std::string text = fmt::format(R"("pid":{},"tid":{},"process":{},"thread":{})", who.pid, who.tid,
+                                 json_string(who.process), json_string(who.thread));
+  add_text(text, "runtime_name", who.runtime_name);
+  text += fmt::format(R"(,"state":"{}","wait":{},"complete":{})", state_name(origin.state),
+                      origin.wait ? wait_json(*origin.wait) : "null", origin.complete);
+  if (origin.wait) text += wait_details_json(*origin.wait);
   if (!origin.ended_call.name.empty()) {
-    more += fmt::format(R"(,"ended_call":{},"errno":{})", json_string(origin.ended_call.name),
+    text += fmt::format(R"(,"ended_call":{},"errno":{})", json_string(origin.ended_call.name),
                         origin.ended_call.error);
   }
-  if (!origin.request.empty()) more += ",\"request\":" + json_string(origin.request);
-  if (who.prefers_runtime_name) more += R"(,"jvm":true)";
-  if (origin.is_runtimes_own) more += R"(,"runtimes_own":true)";
+  add_text(text, "request", origin.request);
+  add_flag(text, "jvm", who.prefers_runtime_name);
+  add_flag(text, "runtimes_own", origin.is_runtimes_own);
   if (origin.task) {
-    more += ",\"task_of\":" + json_string(origin.task->runtime->id);
-    if (!origin.task->creator.empty())
-      more += ",\"started_by\":" + json_string(origin.task->creator);
+    add_text(text, "task_of", origin.task->runtime->id);
+    add_text(text, "started_by", origin.task->creator);
   }
-  return {
-      fmt::format(
-          R"("pid":{},"tid":{},"process":{},"thread":{}{},"state":"{}","wait":{},"complete":{})",
-          who.pid, who.tid, json_string(who.process), json_string(who.thread), given,
-          state_name(origin.state), wait_json(origin.wait), origin.complete),
-      more};
+  return text;
 }
 
 std::string frames_json(const Stacks& stacks, const Sample& sample) {
@@ -115,10 +114,9 @@ std::string survey_json(const Survey& survey) {
   text.pop_back();
   text += ",\"groups\":[";
   for (const auto& [origin, count, stack] : survey.groups) {
-    const auto [who, more] = origin_json(origin);
     const TaskFacts task = origin.task.value_or(TaskFacts());
-    text += fmt::format(R"({}{{{}{},"count":{},"since_ms":{},"may_hold":{},"stack":[{}]}})",
-                        text.ends_with('[') ? "" : ",", who, more, count,
+    text += fmt::format(R"({}{{{},"count":{},"since_ms":{},"may_hold":{},"stack":[{}]}})",
+                        text.ends_with('[') ? "" : ",", origin_json(origin), count,
                         nlohmann::json(task.since).dump(), nlohmann::json(task.may_hold).dump(),
                         frames_json(survey.stacks, {stack, count, &origin}));
   }
@@ -140,18 +138,18 @@ class JsonlWriter final : public Writer {
     if (sample.origin == nullptr) return;
     const auto micros =
         std::chrono::floor<std::chrono::microseconds>(sample.round.unix_time).count();
-    auto [who, more] = origin_json(*sample.origin);
-    more += std::exchange(once_, {}) + std::exchange(throttling_, {});
+    std::string keys =
+        origin_json(*sample.origin) + std::exchange(once_, {}) + std::exchange(throttling_, {});
     if (sample.cpu.ran != Duration()) {
-      more += fmt::format(R"(,"ran_ns":{},"queued_ns":{})", sample.cpu.ran.count(),
+      keys += fmt::format(R"(,"ran_ns":{},"queued_ns":{})", sample.cpu.ran.count(),
                           sample.cpu.queued.count());
     }
     const auto [frames, fresh] = frames_.try_emplace(sample.stack);
     if (fresh) frames->second = ",\"frames\":[" + frames_json(stacks_, sample) + "]}\n";
     for (uint64_t i = 0; i < sample.count; ++i) {
       write_held();
-      held_ = {fmt::format(R"({{"time":{}.{:06},"round":{},{}{})", micros / 1000000,
-                           micros % 1000000, sample.round.number, who, more),
+      held_ = {fmt::format(R"({{"time":{}.{:06},"round":{},{})", micros / 1000000, micros % 1000000,
+                           sample.round.number, keys),
                frames->second};
     }
   }

@@ -1,12 +1,12 @@
 // For scripts: one JSON object a line, for each thread in each round.
 #pragma once
 
+#include <algorithm>
 #include <array>
-#include <memory>
 #include <string_view>
 
 #include "core/runtime.h"
-#include "formats/writer.h"
+#include "profile/sample.h"
 
 namespace stacksnap {
 
@@ -26,6 +26,8 @@ inline bool is_named_as_interpreter(std::string_view module) {
   });
 }
 
-std::unique_ptr<Writer> make_jsonl_writer(const WriterSetup& setup);
+// Earlier releases wrote some facts only as text. These fill in what such a file did not say.
+void complete_old_wait(Wait& wait, bool has_endpoint);
+void complete_old_task(SampleOrigin& origin);
 
 }  // namespace stacksnap

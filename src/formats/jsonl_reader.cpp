@@ -4,15 +4,12 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
-#include <unordered_map>
 
 #include "core/error.h"
 #include "core/text.h"
 #include "formats/folded_reader.h"
 #include "formats/jsonl.h"
 #include "formats/jsonl_survey.h"
-#include "formats/old_jsonl.h"
 
 namespace stacksnap {
 namespace {
@@ -75,11 +72,7 @@ Enum named(const std::array<std::string_view, kCount>& names, const std::string&
 }
 
 State state_of(const Json& line) {
-  const std::string name = text_at(line, "state", Need::Required);
-  for (const State state :
-       {State::Running, State::Sleeping, State::Uninterruptible, State::Stopped}) {
-    if (name == state_name(state)) return state;
-  }
+  if (const auto state = state_named(text_at(line, "state", Need::Required))) return *state;
   throw Fault("\"state\" is not running, sleeping, uninterruptible or stopped");
 }
 
@@ -169,31 +162,7 @@ bool is_jsonl(std::string_view head) {
   return false;
 }
 
-struct JsonlReader::Progress {
-  Frame frame_of(const Json& object);
-  std::vector<FrameId> frames_of(const Json& array);
-  std::shared_ptr<const Survey> survey_of(const Json& object);
-  Record parse(std::string_view text);
-  void add_marks(Named& named);
-  void number(Record& record);
-  void end_recording();
-
-  Stacks& stacks;
-  std::function<void(Record&)> take;
-  std::map<std::pair<std::string, bool>, std::shared_ptr<const ModuleInfo>> modules;
-  std::unordered_map<std::string, std::vector<FrameId>> frames_by_text;
-  size_t text_bytes = 0;
-
-  uint64_t samples = 0;
-  std::vector<std::string> warnings;
-  RunInfo earlier;  // the recordings before this one
-  uint64_t recordings = 0;
-  uint64_t steps = 0;          // from one round to the next, in all of them
-  std::optional<Round> first;  // of this recording, as it has them
-  Round last;
-};
-
-Frame JsonlReader::Progress::frame_of(const Json& object) {
+Frame JsonlReader::frame_of(const Json& object) {
   Frame frame{.name = text_at(object, "name", Need::Required),
               .file = text_at(object, "file"),
               .line = id_at(object, "line")};
@@ -215,7 +184,7 @@ Frame JsonlReader::Progress::frame_of(const Json& object) {
                                             : FrameKind::Native;
   if (module.empty() || frame.kind == FrameKind::Kernel) return frame;
   const bool runtime = is_named_as_interpreter(module) || flag_at(object, "in_runtime");
-  auto& info = modules[{module, runtime}];
+  auto& info = modules_[{module, runtime}];
   if (!info) {
     info = std::make_shared<ModuleInfo>(
         ModuleInfo{.name = module, .path = module, .has_interpreter = runtime});
@@ -224,15 +193,15 @@ Frame JsonlReader::Progress::frame_of(const Json& object) {
   return frame;
 }
 
-std::vector<FrameId> JsonlReader::Progress::frames_of(const Json& array) {
+std::vector<FrameId> JsonlReader::frames_of(const Json& array) {
   std::vector<FrameId> frames;
   for (auto frame = array.rbegin(); frame != array.rend(); ++frame) {
-    frames.push_back(stacks.intern(frame_of(*frame)));
+    frames.push_back(stacks_.intern(frame_of(*frame)));
   }
   return frames;
 }
 
-std::shared_ptr<const Survey> JsonlReader::Progress::survey_of(const Json& object) {
+std::shared_ptr<const Survey> JsonlReader::survey_of(const Json& object) {
   auto survey = std::make_shared<Survey>();
   try {
     object.get_to<SurveyFacts>(*survey);
@@ -242,7 +211,7 @@ std::shared_ptr<const Survey> JsonlReader::Progress::survey_of(const Json& objec
         origin.task->since = unix_time_at(group, "since_ms");
         origin.task->may_hold = group.value("may_hold", std::vector<Address>());
       }
-      survey->add(origin, id_at(group, "count"), stacks,
+      survey->add(origin, id_at(group, "count"), stacks_,
                   frames_of(group.value("stack", Json::array())));
     }
   } catch (const Json::exception&) {
@@ -259,12 +228,12 @@ std::shared_ptr<const Survey> JsonlReader::Progress::survey_of(const Json& objec
 }
 
 // The frames come last, are most of a line, and have mostly been seen before.
-Record JsonlReader::Progress::parse(std::string_view text) {
+Record JsonlReader::parse(std::string_view text) {
   constexpr size_t kMostTextBytes = 12 << 20;
   const size_t split = std::min(text.find(",\"frames\":["), text.size());
   std::string tail(text.substr(split));
-  const auto known = frames_by_text.find(tail);
-  const bool is_known = known != frames_by_text.end();
+  const auto known = frames_by_text_.find(tail);
+  const bool is_known = known != frames_by_text_.end();
   const Json line = is_known ? parsed(std::string(text.substr(0, split)) + '}') : parsed(text);
   if (!line.is_object()) throw Fault("the line is not one whole JSON object");
 
@@ -273,104 +242,92 @@ Record JsonlReader::Progress::parse(std::string_view text) {
     record.survey = survey_of(*survey);
   // Only a run's first object has it, and with --last that is not of round 1.
   if (line.contains("frequency")) end_recording();
-  if (earlier.frequency == 0) earlier.frequency = number_at(line, "frequency", 1e9);
+  if (earlier_.frequency == 0) earlier_.frequency = number_at(line, "frequency", 1e9);
   record.named.frames =
       is_known ? known->second
                : frames_of(*member(line, "frames", &Json::is_array, "a list", Need::Required));
   if (!is_known && !tail.empty() && parsed('{' + tail.substr(1)).size() == 1) {
-    if ((text_bytes += tail.size()) > kMostTextBytes) {
-      frames_by_text.clear();
-      text_bytes = 0;
+    if ((text_bytes_ += tail.size()) > kMostTextBytes) {
+      frames_by_text_.clear();
+      text_bytes_ = 0;
     }
-    frames_by_text.emplace(std::move(tail), record.named.frames);
+    frames_by_text_.emplace(std::move(tail), record.named.frames);
   }
   return record;
 }
 
 // Puts back the frames that jsonl has as keys.
-void JsonlReader::Progress::add_marks(Named& named) {
+void JsonlReader::add_marks(Named& named) {
   std::vector<FrameId>& frames = named.frames;
   SampleOrigin& origin = named.origin;
   origin.has_script = origin.task || std::ranges::any_of(frames, [&](FrameId id) {
-                        return stacks.frame(id).kind == FrameKind::Script;
+                        return stacks_.frame(id).kind == FrameKind::Script;
                       });
   const std::string_view outermost =
-      frames.empty() ? std::string_view() : stacks.frame(frames[0]).name;
+      frames.empty() ? std::string_view() : stacks_.frame(frames[0]).name;
   if (!origin.complete && outermost != "[running]" && outermost != "[kernel]") {
-    frames.insert(frames.begin(), stacks.intern({.name = "[incomplete]", .kind = FrameKind::Mark}));
+    frames.insert(frames.begin(),
+                  stacks_.intern({.name = "[incomplete]", .kind = FrameKind::Mark}));
   }
   if (origin.task) {
-    frames.insert(frames.begin(), stacks.intern({.name = "[task]", .kind = FrameKind::Root}));
+    frames.insert(frames.begin(), stacks_.intern({.name = "[task]", .kind = FrameKind::Root}));
   }
 }
 
-void JsonlReader::Progress::number(Record& record) {
+void JsonlReader::number(Record& record) {
   Round& round = record.round;
   // Files get joined with cat. A recording has one first round.
-  if (first && round.number == 1 && first->number == 1 && round.unix_time != first->unix_time) {
+  if (first_ && round.number == 1 && first_->number == 1 && round.unix_time != first_->unix_time) {
     end_recording();
   }
-  if (!first) first = last = round;
-  if (round.number > last.number) last = round;
-  if (round.number < first->number) first = round;
-  round.number += earlier.rounds;
-  record.named.origin.recording = static_cast<uint32_t>(recordings);
+  if (!first_) first_ = last_ = round;
+  if (round.number > last_.number) last_ = round;
+  if (round.number < first_->number) first_ = round;
+  round.number += earlier_.rounds;
+  record.named.origin.recording = static_cast<uint32_t>(recordings_);
   Identity& who = record.named.origin.identity;
   // A task has no thread.
-  who.serial = recordings << 32 | static_cast<uint32_t>(who.tid != 0 ? who.tid : -who.pid);
+  who.serial = recordings_ << 32 | static_cast<uint32_t>(who.tid != 0 ? who.tid : -who.pid);
 }
 
-void JsonlReader::Progress::end_recording() {
-  if (!first) return;
-  if (recordings++ == 0) earlier.started = first->unix_time;
-  earlier.rounds += last.number;
-  steps += last.number - first->number;
-  earlier.elapsed += last.unix_time - first->unix_time;
-  first.reset();
+void JsonlReader::end_recording() {
+  if (!first_) return;
+  if (recordings_++ == 0) earlier_.started = first_->unix_time;
+  earlier_.rounds += last_.number;
+  steps_ += last_.number - first_->number;
+  earlier_.elapsed += last_.unix_time - first_->unix_time;
+  first_.reset();
 }
-
-JsonlReader::JsonlReader(Stacks& stacks, std::function<void(Record&)> take)
-    : progress_(new Progress{stacks, std::move(take)}) {}
-
-JsonlReader::~JsonlReader() = default;
 
 void JsonlReader::read(TextLines& lines) {
-  Progress& progress = *progress_;
-  const auto here = [&](std::string_view text) {
-    return fmt::format("{}:{}: {}", lines.name(), lines.number(), text);
-  };
   while (const std::optional<std::string_view> text = lines.next()) {
     if (is_no_sample(*text)) continue;
     Record record;
     try {
-      record = progress.parse(trim(*text));
+      record = parse(trim(*text));
     } catch (const Fault& fault) {
       if (lines.had_ending() || Json::accept(*text)) {
-        throw Error(here(fault.what()) +
+        throw Error(lines.here(fault.what()) +
                     "; leave the line out, or make it as --format jsonl writes it");
       }
-      progress.warnings.push_back(here("the last line is cut short, and was left out"));
+      warnings_.push_back(lines.here("the last line is cut short, and was left out"));
       break;
     }
-    progress.add_marks(record.named);
-    progress.number(record);
-    ++progress.samples;
-    progress.take(record);
+    add_marks(record.named);
+    number(record);
+    ++samples_;
+    take_(record);
   }
-  progress.end_recording();
-  if (lines.is_cut()) progress.warnings.push_back(lines.cut_text());
+  end_recording();
+  if (lines.is_cut()) warnings_.push_back(lines.cut_text());
 }
 
-uint64_t JsonlReader::samples() const { return progress_->samples; }
-
-const std::vector<std::string>& JsonlReader::warnings() const { return progress_->warnings; }
-
 RunInfo JsonlReader::run() const {
-  RunInfo run = progress_->earlier;
+  RunInfo run = earlier_;
   // One that was cut by --last or --between does not begin with round 1.
-  run.rounds = progress_->steps + progress_->recordings;
+  run.rounds = steps_ + recordings_;
   if (run.frequency == 0 && run.elapsed > Duration()) {
-    const double rate = static_cast<double>(progress_->steps) / seconds(run.elapsed);
+    const double rate = static_cast<double>(steps_) / seconds(run.elapsed);
     run.frequency = rate < 10 ? rate : std::round(rate);
   }
   return run;

@@ -1,6 +1,6 @@
-#include "formats/old_jsonl.h"
-
+// The one place that reads facts out of the texts in which earlier releases wrote them.
 #include "core/runtime.h"
+#include "formats/jsonl.h"
 
 namespace stacksnap {
 namespace {

@@ -1,4 +1,4 @@
-// The pprof reader of packed_profile.h.
+// Reads pprof's Profile message.
 #include <fmt/core.h>
 
 #include <protozero/pbf_reader.hpp>
@@ -7,7 +7,7 @@
 #include "core/error.h"
 #include "core/text.h"
 #include "formats/folded.h"
-#include "formats/packed_profile.h"
+#include "formats/foreign.h"
 #include "formats/pprof_fields.h"
 #include "profile/frame_text.h"
 

@@ -1,5 +1,4 @@
-#include "formats/report.h"
-
+// For people: the findings of a run, in about one screen.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -7,9 +6,7 @@
 
 #include "findings/findings.h"
 #include "findings/idleness.h"
-#include "formats/actor_text.h"
-#include "formats/dump_tasks.h"
-#include "formats/finding_text.h"
+#include "formats/format.h"
 #include "formats/report_changes.h"
 #include "formats/report_text.h"
 #include "formats/wording.h"
@@ -73,7 +70,7 @@ class Page {
     for (const Actor& actor : found_.actors) {
       if (actor.kind == Actor::Kind::Task) tasks[actor.noun] += actor.count;
     }
-    for (const auto& [noun, count] : tasks) text += " and " + tasks_text(count, std::string(noun));
+    for (const auto& [noun, count] : tasks) text += " and " + tasks_text(count, noun);
     text += found_.rounds == 1 ? ", in one round"
                                : ", watched for " + time_text(seconds(found_.period) *
                                                               static_cast<double>(found_.rounds));
@@ -153,14 +150,7 @@ class Page {
   // It keeps the frame at which the path leaves the nearest of its neighbours.
   std::string share_line(const std::string& lead, const PathShare& share,
                          const std::vector<PathShare>& neighbours = {}) const {
-    std::optional<size_t> last_fork;
-    for (const PathShare& other : neighbours) {
-      const PathId shared = paths_.common(share.path, other.path);
-      if (shared != share.path && shared != other.path) {
-        last_fork = std::max(last_fork.value_or(0), paths_.depth(shared));
-      }
-    }
-    const size_t fork = last_fork.value_or(SIZE_MAX);
+    const size_t fork = fork_depth(paths_, share.path, neighbours);
     if (!share.is_rest) return with_path(lead, paths_, share.path, fork) + '\n';
     PathId named = share.path;
     while (named != 0 && paths_.innermost(named).is_nameless()) named = paths_.parent(named);

@@ -51,23 +51,13 @@ std::string_view section_of(const PathChange& path, const Yardstick& yardstick) 
   return yardstick.points(path.change) > 0 ? "Grew" : "Shrank";
 }
 
-// Where a path leaves the nearest of the others, lest two lines read the same.
-size_t fork_depth(PathId path, const Differences& found) {
-  std::optional<size_t> depth;
-  const size_t largest = std::min(found.changed_paths.size(), 2 * kMostPaths);
-  for (const PathChange& other : std::span(found.changed_paths).first(largest)) {
-    const PathId shared = found.paths.common(path, other.path);
-    if (shared == path || shared == other.path) continue;
-    depth = std::max(depth.value_or(0), found.paths.depth(shared));
-  }
-  return depth.value_or(SIZE_MAX);
-}
-
 std::string section(std::string_view title, const Differences& found) {
   const Yardstick& yardstick = found.yardstick;
   std::string text;
   size_t count = 0;
   Change others;
+  const auto largest =
+      std::span(found.changed_paths).first(std::min(found.changed_paths.size(), 2 * kMostPaths));
   for (const PathChange& path : found.changed_paths) {
     if (section_of(path, yardstick) != title) continue;
     if (count++ >= kMostPaths) {
@@ -80,7 +70,8 @@ std::string section(std::string_view title, const Differences& found) {
         fmt::format("  {:>6}  {:5.1f}% -> {:5.1f}%  ", points_text(yardstick.points(path.change)),
                     yardstick.before(path.change), yardstick.after(path.change));
     const char* trail = is_rest ? ", the rest" : path.total.before == 0 ? " (new)" : "";
-    text += with_path(lead, found.paths, path.path, fork_depth(path.path, found), trail) + '\n';
+    const size_t fork = fork_depth(found.paths, path.path, largest);
+    text += with_path(lead, found.paths, path.path, fork, trail) + '\n';
   }
   if (count > kMostPaths) {
     text += fmt::format("  {:>6}  in {} more\n", points_text(yardstick.points(others)),

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <ctime>
 
-#include "findings/findings.h"
 #include "formats/wording.h"
 #include "profile/frame_text.h"
 
@@ -141,23 +140,6 @@ std::string start_text(const Stall& stall) {
   return fmt::format("{} ({:02}:{:02}:{:02})",
                      start < 600 ? fmt::format("{:.2f} s", start) : time_text(start), local.tm_hour,
                      local.tm_min, local.tm_sec);
-}
-
-std::string stall_title(const StallGroup& group) {
-  const Stall& stall = group.longest;
-  const std::string longest = time_text(seconds(stall.length));
-  const std::string few =
-      stall.rounds < kHandful / 2 ? " (only " + samples_text(stall.rounds) + ')' : "";
-  if (group.count == 1) {
-    return fmt::format("Stall at {}, for {}{}{}", start_text(stall), longest, few,
-                       stall.open ? ", and it still goes on" : "");
-  }
-  const std::string shortest = time_text(seconds(group.shortest));
-  std::string text = fmt::format("{} stalls of {}{}", group.count,
-                                 shortest == longest ? longest : shortest + " to " + longest, few);
-  if (const auto period = group.period()) text += ", one every " + time_text(seconds(*period));
-  return text + "; the longest at " + start_text(stall) +
-         (stall.open ? "; the last still goes on" : "");
 }
 
 std::vector<std::string> stall_lines(const Stall& stall, const Paths& paths,

@@ -1,11 +1,10 @@
-#include "formats/speedscope.h"
-
+// speedscope's JSON: a profile for each thread, in time order, with runs of equal samples as one.
 #include <fmt/core.h>
 
 #include <algorithm>
 
 #include "formats/escape.h"
-#include "formats/frame_names.h"
+#include "formats/format.h"
 #include "profile/frame_text.h"
 #include "profile/tally.h"
 
@@ -66,7 +65,11 @@ class SpeedscopeWriter : public Writer {
     }
     if (timelines_.empty() || !saved_.entries().empty()) {
       if (!timelines_.empty()) write(",");
-      write_profile(run.subject, saved_runs(), run.frequency);
+      // Folded text has no threads and no time.
+      std::vector<Run> runs;
+      for (const auto& [stack, counts, base] : saved_.entries())
+        runs.push_back({stack, counts.all});
+      write_profile(run.subject, runs, run.frequency);
     }
     write("],\n\"shared\":{\"frames\":[");
     write_frames();
@@ -77,14 +80,6 @@ class SpeedscopeWriter : public Writer {
   static constexpr uint32_t kUnused = ~0U;
 
   void write(std::string_view text) { setup_.sink.write(text); }
-
-  // Folded text has no threads and no time.
-  std::vector<Run> saved_runs() const {
-    std::vector<Run> runs;
-    runs.reserve(saved_.entries().size());
-    for (const auto& [stack, counts, base] : saved_.entries()) runs.push_back({stack, counts.all});
-    return runs;
-  }
 
   void write_profile(const std::string& title, const std::vector<Run>& runs, double frequency) {
     write(

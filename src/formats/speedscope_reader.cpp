@@ -1,11 +1,11 @@
-// The speedscope reader of packed_profile.h.
+// Reads speedscope's JSON, sampled or evented.
 #include <fmt/core.h>
 
 #include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "core/error.h"
-#include "formats/packed_profile.h"
+#include "formats/foreign.h"
 #include "profile/frame_text.h"
 
 namespace stacksnap {

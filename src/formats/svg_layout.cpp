@@ -1,4 +1,5 @@
-#include "formats/svg_layout.h"
+// Where the boxes of a flame graph lie. The page's script lays them out by the same rules.
+#include "formats/call_tree.h"
 
 namespace stacksnap {
 

@@ -63,8 +63,8 @@ std::optional<std::string_view> TextLines::next() {
   std::string_view line = std::string_view(text_).substr(start_, end - start_);
   start_ = had_ending_ ? end + 1 : text_.size();
   if (line.size() > kLongestLine) {
-    throw Error(fmt::format("{}:{}: the line is over the limit of {} MiB; is this a profile?",
-                            name_, number_, kLongestLine >> 20));
+    throw Error(here(fmt::format("the line is over the limit of {} MiB; is this a profile?",
+                                 kLongestLine >> 20)));
   }
   // On any line, as files get joined with cat.
   if (line.starts_with(kByteOrderMark)) line.remove_prefix(kByteOrderMark.size());

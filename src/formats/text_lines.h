@@ -34,6 +34,10 @@ class TextLines {
   // Of the line that next() gave last.
   uint64_t number() const { return number_; }
   bool had_ending() const { return had_ending_; }
+  // `text`, after the file's name and that line's number.
+  std::string here(std::string_view text) const {
+    return name_ + ':' + std::to_string(number_) + ": " + std::string(text);
+  }
 
   // Whether the file ended in the middle of its gzip stream.
   bool is_cut() const { return is_cut_; }

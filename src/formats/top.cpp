@@ -1,7 +1,7 @@
-#include "formats/top.h"
-
+// A table of functions, threads or processes: redrawn on a terminal, and otherwise written once.
 #include <algorithm>
 
+#include "formats/format.h"
 #include "formats/report_changes.h"
 #include "formats/top_screen.h"
 
@@ -31,7 +31,7 @@ const GroupView* view_for(const std::vector<Root>& by) {
 class TopWriter : public Writer {
  public:
   explicit TopWriter(const WriterSetup& setup) : setup_(setup), compares_(setup.compares) {
-    if (!TopScreen::suits(setup.sink)) return;
+    if (!setup.sink.takes_escapes()) return;
     screen_.emplace(setup.sink, asked_ != nullptr ? asked_->key : kFunctionsKey,
                     setup.may_read_keys && setup.frequency > 0);
   }

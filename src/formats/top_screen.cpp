@@ -8,7 +8,6 @@
 
 #include <algorithm>
 #include <csignal>
-#include <cstdlib>
 #include <utility>
 
 #include "formats/wording.h"
@@ -30,11 +29,6 @@ std::vector<std::string> lines_within(const Table& table, size_t most) {
 }
 
 }  // namespace
-
-bool TopScreen::suits(const Sink& sink) {
-  const char* kind = getenv("TERM");
-  return sink.terminal() >= 0 && (kind == nullptr || std::string_view(kind) != "dumb");
-}
 
 TopScreen::TopScreen(Sink& sink, char first_view, bool reads_keys)
     : sink_(sink), terminal_(sink.terminal()), chosen_(first_view) {

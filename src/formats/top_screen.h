@@ -20,8 +20,6 @@ struct TopView {
 
 class TopScreen {
  public:
-  static bool suits(const Sink& sink);
-
   // With `reads_keys` it has a thread of its own from the first show(), so that a key need not wait
   // for a flush.
   TopScreen(Sink& sink, char first_view, bool reads_keys);

@@ -27,6 +27,14 @@ std::string count_text(uint64_t count, uint64_t unit) {
   return text;
 }
 
+std::string counted(uint64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string tasks_text(uint64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", grouped(count, 1), noun, count == 1 ? "" : "s");
+}
+
 std::string samples_text(uint64_t count, uint64_t unit) {
   return grouped(count, unit) + (count == unit ? " sample" : " samples");
 }

@@ -5,11 +5,18 @@
 #include <string_view>
 
 #include "formats/writer.h"
+#include "profile/tally.h"
 
 namespace stacksnap {
 
 // "12345", or "2.5" for a count of 25 in a unit of 10 (RunInfo::unit).
 std::string count_text(uint64_t count, uint64_t unit);
+
+// "1 thread", "2000 threads".
+std::string counted(uint64_t count, std::string_view noun);
+
+// "5,000 goroutines".
+std::string tasks_text(uint64_t count, std::string_view noun);
 
 // "1 sample", "12,345 samples".
 std::string samples_text(uint64_t count, uint64_t unit = 1);
@@ -22,9 +29,5 @@ std::string time_text(double seconds);
 
 // `text`, cut short with ".." if it would take more columns of a fixed-width font than it may.
 std::string fit_text(std::string_view text, size_t columns);
-
-inline double percent(uint64_t part, uint64_t whole) {
-  return whole == 0 ? 0 : 100 * static_cast<double>(part) / static_cast<double>(whole);
-}
 
 }  // namespace stacksnap

@@ -1,6 +1,7 @@
 // The one interface behind which every format is written.
 #pragma once
 
+#include <cstdlib>
 #include <functional>
 #include <string>
 #include <string_view>
@@ -19,6 +20,11 @@ class Sink {
   virtual void write(std::string_view bytes) = 0;
   // The descriptor if it is a terminal, and otherwise -1.
   virtual int terminal() const = 0;
+
+  bool takes_escapes() const {
+    const char* kind = std::getenv("TERM");
+    return terminal() >= 0 && (kind == nullptr || std::string_view(kind) != "dumb");
+  }
 };
 
 // What is known of the run as a whole. Folded text has no rate or times.

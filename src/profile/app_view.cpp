@@ -3,11 +3,6 @@
 #include <algorithm>
 
 namespace stacksnap {
-namespace {
-
-bool in_c_library(const Frame& frame) { return frame.module && is_c_library(frame.module->name); }
-
-}  // namespace
 
 bool is_runtimes_own(const Stacks& stacks, std::span<const FrameId> frames) {
   bool serves = false;

@@ -23,10 +23,7 @@ std::optional<State> state_root(const Stacks& stacks, StackId stack) {
   constexpr size_t kMostRoots = 7;
   const std::vector<FrameId> frames = stacks.frames(stack);
   for (size_t i = 0; i < std::min(frames.size(), kMostRoots); ++i) {
-    for (const State state :
-         {State::Running, State::Sleeping, State::Uninterruptible, State::Stopped}) {
-      if (stacks.frame(frames[i]).name == state_name(state)) return state;
-    }
+    if (const auto state = state_named(stacks.frame(frames[i]).name)) return state;
   }
   return std::nullopt;
 }

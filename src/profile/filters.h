@@ -7,8 +7,7 @@
 #include <vector>
 
 #include "core/pattern.h"
-#include "core/snapshot.h"
-#include "profile/stacks.h"
+#include "profile/sample.h"
 
 namespace stacksnap {
 

@@ -3,8 +3,9 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
-#include "core/frame.h"
+#include "profile/stacks.h"
 
 namespace stacksnap {
 
@@ -22,5 +23,14 @@ std::string frame_text(const Frame& frame, bool lines);
 
 // The frame whose text, with lines, is `text`. Any bytes will do.
 Frame parse_frame(std::string_view text);
+
+// Frames numbered by their text, so that those which differ only in their address are one.
+using NameId = uint32_t;  // dense from 0, in the order of the texts
+struct FrameNames {
+  std::vector<NameId> of_frame;
+  std::vector<FrameId> example;  // by name: one frame that has it
+};
+
+FrameNames number_frames(const Stacks& stacks, bool lines);
 
 }  // namespace stacksnap

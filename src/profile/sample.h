@@ -7,6 +7,20 @@
 
 namespace stacksnap {
 
+// The reverse of state_name().
+inline std::optional<State> state_named(std::string_view name) {
+  for (const State state :
+       {State::Running, State::Sleeping, State::Uninterruptible, State::Stopped}) {
+    if (name == state_name(state)) return state;
+  }
+  return std::nullopt;
+}
+
+// What equal waits are for; it may be empty.
+inline const std::string& awaited_name(const Wait& wait) {
+  return wait.on.empty() ? wait.kernel_function : wait.on;
+}
+
 struct TaskFacts {
   const Runtime* runtime = nullptr;
   std::string creator;  // "main.serve (main.go:31)"

@@ -14,6 +14,10 @@ using FrameId = uint32_t;
 using StackId = uint32_t;
 constexpr StackId kEmptyStack = 0;
 
+inline bool in_c_library(const Frame& frame) {
+  return frame.module && is_c_library(frame.module->name);
+}
+
 class Stacks {
  public:
   Stacks();

@@ -1,7 +1,9 @@
 // A survey with names, as the outputs get it. It needs no other table, so it can be kept.
 #pragma once
 
+#include <algorithm>
 #include <span>
+
 #include "core/survey.h"
 #include "profile/sample.h"
 
@@ -20,6 +22,12 @@ struct Survey : SurveyFacts {
     StackId stack = kEmptyStack;
     for (const FrameId id : frames) stack = stacks.push(stack, stacks.intern(from.frame(id)));
     groups.push_back({origin, count, stack});
+  }
+
+  // Null if it has none. The processes are in the order of their ids.
+  const ProcessFacts* facts_of(Pid pid) const {
+    const auto found = std::ranges::lower_bound(processes, pid, {}, &ProcessFacts::pid);
+    return found != processes.end() && found->pid == pid ? &*found : nullptr;
   }
 
   Stacks stacks;

@@ -28,6 +28,10 @@ inline Counts counts_of(const Sample& sample) {
           sample.idle && !running ? sample.count : 0};
 }
 
+inline double percent(uint64_t part, uint64_t whole) {
+  return whole == 0 ? 0 : 100 * static_cast<double>(part) / static_cast<double>(whole);
+}
+
 class Tally {
  public:
   struct Entry {

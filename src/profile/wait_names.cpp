@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/text.h"
+#include "profile/sample.h"
 #include "symbols/modules.h"
 
 namespace stacksnap {
@@ -65,7 +66,7 @@ Wait name_wait(const Wait& raw, const Snapshot& snapshot,
 }
 
 std::string why_frame(const Wait& wait) {
-  const std::string& what = wait.on.empty() ? wait.kernel_function : wait.on;
+  const std::string& what = awaited_name(wait);
   return '[' + wait.call + (what.empty() ? "" : ": ") + what + ']';
 }
 

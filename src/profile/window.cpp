@@ -90,15 +90,14 @@ void Window::close(Duration lasted) {
       for (size_t i = 0; i < round.samples.size(); ++i) {
         const Kept& kept = round.samples[i];
         const auto cgroup = round.cgroups.find(i);
-        pass({kept.stack,
-              kept.count,
-              kept.origin.get(),
-              {number, round.unix_time},
-              kept.cpu,
-              kept.idle,
-              rounds == &base_,
-              false,
-              kept.queued},
+        pass({.stack = kept.stack,
+              .count = kept.count,
+              .origin = kept.origin.get(),
+              .round = {number, round.unix_time},
+              .cpu = kept.cpu,
+              .idle = kept.idle,
+              .in_base = rounds == &base_,
+              .queued = kept.queued},
              cgroup != round.cgroups.end() ? &cgroup->second : nullptr);
       }
       if (round.survey) pass_survey_(round.survey);

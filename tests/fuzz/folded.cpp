@@ -6,8 +6,8 @@
 
 #include "core/error.h"
 #include "core/text.h"
-#include "formats/folded.h"
 #include "formats/folded_reader.h"
+#include "formats/format.h"
 
 namespace stacksnap {
 namespace {

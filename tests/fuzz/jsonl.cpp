@@ -6,8 +6,8 @@
 
 #include "core/error.h"
 #include "core/text.h"
+#include "formats/format.h"
 #include "formats/jsonl_reader.h"
-#include "formats/report.h"
 
 namespace stacksnap {
 namespace {

@@ -5,7 +5,7 @@
 #include <random>
 
 #include "findings/differences.h"
-#include "formats/svg_layout.h"
+#include "formats/call_tree.h"
 
 using namespace stacksnap;
 

@@ -11,7 +11,7 @@
 
 #include "app/outputs.h"
 #include "core/text.h"
-#include "formats/svg_layout.h"
+#include "formats/call_tree.h"
 #include "formats/wording.h"
 #include "os/fd.h"
 #include "profile/frame_text.h"

@@ -1,11 +1,12 @@
 #include "waits/deadlocks.h"
 
 #include <algorithm>
+#include <set>
 #include <thread>
+#include <utility>
 
 #include "os/descriptor.h"
 #include "os/procfs.h"
-#include "waits/cycles.h"
 
 namespace stacksnap {
 namespace {
@@ -51,7 +52,56 @@ std::vector<Tid> releasers(const Wait& wait) {
   return all;
 }
 
+// Appends the threads that `start` leads to and that are not yet `seen`, each after those that it
+// leads to. With a stack of its own, as a chain may be as long as there are threads.
+void walk(const WaitGraph& graph, Tid start, std::set<Tid>& seen, std::vector<Tid>& order) {
+  std::vector<std::pair<Tid, size_t>> path;
+  if (seen.insert(start).second) path.emplace_back(start, 0);
+  while (!path.empty()) {
+    const Tid tid = path.back().first;
+    const size_t edge = path.back().second++;
+    const auto edges = graph.find(tid);
+    if (edges == graph.end() || edge == edges->second.size()) {
+      order.push_back(tid);
+      path.pop_back();
+    } else if (seen.insert(edges->second[edge]).second) {
+      path.emplace_back(edges->second[edge], 0);
+    }
+  }
+}
+
 }  // namespace
+
+// Kosaraju's strongly connected components, of which we keep those that have no way out.
+std::vector<std::vector<Tid>> find_deadlocks(const WaitGraph& graph) {
+  WaitGraph reversed;
+  std::set<Tid> seen;
+  std::vector<Tid> order;
+  for (const auto& [waiter, holders] : graph) {
+    for (const Tid holder : holders) reversed[holder].push_back(waiter);
+    walk(graph, waiter, seen, order);
+  }
+
+  std::vector<std::vector<Tid>> deadlocks;
+  seen.clear();
+  for (auto start = order.rbegin(); start != order.rend(); ++start) {
+    std::vector<Tid> group;
+    walk(reversed, *start, seen, group);
+    std::sort(group.begin(), group.end());
+    const auto inside = [&](Tid tid) {
+      return std::binary_search(group.begin(), group.end(), tid);
+    };
+    const auto trapped = [&](Tid tid) {
+      const auto edges = graph.find(tid);
+      return edges != graph.end() && !edges->second.empty() &&
+             std::all_of(edges->second.begin(), edges->second.end(), inside);
+    };
+    if (!group.empty() && std::all_of(group.begin(), group.end(), trapped)) {
+      deadlocks.push_back(std::move(group));
+    }
+  }
+  return deadlocks;
+}
 
 std::vector<Tid> Deadlocks::releasers_now(const Waiter& waiter) {
   if (waiter.clues->read_turn || !waiter.clues->turn.holder_ids.empty())
@@ -75,7 +125,7 @@ bool Deadlocks::stays_deadlocked(std::span<const Waiter* const> members, Time wa
     known = known && before != deadlocked_before_.end() && before->second == *count;
   }
 
-  reader_.holders().begin_round();
+  reader_.forget_holders();
   const auto has_peer = [](const Waiter* member) { return member->wait->held == Held::Peer; };
   if (!known && std::ranges::any_of(members, has_peer)) reader_.forget_peers();
   const auto may_time_out = [&](const Waiter* member) {
@@ -90,8 +140,7 @@ bool Deadlocks::stays_deadlocked(std::span<const Waiter* const> members, Time wa
   for (const Waiter* member : members) {
     const std::vector<Tid> others = releasers_now(*member);
     if (others != releasers(*member->wait) || !std::ranges::all_of(others, is_member)) return false;
-    if (!known &&
-        !std::ranges::all_of(reader_.holders().lock_sharers(member->clues->call.tid), is_member)) {
+    if (!known && !std::ranges::all_of(reader_.lock_sharers(member->clues->call.tid), is_member)) {
       return false;
     }
   }

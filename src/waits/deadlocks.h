@@ -1,4 +1,5 @@
-// Takes a second look at each cycle among a round's waits, which alone can prove a deadlock.
+// Finds the cycles among a round's waits, and takes the second look that alone can prove a
+// deadlock.
 #pragma once
 
 #include <map>
@@ -7,6 +8,13 @@
 #include "waits/wait_reader.h"
 
 namespace stacksnap {
+
+// From each waiting thread to those that could end its wait, any one of them being enough.
+using WaitGraph = std::map<Tid, std::vector<Tid>>;
+
+// The groups of threads that wait for each other and for nobody else. Threads that only queue
+// behind such a group are not in it.
+std::vector<std::vector<Tid>> find_deadlocks(const WaitGraph& graph);
 
 struct Waiter {
   const WaitClues* clues = nullptr;

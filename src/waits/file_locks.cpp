@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/text.h"
 #include "os/descriptor.h"
 #include "os/fd.h"
 #include "os/procfs.h"
@@ -38,7 +39,68 @@ std::vector<FileLock> locks_at(Pid pid, int descriptor) {
   return parse_file_locks(read_file(descriptor_info_path(pid, descriptor)).value_or(""));
 }
 
+// Removes "major:minor:" from `text`.
+uint64_t take_device(std::string_view& text, int base) {
+  const uint64_t major = parse_number<uint32_t>(take_until(text, ':'), base).value_or(0);
+  return major << 32 | parse_number<uint32_t>(take_until(text, ':'), base).value_or(0);
+}
+
+// "1: POSIX  ADVISORY  WRITE 4120 fe:00:1234 0 EOF". A waiter has "->" after the number.
+std::optional<FileLock> parse_lock(std::string_view line) {
+  if (take_word(line) == "lock:") take_word(line);
+  FileLock lock;
+  const std::string_view kind = take_word(line);
+  if (kind == "POSIX") {
+    lock.kind = FileLock::Kind::Posix;
+  } else if (kind == "OFDLCK") {
+    lock.kind = FileLock::Kind::OpenFile;
+  } else if (kind != "FLOCK") {
+    return std::nullopt;
+  }
+  take_word(line);
+  lock.exclusive = take_word(line) == "WRITE";
+  lock.pid = parse_number<Pid>(take_word(line)).value_or(0);
+  std::string_view file = take_word(line);
+  lock.device = take_device(file, 16);
+  const auto inode = parse_number<uint64_t>(file);
+  const auto first = parse_number<int64_t>(take_word(line));
+  if (!inode || !first) return std::nullopt;
+  lock.inode = *inode;
+  lock.first = *first;
+  lock.last = parse_number<int64_t>(take_word(line)).value_or(INT64_MAX);
+  return lock;
+}
+
 }  // namespace
+
+std::vector<FileLock> parse_file_locks(std::string_view text) {
+  std::vector<FileLock> locks;
+  while (!text.empty()) {
+    if (const auto lock = parse_lock(take_until(text, '\n'))) locks.push_back(*lock);
+  }
+  return locks;
+}
+
+bool excludes(const FileLock& granted, const FileLock& wanted) {
+  using enum FileLock::Kind;
+  const bool same_file =
+      granted.inode == wanted.inode && (wanted.device == 0 || granted.device == wanted.device);
+  const bool own = granted.kind == Posix && wanted.kind == Posix && granted.pid == wanted.pid;
+  return same_file && !own && (granted.kind == Flock) == (wanted.kind == Flock) &&
+         (granted.exclusive || wanted.exclusive) && granted.first <= wanted.last &&
+         wanted.first <= granted.last;
+}
+
+uint64_t device_of_mount(std::string_view mountinfo, uint64_t mount_id) {
+  while (!mountinfo.empty()) {
+    std::string_view line = take_until(mountinfo, '\n');
+    if (parse_number<uint64_t>(take_word(line)) != mount_id) continue;
+    take_word(line);
+    std::string_view device = take_word(line);
+    return take_device(device, 10);
+  }
+  return 0;
+}
 
 struct FileLocks::Query {
   LockRequest request;
@@ -98,7 +160,8 @@ FileLocks::Finding FileLocks::search(const Query& query, bool everywhere) {
   // does not say who did. The waiter comes last: what it has, it may only have inherited.
   const LockRequest& request = query.request;
   const std::string name = descriptor_name(request.tid, request.descriptor);
-  Finding found{.searched_at = Clock::now()};
+  const Time started = Clock::now();
+  Finding found;
   std::vector<Pid> processes = list_ids("/proc");
   std::stable_partition(processes.begin(), processes.end(),
                         [&](Pid pid) { return pid != request.pid; });
@@ -110,7 +173,7 @@ FileLocks::Finding FileLocks::search(const Query& query, bool everywhere) {
       break;
     }
   }
-  found.took = Clock::now() - found.searched_at;
+  found.search_due = started + kRestPerSearch * (Clock::now() - started);
   return found;
 }
 
@@ -131,7 +194,7 @@ Pid FileLocks::holder(const LockRequest& request) {
   Finding& found = found_for_[request.tid] = last;
   if (last.descriptor >= 0 && query.held_at(last.pid, last.descriptor)) return last.pid;
   // A search that found a holder is worth making again for the next waiter.
-  const bool rested = last.pid != 0 || Clock::now() > last.searched_at + kRestPerSearch * last.took;
+  const bool rested = last.pid != 0 || Clock::now() > last.search_due;
   found = search(query, rested);
   if (rested || found.pid != 0) last = found;
   return found.pid;

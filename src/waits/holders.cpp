@@ -1,5 +1,4 @@
-#include "waits/holders.h"
-
+// The waits that somebody is to blame for: locks, joins, children and peers.
 #include <sys/file.h>
 #include <sys/wait.h>
 
@@ -11,6 +10,7 @@
 #include "core/text.h"
 #include "os/inspect.h"
 #include "os/procfs.h"
+#include "waits/wait_reader.h"
 
 namespace stacksnap {
 namespace {
@@ -83,12 +83,7 @@ std::string children_text(const std::vector<Pid>& children) {
 
 }  // namespace
 
-void Holders::begin_round() {
-  ids_.begin_round();
-  file_locks_.begin_round();
-}
-
-void Holders::describe(const WaitClues& clues, const AddressSpace& space, Wait& wait) {
+void WaitReader::describe_holder(const WaitClues& clues, const AddressSpace& space, Wait& wait) {
   const SleepingCall& call = clues.call;
   if (clues.lock && (clues.lock->by_kernel || made_by_c_library(call, space))) {
     describe_lock(call, *clues.lock, wait);
@@ -99,7 +94,7 @@ void Holders::describe(const WaitClues& clues, const AddressSpace& space, Wait& 
     if (holder && holder->pid == call.pid && (holder->tid != call.tid || clues.turn.may_be_waiter))
       set_holder(wait, *holder);
   }
-  if (!wanted_ || !wait.held_by_process()) return;
+  if (!thorough_ || !wait.held_by_process()) return;
   Wait found = wait;
   if (wait.held == Held::FileLock) describe_file_lock(call, found);
   if (wait.held == Held::Child) describe_child(call, found);
@@ -107,9 +102,9 @@ void Holders::describe(const WaitClues& clues, const AddressSpace& space, Wait& 
   if (still_in(call)) wait = std::move(found);
 }
 
-void Holders::describe_peers(const SleepingCall& call, const std::map<int, Description>& awaited,
-                             bool all, Wait& wait) {
-  if (!wanted_ || wait.held != Held::Nothing || awaited.empty()) return;
+void WaitReader::describe_peers(const SleepingCall& call, const std::map<int, Description>& awaited,
+                                bool all, Wait& wait) {
+  if (!thorough_ || wait.held != Held::Nothing || awaited.empty()) return;
   std::set<Pid> holders;
   bool timed = !all || has_timeout(call);
   bool writes = false;
@@ -119,7 +114,7 @@ void Holders::describe_peers(const SleepingCall& call, const std::map<int, Descr
     if (!end) continue;
     wait.unsettled = wait.unsettled || end->unsettled;
     // A program wakes itself through a pipe of its own, from another thread or from a handler.
-    const bool is_own = std::ranges::count(end->holders, call.pid) > 0;
+    const bool is_own = end->holders.contains(call.pid);
     if (is_own && !end->is_written && has_handlers(call.tid)) timed = true;
     if (is_own && end->holders.size() == 1 &&
         (timed || look_up_thread(call.pid).value_or(KnownThread()).threads > 1)) {
@@ -141,7 +136,7 @@ void Holders::describe_peers(const SleepingCall& call, const std::map<int, Descr
   set_holder(wait, *named);
 }
 
-void Holders::describe_lock(const SleepingCall& call, const PthreadLock& lock, Wait& wait) {
+void WaitReader::describe_lock(const SleepingCall& call, const PthreadLock& lock, Wait& wait) {
   wait.held = lock.held;
   wait.identity = lock.address;
   wait.is_pthread_lock = true;
@@ -149,7 +144,7 @@ void Holders::describe_lock(const SleepingCall& call, const PthreadLock& lock, W
   if (lock.held == Held::MaybeMutex) return;
   wait.on = lock.held == Held::Mutex ? "mutex" : lock.held == Held::Rwlock ? "rwlock" : "thread";
   if (lock.readers) wait.holder_is = HolderIs::Readers;
-  if (!wanted_ || lock.owner == 0) return;
+  if (!thorough_ || lock.owner == 0) return;
 
   auto owner = ids_.find(call.pid, lock.owner);
   // The kernel hands such a lock over inside the call, so this thread is on its way out with it.
@@ -173,7 +168,7 @@ void Holders::describe_lock(const SleepingCall& call, const PthreadLock& lock, W
   }
 }
 
-void Holders::describe_file_lock(const SleepingCall& call, Wait& wait) {
+void WaitReader::describe_file_lock(const SleepingCall& call, Wait& wait) {
   LockRequest request{.pid = call.pid, .tid = call.tid, .descriptor = call.int_arg(0)};
   const int command = call.int_arg(1);
   if (call.name == "flock") {
@@ -190,7 +185,7 @@ void Holders::describe_file_lock(const SleepingCall& call, Wait& wait) {
   if (const auto holder = look_up_thread(file_locks_.holder(request))) set_holder(wait, *holder);
 }
 
-void Holders::describe_child(const SleepingCall& call, Wait& wait) {
+void WaitReader::describe_child(const SleepingCall& call, Wait& wait) {
   std::optional<KnownThread> child;
   const bool by_type = call.name == "waitid";
   const int id = call.int_arg(by_type ? 1 : 0);

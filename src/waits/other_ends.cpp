@@ -107,12 +107,10 @@ std::optional<OtherEnd> OtherEnds::find(const SleepingCall& call, int number,
                                  : identity_of(opened.pid, opened.number) == file &&
                                        access_mode(opened.pid, opened.number) !=
                                            (end.is_written ? O_WRONLY : O_RDONLY);
-    if (holds) end.holders.push_back(opened.pid);
+    if (holds) end.holders.insert(opened.pid);
   }
-  std::ranges::sort(end.holders);
-  end.holders.erase(std::unique(end.holders.begin(), end.holders.end()), end.holders.end());
   // We may have inherited it, and will soon be gone.
-  const bool ours_too = std::erase(end.holders, getpid()) > 0;
+  const bool ours_too = end.holders.erase(getpid()) > 0;
   end.all_known =
       !end.unsettled && !ours_too && !description.in_flight && !may_hide_holders(call.pid);
   end.unsettled = (end.unsettled && end.holders.empty()) || description.in_flight;

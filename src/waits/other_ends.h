@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <unordered_map>
 
 #include "waits/calls.h"
@@ -10,8 +11,8 @@
 namespace stacksnap {
 
 struct OtherEnd {
-  std::vector<Pid> holders;  // sorted; the waiter's own process may be among them
-  bool is_written = false;   // the waiter has a pipe's end for writing
+  std::set<Pid> holders;    // the waiter's own process may be among them
+  bool is_written = false;  // the waiter has a pipe's end for writing
   bool all_known = false;
   bool unsettled = false;  // it is too soon for another search
 };

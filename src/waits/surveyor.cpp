@@ -33,11 +33,8 @@ ProcessFacts read_facts(Pid pid, Tid tid, const std::map<Pid, Tid>& targets) {
     facts.title = title_of(tid, stat.name);
   for (const Pid child : list_children(pid, tid)) {
     const bool is_ours = child == Front::pid() || child == getpid();
-    facts.unsampled_children +=
-        !targets.contains(child) && !is_ours &&
-                !read_stat(child, child).value_or(Stat{.letter = 'X'}).dead()
-            ? 1
-            : 0;
+    if (is_ours || targets.contains(child)) continue;
+    if (const auto its = read_stat(child, child); its && !its->dead()) ++facts.unsampled_children;
   }
   const std::string limits = read_file(proc_path(tid, "limits")).value_or("");
   constexpr std::string_view kLabel = "Max open files";
@@ -95,7 +92,7 @@ FoundConnections Surveyor::find_connections(const std::map<Pid, Tid>& targets, S
 
 // Where the kernel cannot say who spoke last, a client that sleeps on just this connection can.
 void Surveyor::ask_client(FoundConnection& found, Outsiders& clients) {
-  const Pid client = reader_.holders().holder_of_socket(found.peer_inode);
+  const Pid client = reader_.holder_of_socket(found.peer_inode);
   for (const Outsider* thread : clients.threads_of(client)) {
     const std::optional<Wait>& wait = thread->wait;
     if (!wait || wait->identity != found.peer_inode || wait->on.empty() || wait->writes ||
@@ -149,7 +146,7 @@ SurveyFacts Surveyor::take(const std::map<Pid, Tid>& targets, std::set<Pid> awai
     if (found.peer_inode != 0 && ++sought <= kMostPeersSought) {
       if (found.one.count == 0) ask_client(found, clients);
       if (found.one.kind != Connections::Kind::Request)
-        found.one.peer = reader_.holders().holder_of_socket(found.peer_inode);
+        found.one.peer = reader_.holder_of_socket(found.peer_inode);
       awaited.insert(found.one.peer);
     }
     add_connections(

@@ -16,12 +16,17 @@ void add_detail(std::string& detail, const Description& found, int number) {
 
 void WaitReader::begin_round() {
   descriptors_.begin_round();
-  holders_.begin_round();
+  forget_holders();
+}
+
+void WaitReader::forget_holders() {
+  ids_.begin_round();
+  file_locks_.begin_round();
 }
 
 void WaitReader::forget_peers() {
   descriptors_.forget();
-  holders_.forget_peers();
+  other_ends_.forget();
 }
 
 void WaitReader::describe_few(const WaitClues& clues, Wait& wait) {
@@ -41,7 +46,7 @@ void WaitReader::describe_few(const WaitClues& clues, Wait& wait) {
     add_detail(wait.detail, found, descriptor.number);
   }
   for (const std::string& kind : kinds) wait.on += (wait.on.empty() ? "" : ", ") + kind;
-  holders_.describe_peers(clues.call, awaited, true, wait);
+  describe_peers(clues.call, awaited, true, wait);
 }
 
 // An event loop waits for no one thing, but a stuck client is known by the sockets it watches.
@@ -62,7 +67,7 @@ void WaitReader::describe_event_loop(const WaitClues& clues, Wait& wait) {
   const size_t listed = sockets.size();
   if (listed == 0 && numbers.size() > kMostSearched) wait.endpoint = Endpoint::Unknown;
   if (listed == 1 && numbers.size() <= kMostSearched) {
-    holders_.describe_peers(clues.call, sockets, numbers.size() == 1, wait);
+    describe_peers(clues.call, sockets, numbers.size() == 1, wait);
   }
   if (listed == numbers.size()) return;
   wait.detail = std::to_string(numbers.size()) +
@@ -83,7 +88,7 @@ Wait WaitReader::read(const WaitClues& clues, const AddressSpace& space) {
   Wait wait = clues.wait;
   describe_few(clues, wait);
   if (thorough_ && clues.descriptors.empty()) describe_event_loop(clues, wait);
-  holders_.describe(clues, space, wait);
+  describe_holder(clues, space, wait);
   return wait;
 }
 

@@ -2,7 +2,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "waits/lock_table.h"
+#include "waits/file_locks.h"
 #include "waits/pthread_locks.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {

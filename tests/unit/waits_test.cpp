@@ -13,9 +13,9 @@
 #include "formats/dump_text.h"
 #include "os/map_query.h"
 #include "os/memory.h"
-#include "waits/cycles.h"
+#include "waits/deadlocks.h"
+#include "waits/file_locks.h"
 #include "waits/kernel_frames.h"
-#include "waits/lock_table.h"
 #include "waits/pthread_locks.h"
 #include "waits/socket_table.h"
 

@@ -43,7 +43,7 @@ class Witness final : public Memory {
 
 template <typename Value>
 struct Proven {
-  std::shared_ptr<const Value> value;  // null if there is none at that address
+  std::shared_ptr<const Value> value;
   Proof proof;
 };
 
@@ -51,6 +51,13 @@ template <typename Value>
 using ProvenCache = std::unordered_map<Address, Proven<Value>>;
 template <typename Value>
 using Wanted = std::unordered_map<Address, std::shared_ptr<const Value>>;
+
+// Null if it could not be read.
+template <typename Value>
+const Value* value_for(const Wanted<Value>& wanted, Address address) {
+  const auto found = wanted.find(address);
+  return found != wanted.end() ? found->second.get() : nullptr;
+}
 
 // Fills in what was known before and is still so, mostly in one system call.
 template <typename Value>
@@ -83,18 +90,21 @@ void recall(const Memory& memory, ProvenCache<Value>& cache, Wanted<Value>& want
   }
 }
 
-// Fills in the rest by `read(witness, address)`, which gives an optional, until the deadline.
+// Fills in the rest by `read(witness, address)`, which gives an optional. Returns false if the
+// deadline came first.
 template <typename Value, typename Read>
-void learn(const Memory& memory, ProvenCache<Value>& cache, Wanted<Value>& wanted, Time deadline,
+bool learn(const Memory& memory, ProvenCache<Value>& cache, Wanted<Value>& wanted, Time deadline,
            Read read) {
   for (auto& [address, value] : wanted) {
-    if (value || Clock::now() > deadline) continue;
+    if (value) continue;
+    if (Clock::now() > deadline) return false;
     Proof proof;
     std::optional<Value> found = read(Witness(memory, proof), address);
     if (!found) continue;
     value = std::make_shared<const Value>(std::move(*found));
     cache[address] = {value, std::move(proof)};
   }
+  return true;
 }
 
 }  // namespace stacksnap

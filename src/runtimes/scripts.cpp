@@ -31,6 +31,10 @@ std::shared_ptr<const ScriptFunction> function_by_lines(const Runtime& language,
       new_function_serial(), std::move(name), std::move(file), first_line, {}, line_at, &language});
 }
 
+std::string c_string(const Memory& memory, Address address, size_t most) {
+  return address != 0 ? std::string(string_at(memory.bytes(address, most), 0)) : "";
+}
+
 std::string utf8_of(std::u16string_view units) {
   std::string text;
   for (size_t at = 0; at < units.size(); ++at) {

@@ -17,6 +17,9 @@ std::string short_source(std::string_view path);
 std::shared_ptr<const ScriptFunction> function_by_lines(const Runtime& language, std::string name,
                                                         std::string file = {}, int first_line = 0);
 
+// Up to the first zero among `most` bytes.
+std::string c_string(const Memory& memory, Address address, size_t most);
+
 std::string utf8_of(std::u16string_view units);
 
 // For a version that we do not know.

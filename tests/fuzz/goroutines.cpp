@@ -1,9 +1,8 @@
 // The input is all of a process's memory, which is searched for its types and its variables.
-#include "runtimes/go/goroutines.h"
-
 #include <cstdlib>
 
 #include "bytes.h"
+#include "runtimes/go/reader.h"
 
 using namespace stacksnap;
 
@@ -18,17 +17,18 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
       {0, size},
       {0, size}};
   go::find_variables(*memory, layout);
-  go::GoroutineReader reader(memory, layout, [](Address pc) -> std::optional<TableFrame> {
-    if (pc % 7 == 0) return std::nullopt;
-    return TableFrame{pc % 4 * 8,
-                      pc % 5 == 0,
-                      false,
-                      pc % 3 == 0,
-                      static_cast<uint32_t>(pc % 64),
-                      static_cast<uint8_t>(pc % 8)};
-  });
+  const TaskReader read =
+      go::make_task_reader(memory, layout, [](Address pc) -> std::optional<TableFrame> {
+        if (pc % 7 == 0) return std::nullopt;
+        return TableFrame{pc % 4 * 8,
+                          pc % 5 == 0,
+                          false,
+                          pc % 3 == 0,
+                          static_cast<uint32_t>(pc % 64),
+                          static_cast<uint8_t>(pc % 8)};
+      });
   for (const size_t most : {SIZE_MAX, size_t{2}}) {
-    const TaskList list = reader.read({most, 0, most > 2, most == 2});
+    const TaskList list = read({most, 0, most > 2, most == 2});
     for (const TaskGroup& group : list.groups) {
       if (group.count == 0 || group.count % list.weight != 0) abort();
     }

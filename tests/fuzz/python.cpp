@@ -1,8 +1,10 @@
 // The input is a version, and then all of a process's memory, with the runtime at address 0.
+#include <sys/syscall.h>
+
 #include <cstdlib>
 
 #include "bytes.h"
-#include "runtimes/python/tasks.h"
+#include "runtimes/python/reader.h"
 
 using namespace stacksnap;
 
@@ -22,18 +24,20 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const auto memory = std::make_shared<Bytes>();
   memory->all = {data + 8, size - 8};
   const python::Anchors anchors{0x030000f0 | uint32_t{data[0]} << 16, 0, Address{data[1]} * 8};
-  const auto layout = python::read_layout(*memory, anchors);
-  if (!layout) return 0;
-  python::Interpreter interpreter({memory, *layout, anchors}, true);
+  // Its code is at 0, as a snapshot's pc is.
+  const auto reader = python::make_reader(
+      {memory, nullptr, {{.facts = anchors, .code = {0, 1}}}, {.lines = true, .holders = true}});
   // The second time, what the first has learned is checked.
   for (uint64_t round = 1; round <= 2; ++round) {
-    check(interpreter.read_script(1, {}));
-    interpreter.thread_name(1, round);
+    Snapshot copy;
+    reader->read_still(1, copy);
+    check(*copy.script);
+    reader->thread_name(1, round);
+    const auto lock = reader->awaited_lock(1, {SYS_futex, {data[2]}}, copy);
+    if (lock && lock->read_turn) lock->read_turn();
   }
-  if (const Address gil = interpreter.awaited_gil(data[2])) {
-    python::read_gil_holder({*memory, *layout}, gil);
+  if (const TaskReader tasks = reader->task_reader()) {
+    for (const TaskGroup& group : tasks({}).groups) check(group.script);
   }
-  for (const TaskGroup& group : python::Tasks({memory, *layout, anchors}, true).read({}).groups)
-    check(group.script);
   return 0;
 }

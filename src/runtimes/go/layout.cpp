@@ -12,8 +12,8 @@ namespace {
 
 constexpr uint64_t kLargestPart = 256 << 20;
 
-// In the description of a type: its kind and the offset of its name; what a pointer points to; a
-// struct's slice of fields.
+// In the description of a type (runtime/type.go, and from Go 1.21 internal/abi/type.go): its kind
+// and the offset of its name; what a pointer points to; a struct's slice of fields.
 constexpr size_t kKind = 23;
 constexpr size_t kName = 40;
 constexpr size_t kElement = 48;
@@ -60,27 +60,27 @@ std::optional<GoFields> read_fields(const Memory& memory, Address type) {
   const uint32_t sched = g["sched"].offset;
   const uint32_t runs = g["trackingSeq"].offset;
   // In order, so each size comes after its fields.
-  const GoFields fields{g["stack"].offset,
-                        g["m"].offset,
-                        sched + saved["sp"].offset,
-                        sched + saved["pc"].offset,
-                        sched + saved["lr"].offset,
-                        sched + saved["g"].offset,
-                        g["syscallsp"].offset,
-                        g["syscallpc"].offset,
-                        g["atomicstatus"].offset,
-                        g["goid"].offset,
-                        g["waitsince"].offset,
-                        g["waitreason"].offset,
-                        g["gopc"].offset,
-                        g.size(),
-                        m["g0"].offset,
-                        m["procid"].offset,
-                        m["curg"].offset,
-                        m["alllink"].offset,
-                        m["ncgo"].offset,
-                        m.size(),
-                        runs};
+  const GoFields fields{.stack = g["stack"].offset,
+                        .m = g["m"].offset,
+                        .sp = sched + saved["sp"].offset,
+                        .pc = sched + saved["pc"].offset,
+                        .link = sched + saved["lr"].offset,
+                        .self = sched + saved["g"].offset,
+                        .syscall_sp = g["syscallsp"].offset,
+                        .syscall_pc = g["syscallpc"].offset,
+                        .status = g["atomicstatus"].offset,
+                        .id = g["goid"].offset,
+                        .wait_since = g["waitsince"].offset,
+                        .wait_reason = g["waitreason"].offset,
+                        .creator = g["gopc"].offset,
+                        .g_size = g.size(),
+                        .system_g = m["g0"].offset,
+                        .thread_id = m["procid"].offset,
+                        .current_g = m["curg"].offset,
+                        .next_m = m["alllink"].offset,
+                        .calls_into_c = m["ncgo"].offset,
+                        .m_size = m.size(),
+                        .runs = runs};
   // Go 1.18 doubles its offsets.
   const bool sound = g.size() != 0 && saved.size() != 0 && m.size() != 0 && saved["pc"].offset == 8;
   return sound ? std::optional(fields) : std::nullopt;

@@ -6,7 +6,6 @@
 
 #include "arch/machine.h"
 #include "os/background.h"
-#include "runtimes/go/goroutines.h"
 #include "symbols/bytes.h"
 #include "symbols/origin.h"
 
@@ -17,8 +16,7 @@ using namespace std::chrono_literals;
 
 constexpr std::string_view kNotUnderstood =
     "the runtime of a Go program is not understood, so its goroutines are not shown, and stacks "
-    "end "
-    "where it switches them; Go 1.19 to 1.27 are known to work";
+    "end where it switches them; Go 1.19 to 1.27 are known to work";
 
 // The other stack of a thread is copied inside its stop.
 constexpr uint64_t kLargestOtherStack = 1 << 20;
@@ -29,10 +27,7 @@ struct Executable {
   uint64_t bias = 0;
   Range code;
 
-  std::optional<ElfImage> image() const {
-    ByteSource source = open();
-    return ElfImage::parse(std::move(source));
-  }
+  std::optional<ElfImage> image() const { return ElfImage::parse(open()); }
 };
 
 struct Survey {
@@ -105,24 +100,22 @@ class Program final : public RuntimeReader {
         return {.trouble = std::string(kNotUnderstood)};
       if (!job.get().layout) return {};
       if (!*reader) {
-        const auto tables = std::make_shared<std::vector<std::optional<GoTable>>>();
+        std::vector<std::shared_ptr<const CodeTable>> tables;
         for (const Executable& file : files) {
           const auto image = file.image();
-          if (!tables->emplace_back(image ? GoTable::load(*image) : std::nullopt) &&
-              tables->size() == 1)
-            return {.trouble = image ? std::string(kNotUnderstood) : ""};
+          tables.push_back(image ? GoTable::load(*image) : nullptr);
+          if (!tables[0]) return {.trouble = image ? std::string(kNotUnderstood) : ""};
         }
-        reader->emplace(files[0].memory, *job.get().layout,
-                        [tables, files](Address address) -> std::optional<TableFrame> {
-                          for (size_t i = 0; i < files.size(); ++i) {
-                            const std::optional<GoTable>& table = (*tables)[i];
-                            if (table && files[i].code.contains(address))
-                              return table->frame_at(address - files[i].bias);
-                          }
-                          return std::nullopt;
-                        });
+        const auto frame_at = [tables, files](Address address) -> std::optional<TableFrame> {
+          for (size_t i = 0; i < files.size(); ++i) {
+            if (tables[i] && files[i].code.contains(address))
+              return tables[i]->frame_at(address - files[i].bias);
+          }
+          return std::nullopt;
+        };
+        *reader = make_task_reader(files[0].memory, *job.get().layout, frame_at);
       }
-      return (*reader)->read(order);
+      return (*reader)(order);
     };
   }
 
@@ -179,8 +172,7 @@ class Program final : public RuntimeReader {
   std::vector<Address> unlisted_;
   Time next_listing_;
   // Made by the wait stage.
-  std::shared_ptr<std::optional<GoroutineReader>> goroutines_ =
-      std::make_shared<std::optional<GoroutineReader>>();
+  std::shared_ptr<TaskReader> goroutines_ = std::make_shared<TaskReader>();
 };
 
 }  // namespace

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "core/runtime.h"
+#include "runtimes/go/layout.h"
+#include "runtimes/go/table.h"
 
 namespace stacksnap::go {
 
@@ -15,6 +17,11 @@ struct GoStacks {
 };
 
 std::unique_ptr<RuntimeReader> make_reader(const ReaderSetup& setup);
+
+// Lists goroutines. `frame_at` takes the process's addresses.
+using FrameAt = std::function<std::optional<TableFrame>(Address)>;
+TaskReader make_task_reader(std::shared_ptr<const Memory> memory, GoLayout layout,
+                            FrameAt frame_at);
 
 Step cross_stacks(Stepper& stepper, const Position& at);
 

@@ -16,10 +16,7 @@ constexpr NameRule kRules[] = {
      "runtime.newproc crosscall* threadentry* *.gowrap*",
      None, ThreadStart},
     {"*", "runtime.stopTheWorld*", Safepoint},
-    {"*",
-     "runtime.gcAssistAlloc* runtime.gcDrain* runtime.gcStart "
-     "runtime.gcMarkDone",
-     Collection},
+    {"*", "runtime.gcAssistAlloc* runtime.gcDrain* runtime.gcStart runtime.gcMarkDone", Collection},
     {"*", "*sync.runtime_SemacquireMutex *sync.runtime_SemacquireRWMutex*", Lock},
     {"*", "runtime.chansend* database/sql.(*DB).conn", Permit},
     {"*", "runtime.chanrecv* runtime.selectgo runtime.block sync.(*Cond).Wait", Condition},
@@ -50,11 +47,6 @@ std::any detect(const ElfImage& image, const Exports& /*exports*/) {
   return is_go ? true : std::any();
 }
 
-std::unique_ptr<CodeTable> load_table(const ElfImage& image) {
-  std::optional<GoTable> table = GoTable::load(image);
-  return table ? std::make_unique<GoTable>(std::move(*table)) : nullptr;
-}
-
 }  // namespace
 }  // namespace go
 
@@ -64,7 +56,7 @@ const Runtime kGo{.id = "go",
                   .libraries = "*",
                   .detect = go::detect,
                   .make_reader = go::make_reader,
-                  .load_table = go::load_table,
+                  .load_table = GoTable::load,
                   .cross_stacks = go::cross_stacks,
                   .task_noun = "goroutine"};
 

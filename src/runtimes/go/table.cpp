@@ -1,4 +1,5 @@
-// The layout is that of pcHeader, moduledata, _func and inlinedCall in Go's runtime package.
+// The layout is that of pcHeader, moduledata, _func and inlinedCall in runtime/symtab.go,
+// runtime2.go and symtabinl.go, of Go 1.18 to 1.27.
 #include "runtimes/go/table.h"
 
 #include "core/text.h"
@@ -113,26 +114,20 @@ std::vector<Range> GoModule::possible_types() const {
   return found;
 }
 
-std::vector<uint64_t> GoModule::possible_function_data() const {
-  std::vector<uint64_t> found;
-  for (size_t i = kFirstMoving; i < kLastMoving; ++i) found.push_back(word(i));
-  return found;
-}
-
-std::optional<GoTable> GoTable::load(const ElfImage& image) {
+std::unique_ptr<CodeTable> GoTable::load(const ElfImage& image) {
   std::string bytes = find_table(image);
-  if (bytes.empty()) return std::nullopt;
+  if (bytes.empty()) return nullptr;
   const GoModule module(image);
   // The header has held no address of the text since Go 1.26.
   const uint64_t text = module.text() ? module.text() : word(bytes, 3);
-  std::optional<GoTable> table = parse(std::move(bytes), text, 0);
-  if (!table) return std::nullopt;
+  std::unique_ptr<GoTable> table = parse(std::move(bytes), text, 0);
+  if (!table) return nullptr;
   const ByteSource loaded = [&](uint64_t address, std::span<uint8_t> into) {
     return image.loaded(address, into.size())
         .copy(reinterpret_cast<char*>(into.data()), into.size());
   };
-  for (const uint64_t candidate : module.possible_function_data()) {
-    table->function_data_ = candidate;
+  for (size_t i = kFirstMoving; i < kLastMoving; ++i) {
+    table->function_data_ = module.word(i);
     if (table->has_sound_inline_trees(loaded)) return table;
   }
   table->function_data_ = 0;
@@ -153,12 +148,12 @@ bool GoTable::has_sound_inline_trees(const ByteSource& loaded) const {
   return true;
 }
 
-std::optional<GoTable> GoTable::parse(std::string bytes, uint64_t text, uint64_t function_data) {
-  if (!starts_with_header(bytes) || text == 0) return std::nullopt;
-  GoTable table;
-  table.bytes_ = std::move(bytes);
-  table.text_ = text;
-  table.function_data_ = function_data;
+std::unique_ptr<GoTable> GoTable::parse(std::string bytes, uint64_t text, uint64_t function_data) {
+  if (!starts_with_header(bytes) || text == 0) return nullptr;
+  auto table = std::make_unique<GoTable>();
+  table->bytes_ = std::move(bytes);
+  table->text_ = text;
+  table->function_data_ = function_data;
   return table;
 }
 

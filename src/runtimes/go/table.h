@@ -1,7 +1,7 @@
 // The table that Go's runtime walks its own stacks with, and that stripping leaves in place.
 #pragma once
 
-#include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -34,20 +34,18 @@ class GoModule {
   Range bss() const { return {word(28), word(29)}; }
   Range plain_bss() const { return {word(30), word(31)}; }
   std::vector<Range> possible_types() const;
-  std::vector<uint64_t> possible_function_data() const;
-
- private:
   uint64_t word(size_t index) const;
 
+ private:
   std::string bytes_;
 };
 
 class GoTable final : public CodeTable {
  public:
-  // Each is none unless the table is that of Go 1.18 or later.
-  static std::optional<GoTable> load(const ElfImage& image);
+  // Each is null unless the table is that of Go 1.18 or later.
+  static std::unique_ptr<CodeTable> load(const ElfImage& image);
   // `text` and `function_data` are the addresses that its offsets count from; 0 if unknown.
-  static std::optional<GoTable> parse(std::string bytes, uint64_t text, uint64_t function_data);
+  static std::unique_ptr<GoTable> parse(std::string bytes, uint64_t text, uint64_t function_data);
 
   // A function's record is the runtime's _func, and all that follows it.
   std::optional<Function> function_at(uint64_t address) const override;

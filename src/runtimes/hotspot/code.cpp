@@ -1,7 +1,8 @@
 #include "runtimes/hotspot/code.h"
-#include "runtimes/table.h"
 
 #include <algorithm>
+
+#include "runtimes/table.h"
 
 namespace stacksnap::hotspot {
 namespace {
@@ -31,10 +32,13 @@ int line_at(std::string_view table, int /*first_line*/, int offset) {
 }
 
 // For each segment of a heap, its map has how far to go back towards the start of the block.
-Address find_block(const Vm& vm, Address heap, Address address) {
+Address find_block(const Vm& vm, const CodeHeaps& heaps, Address address) {
   constexpr uint8_t kFree = 0xff;
   constexpr int kMostHops = 4096;
-  const Address low = extent_of_heap(vm, heap).start;
+  const auto found = std::ranges::find_if(
+      heaps, [&](const auto& entry) { return entry.second.contains(address); });
+  if (found == heaps.end()) return 0;
+  const Address heap = found->first, low = found->second.start;
   const Address map = vm(heap + vm.tables.place("CodeHeap::_segmap"), "VirtualSpace::_low");
   const uint64_t shift = vm(heap, "CodeHeap::_log2_segment_size") % 32;
   uint64_t segment = (address - low) >> shift;
@@ -113,9 +117,8 @@ bool read_scopes(const Vm& vm, int64_t offset, const FunctionOf& function_of, Ja
 
 }  // namespace
 
-Proven<JavaMethod> read_method(const Vm& vm, Address method, bool wants_lines) {
-  Proof proof;
-  const Witness witness(vm.memory, proof);
+std::optional<JavaMethod> read_method(const Vm& vm, const Memory& witness, Address method,
+                                      bool wants_lines) {
   const Vm seen{vm.tables, witness};
   const Address fixed = seen(method, "Method::_constMethod");
   const Address pool = vm(fixed, "ConstMethod::_constants");
@@ -144,33 +147,31 @@ Proven<JavaMethod> read_method(const Vm& vm, Address method, bool wants_lines) {
     function.line_table =
         vm.memory.bytes(bytecode.end, std::min(end - bytecode.end, kLargestTable));
   }
-  return {std::make_shared<JavaMethod>(
-              JavaMethod{std::make_shared<ScriptFunction>(std::move(function)), bytecode}),
-          std::move(proof)};
+  return JavaMethod{std::make_shared<ScriptFunction>(std::move(function)), bytecode};
 }
 
-std::vector<Address> list_code_heaps(const Vm& vm) {
+CodeHeaps list_code_heaps(const Vm& vm) {
   constexpr uint64_t kMostHeaps = 8;
-  if (vm.tables.has("CodeCache::_heap")) return {vm("CodeCache::_heap")};
+  CodeHeaps heaps;
+  const auto add = [&](Address heap) {
+    const Address space = heap + vm.tables.place("CodeHeap::_memory");
+    heaps[heap] = {vm(space, "VirtualSpace::_low_boundary"),
+                   vm(space, "VirtualSpace::_high_boundary")};
+  };
+  // JDK 8 has one, and no list.
+  if (vm.tables.has("CodeCache::_heap")) add(vm("CodeCache::_heap"));
   const Address list = vm("CodeCache::_heaps");
-  std::vector<Address> heaps(std::min(vm(list, "GrowableArrayBase::_len"), kMostHeaps));
-  for (size_t i = 0; i < heaps.size(); ++i) {
-    heaps[i] = vm.memory.word(vm(list, "GrowableArray<int>::_data") + 8 * i);
-  }
+  const uint64_t count =
+      heaps.empty() ? std::min(vm(list, "GrowableArrayBase::_len"), kMostHeaps) : 0;
+  for (uint64_t i = 0; i < count; ++i)
+    add(vm.memory.word(vm(list, "GrowableArray<int>::_data") + 8 * i));
   return heaps;
 }
 
-Range extent_of_heap(const Vm& vm, Address heap) {
-  const Address space = heap + vm.tables.place("CodeHeap::_memory");
-  return {vm(space, "VirtualSpace::_low_boundary"), vm(space, "VirtualSpace::_high_boundary")};
-}
-
-Proven<JavaSite> read_site(const Vm& vm, Address heap, Address address,
-                           const FunctionOf& function_of) {
-  Proof proof;
-  const Witness witness(vm.memory, proof);
+std::optional<JavaSite> read_site(const Vm& vm, const Memory& witness, const CodeHeaps& heaps,
+                                  Address address, const FunctionOf& function_of) {
   const Vm seen{vm.tables, witness};
-  const Address block = find_block(vm, heap, address);
+  const Address block = find_block(vm, heaps, address);
   if (block == 0 || seen(block, "HeapBlock::Header::_used") == 0) return {};
   const Address blob = block + vm.tables.place("HeapBlock");
   const Address code = vm.tables.has("CodeBlob::_code_begin")
@@ -195,7 +196,7 @@ Proven<JavaSite> read_site(const Vm& vm, Address heap, Address address,
     seen(blob, "CodeBlob::_name");
     site.stub = address == vm("StubRoutines::_call_stub_return_address") ? "call_stub" : kind;
   }
-  return {std::make_shared<JavaSite>(std::move(site)), std::move(proof)};
+  return site;
 }
 
 }  // namespace stacksnap::hotspot

@@ -76,41 +76,38 @@ std::optional<Registers> caller_at_entry(const JavaCode& code, const Snapshot& s
 const Runtime& JavaCode::runtime() const { return kHotspot; }
 
 void JavaCode::describe(const Snapshot& snapshot, const Position& at, WalkedFrame& frame) const {
-  const JavaCode& code = *this;
   const auto word = [&](Address address) {
     return address >= at.sp() ? snapshot.word_at(address).value_or(0) : 0;
   };
-  if (const JavaSite* site = code.site(frame.address.value)) {
+  if (const JavaSite* here = site(frame.address.value)) {
     // A frame that is to be deoptimised returns to a handler.
-    if (site->is_call || !frame.address.is_return) return;
-    const Address original = word(at.sp() + site->original_pc_at);
-    const JavaSite* call = code.site(original);
-    if (call != nullptr && call->is_call && call->blob == site->blob)
+    if (here->is_call || !frame.address.is_return) return;
+    const Address original = word(at.sp() + here->original_pc_at);
+    const JavaSite* call = site(original);
+    if (call != nullptr && call->is_call && call->blob == here->blob)
       frame.address.value = original;
     return;
   }
-  if (!code.interpreter.contains(frame.address.value) || caller_at_entry(code, snapshot, at))
-    return;
-  const Address fp = find_interpreted_frame(code, snapshot, at);
+  if (!interpreter.contains(frame.address.value) || caller_at_entry(*this, snapshot, at)) return;
+  const Address fp = find_interpreted_frame(*this, snapshot, at);
   if (fp == 0) return;
   frame.function = word(fp + kMethodAt);
-  const JavaMethod* method = code.method(frame.function);
+  const JavaMethod* running = method(frame.function);
   // The frame has it only as of its last call.
   const Address live = frame.address.is_return ? 0 : at.registers.get(arch::kSenderSp).value_or(0);
   for (const Address position : {word(fp + kBytecodeAt + kWord), word(fp + kBytecodeAt), live}) {
-    if (method != nullptr && method->bytecode.contains(position)) {
-      frame.offset = static_cast<int>(position - method->bytecode.start);
+    if (running != nullptr && running->bytecode.contains(position)) {
+      frame.offset = static_cast<int>(position - running->bytecode.start);
     }
   }
 }
 
 Step JavaCode::step(Stepper& stepper, const Position& at) const {
-  const JavaCode& code = *this;
   const Snapshot& snapshot = stepper.snapshot();
-  if (const auto caller = caller_at_entry(code, snapshot, at))
+  if (const auto caller = caller_at_entry(*this, snapshot, at))
     return stepper.arrive(at, {caller}, false);
-  if (code.interpreter.contains(at.place.address.value)) {
-    const Address fp = find_interpreted_frame(code, snapshot, at);
+  if (interpreter.contains(at.place.address.value)) {
+    const Address fp = find_interpreted_frame(*this, snapshot, at);
     if (fp == 0) return {.lost = true};
     Registers registers;
     registers.set(arch::kFp, fp);
@@ -119,13 +116,13 @@ Step JavaCode::step(Stepper& stepper, const Position& at) const {
     return stepper.arrive(at, unwound, false);
   }
 
-  const JavaSite* site = code.site(at.place.address.value);
-  if (site == nullptr) return stepper.without_table(at);
+  const JavaSite* here = site(at.place.address.value);
+  if (here == nullptr) return stepper.without_table(at);
   const auto leads_to_java = [&](const Step& step) {
-    return step.caller && is_java_return(code, step.caller->registers.pc);
+    return step.caller && is_java_return(*this, step.caller->registers.pc);
   };
   // Only its code shows whether the innermost frame is half made, or half gone.
-  if (!at.place.address.is_return && !site->is_call) {
+  if (!at.place.address.is_return && !here->is_call) {
     if (const std::optional<WayOut>& way = way_out(*snapshot.space, at.place)) {
       if (Step step = stepper.arrive(at, apply_rule(way->rule, at.registers, snapshot), false);
           leads_to_java(step)) {
@@ -135,21 +132,21 @@ Step JavaCode::step(Stepper& stepper, const Position& at) const {
   }
   FrameRule rule = frame_pointer_rule();
   const bool is_innermost = !at.place.address.is_return;
-  if (site->frame_size != 0 && !(is_innermost && site->in_prologue)) {
+  if (here->frame_size != 0 && !(is_innermost && here->in_prologue)) {
     rule.base = arch::kSp;
-    rule.offset = static_cast<int64_t>(site->frame_size);
+    rule.offset = static_cast<int64_t>(here->frame_size);
   } else if (is_innermost) {
     return stepper.without_table(at);
   }
   Step step = stepper.arrive(at, apply_rule(rule, at.registers, snapshot), false);
   if (step.verdict == Verdict::CopyCut) return step;
   // Only a stub is called from native code.
-  if (step.caller && (site->frames.empty() || contains(step.caller->registers.pc))) return step;
+  if (step.caller && (here->frames.empty() || contains(step.caller->registers.pc))) return step;
   // The barrier at a method's entry keeps a word between its frame and the return address.
   rule.offset += kWord;
   rule.saved[0].where -= kWord;
   step = stepper.arrive(at, apply_rule(rule, at.registers, snapshot), false);
-  return site->frames.empty() && step.caller && contains(step.caller->registers.pc)
+  return here->frames.empty() && step.caller && contains(step.caller->registers.pc)
              ? step
              : stepper.without_table(at);
 }

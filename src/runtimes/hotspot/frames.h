@@ -1,9 +1,8 @@
 // What a JVM had, at the moment of a snapshot, at the addresses that its stack points to.
 #pragma once
 
-#include <unordered_map>
-
 #include "core/runtime.h"
+#include "runtimes/proof.h"
 
 namespace stacksnap::hotspot {
 
@@ -23,7 +22,7 @@ struct JavaMethod {
   Range bytecode;
 };
 
-// The interpreter's frame, from its fp, on x86-64:
+// The interpreter's frame, from its fp, on x86-64 (frame_x86.hpp, from JDK 8 on):
 //
 //    +8 | return address   |
 //     0 | the caller's fp  |
@@ -49,18 +48,11 @@ struct JavaCode final : GeneratedCode {
 
   Range cache;  // all generated code
   Range interpreter;
-  std::unordered_map<Address, std::shared_ptr<const JavaSite>> sites;
-  std::unordered_map<Address, std::shared_ptr<const JavaMethod>> methods;
+  Wanted<JavaSite> sites;
+  Wanted<JavaMethod> methods;
 
-  // Each is null if it could not be read.
-  const JavaSite* site(Address address) const {
-    const auto found = sites.find(address);
-    return found == sites.end() ? nullptr : found->second.get();
-  }
-  const JavaMethod* method(Address address) const {
-    const auto found = methods.find(address);
-    return found == methods.end() ? nullptr : found->second.get();
-  }
+  const JavaSite* site(Address address) const { return value_for(sites, address); }
+  const JavaMethod* method(Address address) const { return value_for(methods, address); }
 };
 
 }  // namespace stacksnap::hotspot

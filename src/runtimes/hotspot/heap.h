@@ -41,8 +41,8 @@ class JavaHeap {
 
   Vm vm_;
   std::optional<Zgc> zgc_;
-  std::map<std::pair<std::string_view, std::string_view>, Field>
-      fields_;  // by names, which are literals
+  // By names, which are literals.
+  std::map<std::pair<std::string_view, std::string_view>, Field> fields_;
 };
 
 }  // namespace stacksnap::hotspot

@@ -8,7 +8,6 @@
 #include "arch/instruction.h"
 #include "runtimes/hotspot/code.h"
 #include "runtimes/hotspot/threads.h"
-#include "runtimes/hotspot/virtual_threads.h"
 #include "runtimes/read_ahead.h"
 #include "runtimes/scripts.h"
 
@@ -57,24 +56,26 @@ class Jvm final : public RuntimeReader {
     const auto still = std::exchange(still_, std::nullopt);
     if (!is_ready()) return !trouble_.empty();
     copy.identity.prefers_runtime_name = true;
-    JavaCode code = bounds_;
+    const auto code = std::make_shared<JavaCode>(bounds_);
+    copy.generated = code;
     // It gives back what it has not needed, while the JVM starts.
-    code.interpreter.end += tables_->get(*memory_, interpreter_, "StubQueue::_buffer_limit");
-    note_addresses(copy, code);
-    recall(*memory_, sites_, code.sites);
-    recall(*memory_, methods_, code.methods);
-    const auto result = std::make_shared<JavaCode>(std::move(code));
-    copy.generated = result;
+    code->interpreter.end += tables_->get(*memory_, interpreter_, "StubQueue::_buffer_limit");
+    note_addresses(copy, *code);
+    recall(*memory_, sites_, code->sites);
+    recall(*memory_, methods_, code->methods);
 
     // What is read for the first time may have taken the place of what the thread was running.
-    std::vector<std::function<void()>> withdrawals;
-    const bool whole = read_news(*result, withdrawals);
+    std::vector<Address> news;
+    const bool whole = read_news(*code, news);
     const bool in_time =
-        withdrawals.empty() || held ||
+        news.empty() || held ||
         (still && still->collections == collections() &&
          (tables_->version() >= 20 || Clock::now() - still->time < kShortestSweeps));
     if (in_time) return whole;
-    for (const auto& withdraw : withdrawals) withdraw();
+    for (const Address address : news) {
+      code->methods.erase(address);
+      code->sites.erase(address);
+    }
     return false;
   }
 
@@ -101,10 +102,9 @@ class Jvm final : public RuntimeReader {
 
   TaskReader task_reader() override {
     constexpr int kFirstWithThem = 21;
-    if (!is_ready() || tables_->version() < kFirstWithThem) return nullptr;
-    if (!virtual_threads_)
-      virtual_threads_ = std::make_shared<VirtualThreads>(tables_, memory_, options_.lines);
-    return [threads = virtual_threads_](const TaskOrder& order) { return threads->read(order); };
+    if (!tasks_ && is_ready() && tables_->version() >= kFirstWithThem)
+      tasks_ = make_task_reader(tables_, memory_, options_.lines);
+    return tasks_;
   }
 
  private:
@@ -148,8 +148,8 @@ class Jvm final : public RuntimeReader {
     if (start == 0) return false;
     bounds_.cache = {~Address{0}, 0};
     bounds_.interpreter = {start, start};
-    for (const Address heap : list_code_heaps(vm)) {
-      const Range extent = code_heaps_[heap] = extent_of_heap(vm, heap);
+    code_heaps_ = list_code_heaps(vm);
+    for (const auto& [heap, extent] : code_heaps_) {
       bounds_.cache = {std::min(bounds_.cache.start, extent.start),
                        std::max(bounds_.cache.end, extent.end)};
     }
@@ -160,38 +160,28 @@ class Jvm final : public RuntimeReader {
   }
 
   // Returns false if there was no time for all.
-  bool read_news(JavaCode& code, std::vector<std::function<void()>>& withdrawals) {
+  bool read_news(JavaCode& code, std::vector<Address>& news) {
     const Time deadline = reading_deadline(options_);
     const ReadAhead ahead(*memory_);
     const Vm vm{*tables_, ahead};
-    const auto method_at = [&](Address address) {
-      const auto known = methods_.find(address);
-      if (known != methods_.end() && known->second.proof.holds(ahead)) return known->second.value;
-      Proven<JavaMethod> read = read_method(vm, address, options_.lines);
-      return read.value ? (methods_[address] = std::move(read)).value : nullptr;
+    const auto method_at = [&](const Memory& seen, Address at) {
+      return read_method(vm, seen, at, options_.lines);
     };
-    const FunctionOf function_of = [&](Address address) {
-      const auto method = method_at(address);
-      return method ? method->function : nullptr;
+    const FunctionOf function_of = [&](Address at) {
+      Wanted<JavaMethod> one{{at, nullptr}};
+      recall(ahead, methods_, one);
+      learn(ahead, methods_, one, Time::max(), method_at);
+      return one[at] ? one[at]->function : nullptr;
     };
-    const auto site_at = [&](Address address) -> std::shared_ptr<const JavaSite> {
-      for (const auto& [heap, extent] : code_heaps_) {
-        if (!extent.contains(address)) continue;
-        Proven<JavaSite> read = read_site(vm, heap, address, function_of);
-        if (read.value) return (sites_[address] = std::move(read)).value;
-      }
-      return nullptr;
+    const auto noted = [&](Address at, auto found) {
+      if (found) news.push_back(at);
+      return found;
     };
-    const auto fill = [&](auto& wanted, const auto& read) {
-      for (auto& [address, value] : wanted) {
-        if (value) continue;
-        if (Clock::now() > deadline) return false;
-        value = read(address);
-        if (value) withdrawals.emplace_back([&withdrawn = value] { withdrawn = nullptr; });
-      }
-      return true;
-    };
-    return fill(code.methods, method_at) && fill(code.sites, site_at);
+    return learn(ahead, methods_, code.methods, deadline,
+                 [&](const Memory& seen, Address at) { return noted(at, method_at(seen, at)); }) &&
+           learn(ahead, sites_, code.sites, deadline, [&](const Memory& seen, Address at) {
+             return noted(at, read_site(vm, seen, code_heaps_, at, function_of));
+           });
   }
 
   std::shared_ptr<const Memory> memory_;
@@ -204,10 +194,10 @@ class Jvm final : public RuntimeReader {
   Address heap_ = 0;  // once the JVM has started
   Address interpreter_ = 0;
   JavaCode bounds_;
-  std::map<Address, Range> code_heaps_;
+  CodeHeaps code_heaps_;
   std::unique_ptr<JavaThreads> threads_;
   std::shared_ptr<JavaThreads> wait_stages_threads_;
-  std::shared_ptr<VirtualThreads> virtual_threads_;
+  TaskReader tasks_;
 
   ProvenCache<JavaSite> sites_;
   ProvenCache<JavaMethod> methods_;

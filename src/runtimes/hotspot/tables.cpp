@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "runtimes/read_ahead.h"
-#include "symbols/bytes.h"
 
 namespace stacksnap::hotspot {
 namespace {
@@ -107,11 +106,6 @@ uint64_t VmTables::get(const Memory& memory, Address object, std::string_view na
   if (memory.read(object + entry.place, into) != entry.size) return 0;
   const int unused = 64 - 8 * entry.size;
   return entry.is_signed ? static_cast<int64_t>(value << unused) >> unused : value;
-}
-
-std::string Vm::c_string(Address address) const {
-  constexpr size_t kLongest = 96;
-  return std::string(string_at(memory.bytes(address, address == 0 ? 0 : kLongest), 0));
 }
 
 std::string Vm::symbol(Address address) const {

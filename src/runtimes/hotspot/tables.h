@@ -4,7 +4,7 @@
 #include <array>
 #include <map>
 
-#include "core/memory.h"
+#include "runtimes/scripts.h"
 
 namespace stacksnap::hotspot {
 
@@ -53,7 +53,7 @@ struct Vm {
   }
   uint64_t operator()(std::string_view field) const { return tables.get(memory, 0, field); }
 
-  std::string c_string(Address address) const;
+  std::string c_string(Address address) const { return stacksnap::c_string(memory, address, 96); }
   // Each is empty if it cannot be read.
   std::string symbol(Address address) const;
   std::string pool_symbol(Address pool, uint64_t index) const;

@@ -32,32 +32,24 @@ bool Code::is_compiled(Address pc) const {
          });
 }
 
-const Unit* Code::site(Address pc) const {
-  const auto found = sites.find(pc);
-  return found != sites.end() ? found->second.get() : nullptr;
-}
-
 Address Code::shared_at(const Snapshot& snapshot, Address fp) const {
   const auto found = functions.find(word(snapshot, fp + kClosureAt));
   return word(snapshot, fp + kKindAt) % 2 == 1 && found != functions.end() ? found->second : 0;
 }
 
 const Unit* Code::bytecode_at(const Snapshot& snapshot, Address fp) const {
-  const auto found =
-      bytecodes.find(key_of(shared_at(snapshot, fp), word(snapshot, fp + kBytecodeAt)));
-  return found != bytecodes.end() ? found->second.get() : nullptr;
+  return value_for(bytecodes, key_of(shared_at(snapshot, fp), word(snapshot, fp + kBytecodeAt)));
 }
 
 // Whether the frame at `fp` is shown to be that of the compiled code at `pc`.
 bool Code::owns(const Snapshot& snapshot, Address pc, Address fp) const {
-  const Unit* unit = site(pc);
+  const Unit* unit = value_for(sites, pc);
   if (unit == nullptr) return false;
   if (unit->bytecode != 0) return word(snapshot, fp + kBytecodeAt) == unit->bytecode;
   return unit->shared != 0 && unit->shared == shared_at(snapshot, fp);
 }
 
-// Where the return address is, if the code has no frame of its own just now, and fp is its
-// caller's.
+// Where the return address is, if the code has no frame just now and fp is its caller's.
 Address Code::return_slot(const Snapshot& snapshot, const Position& at) const {
   constexpr uint64_t kMostPushed = 64 * kWord;
   const Address pc = at.place.address.value;
@@ -96,7 +88,7 @@ void Code::describe(const Snapshot& snapshot, const Position& at, WalkedFrame& f
   const Address pc = frame.address.value;
   const Address fp = at.registers.get(arch::kFp).value_or(0);
   if (fp < at.sp() || return_slot(snapshot, at) != 0) return;
-  const Unit* compiled = site(pc);
+  const Unit* compiled = value_for(sites, pc);
   if (compiled != nullptr && (compiled->bytecode == 0 || !owns(snapshot, pc, fp))) return;
   const Address array = word(snapshot, fp + kBytecodeAt);
   if (bytecode_at(snapshot, fp) == nullptr) {
@@ -120,7 +112,7 @@ void Code::describe(const Snapshot& snapshot, const Position& at, WalkedFrame& f
 
 GeneratedCode::Names Code::name(const WalkedFrame& frame) const {
   if (frame.function == kUnread) return {};
-  const Unit* compiled = site(frame.address.value);
+  const Unit* compiled = value_for(sites, frame.address.value);
   const int offset = compiled != nullptr
                          ? static_cast<int>(frame.address.inside() - compiled->code.start)
                          : frame.offset;

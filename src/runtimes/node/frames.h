@@ -6,7 +6,7 @@
 
 namespace stacksnap::node {
 
-// A JavaScript frame, from its fp, on x86-64:
+// A JavaScript frame, from its fp, on x86-64 (frame-constants.h of V8 10 to 14):
 //
 //    +8 | return address  |
 //     0 | the caller's fp |
@@ -41,7 +41,6 @@ struct Code final : GeneratedCode {
   Wanted<Unit> bytecodes;                          // by key_of()
 
  private:
-  const Unit* site(Address pc) const;
   Address shared_at(const Snapshot& snapshot, Address fp) const;
   const Unit* bytecode_at(const Snapshot& snapshot, Address fp) const;
   bool owns(const Snapshot& snapshot, Address pc, Address fp) const;

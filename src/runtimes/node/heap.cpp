@@ -96,8 +96,7 @@ void Heap::append_text(const Memory& memory, Address string, size_t most, std::u
     count = std::min({count, length - from, most - text.size()});
     const Address first = field(memory, at, 16), second = field(memory, at, 24);
     if (const int form = type & 7; form == kFlat || form == kExternal) {
-      // node's own sources are resources with their text's address just after their table of
-      // methods.
+      // node's own sources are resources, whose second word points to their text.
       const Address start = form == kFlat             ? at + 15
                             : (type & kUncached) == 0 ? second
                                                       : memory.word(first + 8);

@@ -33,13 +33,6 @@ struct Layout {
   int script_type = 0;
 };
 
-struct Anchors {
-  std::optional<Layout> layout;
-  Range builtins;  // in file addresses
-};
-// None if it is not V8.
-std::optional<Anchors> find_anchors(const ElfImage& image, const Exports& exports);
-
 struct Function {
   std::shared_ptr<const ScriptFunction> named;
   std::shared_ptr<const std::vector<int>> line_ends;  // of its script
@@ -62,8 +55,8 @@ struct Unit {
   Function function;
   std::vector<Place> places;
   std::vector<std::pair<Function, Place>> inlined;  // each with the place of its call
-  std::vector<std::pair<int, int>>
-      bytecode_ends;  // of baseline code: where that of each offset ends
+  // Of baseline code: where the code for each bytecode ends, and that bytecode's offset.
+  std::vector<std::pair<int, int>> bytecode_ends;
 
   int bytecode_offset(int offset) const;                 // of baseline code
   std::vector<ScriptFrame> frames_at(int offset) const;  // innermost first

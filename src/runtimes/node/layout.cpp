@@ -1,5 +1,5 @@
-// The Anchors of heap.h.
-#include "runtimes/node/heap.h"
+// Finds V8's offsets and its builtins in a file.
+#include "runtimes/node/reader.h"
 #include "symbols/bytes.h"
 #include "symbols/exports.h"
 
@@ -26,7 +26,7 @@ Range find_builtins(const ElfImage& image) {
 
 }  // namespace
 
-std::optional<Anchors> find_anchors(const ElfImage& image, const Exports& exports) {
+std::any detect(const ElfImage& image, const Exports& exports) {
   // The first of the names that there is. A field's ends in its type, which changes.
   const auto number = [&](std::initializer_list<std::string> names, int otherwise = -1) {
     for (const std::string& name : names) {
@@ -36,9 +36,10 @@ std::optional<Anchors> find_anchors(const ElfImage& image, const Exports& export
     return otherwise;
   };
   const int major = number({"_ZN2v88internal7Version6major_E"});
-  if (major < 0) return std::nullopt;
+  if (major < 0) return {};
   const std::string shared = "class_SharedFunctionInfo__";
-  // Those with no symbol are from V8's code.h, bytecode-array.tq and deoptimization-data.h.
+  // Those with no symbol are from code.h, bytecode-array.tq and deoptimization-data.h of V8 10
+  // to 14.
   const Layout layout{
       .major = major,
       .shared = number({"class_JSFunction__shared__SharedFunctionInfo"}),

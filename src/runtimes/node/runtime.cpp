@@ -1,5 +1,4 @@
 // node's row: how it is found, and what the functions of V8, libuv and its library mean.
-#include "runtimes/node/heap.h"
 #include "runtimes/node/reader.h"
 #include "runtimes/table.h"
 
@@ -26,11 +25,6 @@ constexpr NameRule kRules[] = {
 };
 
 constexpr NameRule kLibrary[] = {{"builtin node:*", "*", None, Library}};
-
-std::any detect(const ElfImage& image, const Exports& exports) {
-  const std::optional<Anchors> anchors = find_anchors(image, exports);
-  return anchors ? *anchors : std::any();
-}
 
 }  // namespace
 }  // namespace node

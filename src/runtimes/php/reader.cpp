@@ -11,7 +11,7 @@
 namespace stacksnap::php {
 namespace {
 
-// From each release's zend_globals.h and zend_compile.h.
+// From each release's Zend/zend_globals.h and Zend/zend_compile.h.
 struct Layout {
   uint32_t api = 0;            // ZEND_MODULE_API_NO
   uint32_t current_frame = 0;  // in zend_executor_globals
@@ -19,15 +19,17 @@ struct Layout {
   uint32_t opcodes = 0;
   uint32_t opcode_count = 0;
 };
+// clang-format off
 constexpr Layout kLayouts[] = {
-    {20190902, 488, 136, 64, 60},   // 7.4
-    {20200930, 488, 144, 72, 68},   // 8.0
-    {20210902, 488, 144, 72, 68},   // 8.1
-    {20220829, 488, 152, 88, 80},   // 8.2
-    {20230831, 488, 144, 80, 76},   // 8.3
-    {20240924, 488, 168, 104, 96},  // 8.4
-    {20250925, 512, 168, 104, 96},  // 8.5
+  {.api = 20190902, .current_frame = 488, .file = 136, .opcodes = 64, .opcode_count = 60},  // 7.4
+  {.api = 20200930, .current_frame = 488, .file = 144, .opcodes = 72, .opcode_count = 68},  // 8.0
+  {.api = 20210902, .current_frame = 488, .file = 144, .opcodes = 72, .opcode_count = 68},  // 8.1
+  {.api = 20220829, .current_frame = 488, .file = 152, .opcodes = 88, .opcode_count = 80},  // 8.2
+  {.api = 20230831, .current_frame = 488, .file = 144, .opcodes = 80, .opcode_count = 76},  // 8.3
+  {.api = 20240924, .current_frame = 488, .file = 168, .opcodes = 104, .opcode_count = 96},  // 8.4
+  {.api = 20250925, .current_frame = 512, .file = 168, .opcodes = 104, .opcode_count = 96},  // 8.5
 };
+// clang-format on
 
 // These are the same in all. zend_execute_data:
 constexpr uint32_t kOpline = 0, kFunction = 24, kCallInfo = 40, kPrevious = 48, kFrameSize = 56;
@@ -50,8 +52,7 @@ struct Function {
 std::string text_of(const Memory& memory, Address string) {
   if (string == 0) return {};
   // The name of an anonymous class goes on after a zero byte.
-  return std::string(string_at(
-      memory.bytes(string + kText, std::min(memory.word(string + kLength), kLongestText)), 0));
+  return c_string(memory, string + kText, std::min(memory.word(string + kLength), kLongestText));
 }
 
 // Behind a front controller SAPI.h's URI is always the script's name, so FastCGI's own parameters
@@ -59,20 +60,17 @@ std::string text_of(const Memory& memory, Address string) {
 std::string read_request(const Memory& memory, Address server) {
   constexpr uint32_t kMethod = 8, kUri = 48, kParameters = 9320, kKey = 8, kValue = 24, kNext = 40;
   constexpr int kMostParameters = 200;
-  const auto c_string = [&](Address at, size_t most) {
-    return std::string(string_at(memory.bytes(at, most), 0));
-  };
-  const std::string method = c_string(memory.word(server + kMethod), 16);
+  const std::string method = c_string(memory, memory.word(server + kMethod), 16);
   if (method.empty()) return {};
   Address uri = memory.word(server + kUri);
   Address entry = memory.word(memory.word(server) + kParameters);
   for (int i = 0; i < kMostParameters && entry != 0; ++i, entry = memory.word(entry + kNext)) {
-    if (c_string(memory.word(entry + kKey), 12) != "REQUEST_URI") continue;
+    if (c_string(memory, memory.word(entry + kKey), 12) != "REQUEST_URI") continue;
     uri = memory.word(entry + kValue);
     break;
   }
   // The query may hold secrets.
-  const std::string path = c_string(uri, 200);
+  const std::string path = c_string(memory, uri, 200);
   return method + ' ' + path.substr(0, path.find_first_of("?#;"));
 }
 

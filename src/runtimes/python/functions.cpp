@@ -1,7 +1,7 @@
 #include "runtimes/python/functions.h"
 
 #include <algorithm>
-#include <atomic>
+#include <utility>
 
 #include "core/text.h"
 #include "runtimes/python/lines.h"
@@ -63,6 +63,12 @@ RawFrame parse_frame(const Layout& layout, std::string_view bytes) {
     frame.is_suspended = has_top && value_at<Address>(bytes, layout.owner) != 0;
   }
   return frame;
+}
+
+Address bytecode_of(const Objects& objects, const RawFrame& frame) {
+  if (frame.bytecode_index == 0) return frame.code + objects.layout.bytecode;
+  const Address copies = objects.word(frame.code + objects.layout.bytecode_copies);
+  return objects.word(copies + 8 + uint64_t{8} * frame.bytecode_index);
 }
 
 std::string imported_path(std::string_view path, std::string_view module) {
@@ -163,14 +169,9 @@ std::optional<int> Functions::offset_in(const RawFrame& frame, const Known& know
     if (index < -1 || index > INT32_MAX / 2) return std::nullopt;
     return layout.minor == 10 ? 2 * index : index;
   }
-  Address start = frame.code + layout.bytecode;
-  if (frame.bytecode_index != 0) {
-    if (!wants_lines_) return 0;
-    const Address copies = objects_.word(frame.code + layout.bytecode_copies);
-    start = objects_.word(copies + 8 + uint64_t{8} * frame.bytecode_index);
-  }
+  if (frame.bytecode_index != 0 && !wants_lines_) return 0;
   // One that has not begun points just before its first.
-  const uint64_t past = frame.instruction + 2 - start;
+  const uint64_t past = frame.instruction + 2 - bytecode_of(objects_, frame);
   if (past > known.size + 2 || past > INT32_MAX) return std::nullopt;
   return static_cast<int>(past) - 2;
 }

@@ -22,6 +22,8 @@ struct RawFrame {
 };
 size_t frame_size(const Layout& layout);
 RawFrame parse_frame(const Layout& layout, std::string_view bytes);
+// Where the bytecode that it runs starts, from 3.11.
+Address bytecode_of(const Objects& objects, const RawFrame& frame);
 
 // The end of `path` that spells `module`, as "shop/cart.py" does "shop.cart".
 std::string imported_path(std::string_view path, std::string_view module);

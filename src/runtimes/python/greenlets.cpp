@@ -10,7 +10,7 @@ namespace stacksnap::python {
 bool Greenlets::search(Address type) {
   constexpr uint32_t kLinks = 16, kBase = 240, kListsSearched = 256;
   constexpr int kMostBases = 16, kRestPerSearch = 20;
-  const Layout& layout = runtime_.layout;
+  const Layout& layout = objects_.layout;
   const Time started = Clock::now();
   const ReadAhead ahead(objects_.memory);
   std::unordered_map<Address, bool> is_kind;
@@ -23,11 +23,9 @@ bool Greenlets::search(Address type) {
   };
   found_.clear();
   // The heads of the generations lie just before this flag.
-  const std::vector<Address> interpreters = list_interpreters(objects_, runtime_.anchors.runtime);
+  const std::vector<Address> interpreters = list_interpreters(objects_);
   const Address flag =
-      interpreters.empty()
-          ? 0
-          : collecting_flag(objects_, runtime_.anchors.runtime, interpreters.back()) & ~Address{7};
+      interpreters.empty() ? 0 : collecting_flag(objects_, interpreters.back()) & ~Address{7};
   bool whole = !layout.free_threaded();
   for (Address head = flag - kListsSearched; whole && head < flag; head += 8) {
     if ((ahead.word(ahead.word(head) + 8) & ~Address{3}) != head) continue;
@@ -48,7 +46,7 @@ bool Greenlets::search(Address type) {
 std::vector<RawFrame> Greenlets::frames_of(Address greenlet) {
   constexpr size_t kStateSize = 320, kDeepestGreenlet = 1000;
   constexpr uint64_t kLargestStack = 1 << 20;
-  const Layout& layout = runtime_.layout;
+  const Layout& layout = objects_.layout;
   const std::string state =
       objects_.bytes(objects_.word(greenlet + layout.header + 16), kStateSize);
   Address next = 0;
@@ -75,7 +73,7 @@ std::vector<RawFrame> Greenlets::frames_of(Address greenlet) {
 }
 
 void Greenlets::add_to(TaskList& list, const TaskOrder& order) {
-  const Address type = type_.find(objects_, runtime_.anchors.runtime);
+  const Address type = type_.find(objects_);
   if (type == 0) return;
   if (Clock::now() > search_due_) found_all_ = search(type);
   if (!found_all_ && found_.empty())

@@ -3,14 +3,14 @@
 #pragma once
 
 #include "core/tasks.h"
-#include "runtimes/python/interpreter.h"
+#include "runtimes/python/functions.h"
+#include "runtimes/python/thread_states.h"
 
 namespace stacksnap::python {
 
 class Greenlets {
  public:
-  Greenlets(const Instance& runtime, Objects& objects, Functions& functions)
-      : runtime_(runtime), objects_(objects), functions_(functions) {}
+  Greenlets(Objects& objects, Functions& functions) : objects_(objects), functions_(functions) {}
 
   void add_to(TaskList& list, const TaskOrder& order);
 
@@ -19,7 +19,6 @@ class Greenlets {
   bool search(Address type);
   std::vector<RawFrame> frames_of(Address greenlet);
 
-  const Instance& runtime_;
   Objects& objects_;
   Functions& functions_;
   Global type_{"greenlet", "greenlet", SIZE_MAX};

@@ -1,6 +1,7 @@
 #include "runtimes/python/layout.h"
 
 #include <array>
+#include <cstddef>
 #include <cstring>
 
 #include "core/text.h"
@@ -67,31 +68,6 @@ constexpr Layout kLayouts[] = {
 };
 // clang-format on
 
-constexpr uint32_t Layout::*kPublished[] = {&Layout::first_interpreter,
-                                            &Layout::next_interpreter,
-                                            &Layout::first_thread,
-                                            &Layout::modules,
-                                            &Layout::gil_pointer,
-                                            &Layout::next_thread,
-                                            &Layout::current_frame,
-                                            &Layout::pthread,
-                                            &Layout::native_id,
-                                            &Layout::previous_frame,
-                                            &Layout::code,
-                                            &Layout::instruction,
-                                            &Layout::owner,
-                                            &Layout::locals,
-                                            &Layout::stack_top,
-                                            &Layout::bytecode_index,
-                                            &Layout::file,
-                                            &Layout::name,
-                                            &Layout::line_table,
-                                            &Layout::first_line,
-                                            &Layout::bytecode,
-                                            &Layout::bytecode_copies,
-                                            &Layout::collector,
-                                            &Layout::collecting};
-
 int minor_of(uint32_t version) { return static_cast<int>(version >> 16 & 0xff); }
 
 // A program may have it linked in, and export none of it. From 3.10 its state has a section of its
@@ -114,8 +90,6 @@ Anchors linked_in(const ElfImage& image, Anchors anchors) {
   return anchors;
 }
 
-}  // namespace
-
 Anchors find_anchors(const ElfImage& image, const Exports& exports) {
   Anchors anchors;
   if (const Section* section = image.section(".AsyncioDebug")) {
@@ -135,6 +109,13 @@ Anchors find_anchors(const ElfImage& image, const Exports& exports) {
   return anchors;
 }
 
+}  // namespace
+
+std::any detect(const ElfImage& image, const Exports& exports) {
+  const Anchors anchors = find_anchors(image, exports);
+  return anchors == Anchors() ? std::any() : anchors;
+}
+
 std::string version_text(uint32_t version) {
   if (version == 1) return "3.7 or older";
   const bool early = (version & 0xf0) < 0xc0;
@@ -151,14 +132,17 @@ bool is_known(uint32_t version) {
 std::optional<Layout> read_layout(const Memory& memory, const Anchors& anchors) {
   if (!is_known(anchors.version)) return std::nullopt;
   Layout layout = kLayouts[minor_of(anchors.version) - kOldest];
+  layout.anchors = anchors;
   if (layout.minor < kSelfDescribing) return layout;
 
   const auto table = memory.read<std::array<uint64_t, 96>>(anchors.runtime);
   if (!table || std::memcmp(table->data(), "xdebugpy", 8) != 0 || (*table)[1] != anchors.version) {
     return std::nullopt;
   }
-  for (const auto field : kPublished) {
-    if (layout.*field != 0) layout.*field = static_cast<uint16_t>((*table)[layout.*field]);
+  for (size_t at = offsetof(Layout, first_interpreter); at <= offsetof(Layout, collecting);
+       at += sizeof(uint32_t)) {
+    auto& field = *reinterpret_cast<uint32_t*>(reinterpret_cast<char*>(&layout) + at);
+    if (field != 0) field = static_cast<uint16_t>((*table)[field]);
   }
   if (layout.stack_top == 0) layout.stack_top = layout.instruction + 8;
   layout.header = (*table)[2] != 0 ? 32 : 16;

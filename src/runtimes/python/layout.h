@@ -1,6 +1,7 @@
 // Where each version of CPython keeps what we read.
 #pragma once
 
+#include <any>
 #include <optional>
 
 #include "core/memory.h"
@@ -16,8 +17,8 @@ struct Anchors {
 
   bool operator==(const Anchors&) const = default;
 };
-// With file addresses.
-Anchors find_anchors(const ElfImage& image, const Exports& exports);
+// With file addresses; empty if it holds none.
+std::any detect(const ElfImage& image, const Exports& exports);
 
 // "3.12"
 std::string version_text(uint32_t version);
@@ -61,10 +62,12 @@ struct Layout {
   uint32_t collector = 0;   // in the interpreter, or in 3.8 the runtime
   uint32_t collecting = 0;  // from there
 
-  // These are not among the offsets that CPython publishes.
+  // From 3.13, read_layout() takes all those above from CPython's own table, which lacks these.
   uint32_t globals = 0;      // in a frame
   uint32_t shared_keys = 0;  // in a class, past the header
   uint32_t header = 16;      // the size of every object's
+
+  Anchors anchors;  // as they are loaded
 
   bool free_threaded() const { return header != 16; }
 };

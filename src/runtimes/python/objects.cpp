@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/text.h"
+#include "runtimes/scripts.h"
 #include "symbols/bytes.h"
 
 namespace stacksnap::python {
@@ -11,7 +12,7 @@ namespace {
 constexpr size_t kLongestString = 1024;
 constexpr size_t kMostAttributes = 256;
 
-// In a type, past the header.
+// In a type, past the header. From cpython/object.h of 3.8 to 3.15.
 constexpr uint32_t kTypeName = 8, kBasicSize = 16, kTypeFlags = 152, kDictOffset = 272;
 constexpr uint64_t kInlineValues = 1 << 2, kManagedDict = 1 << 4, kHeapType = 1 << 9;
 
@@ -22,7 +23,7 @@ std::string_view Objects::name_of_type(Address type) {
   // Only these are never freed.
   const uint64_t flags = type != 0 ? word(type + layout.header + kTypeFlags) : 0;
   if (flags == 0 || (flags & kHeapType) != 0 || type_names_.size() > 1024) return {};
-  return type_names_[type] = string_at(bytes(word(type + layout.header + kTypeName), 32), 0);
+  return type_names_[type] = c_string(memory, word(type + layout.header + kTypeName), 32);
 }
 
 std::optional<Objects::Text> Objects::string(Address object) {

@@ -80,11 +80,6 @@ std::string cython_name(std::string_view symbol) {
   }
 }
 
-std::any detect(const ElfImage& image, const Exports& exports) {
-  const Anchors anchors = find_anchors(image, exports);
-  return anchors == Anchors() ? std::any() : anchors;
-}
-
 }  // namespace
 }  // namespace python
 

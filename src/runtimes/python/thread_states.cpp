@@ -12,19 +12,41 @@ namespace {
 constexpr size_t kMostInterpreters = 64;
 constexpr size_t kMostStates = 16384;
 
-// In the GIL. Free-threaded builds have one more word in front.
+// In _gil_runtime_state, of pycore_gil.h. Free-threaded builds have one more word in front.
 constexpr uint32_t kLastHolder = 8, kLocked = 16, kSwitches = 24, kCondition = 32, kGilSize = 208;
 
 }  // namespace
 
-std::vector<Address> list_interpreters(const Objects& objects, Address runtime) {
+std::vector<Address> list_interpreters(const Objects& objects) {
   std::vector<Address> all;
-  for (Address next = objects.word(runtime + objects.layout.first_interpreter);
+  for (Address next =
+           objects.word(objects.layout.anchors.runtime + objects.layout.first_interpreter);
        next != 0 && all.size() < kMostInterpreters && std::ranges::count(all, next) == 0;
        next = objects.word(next + objects.layout.next_interpreter)) {
     all.push_back(next);
   }
   return all;
+}
+
+Address Global::find(Objects& objects) {
+  constexpr size_t kMostModules = 1 << 16;
+  const Time started = Clock::now();
+  if (started < due_) return value_;
+  const std::vector<Address> all = list_interpreters(objects);
+  const Address dict = all.empty() ? 0 : objects.word(all.back() + objects.layout.modules);
+  const std::vector<Objects::Item> modules = objects.items(dict, kMostModules);
+  value_ = 0;
+  size_t left = std::min(most_, modules.size());
+  for (; left > 0; --left, ++index_) {
+    index_ %= modules.size();
+    if (objects.find({&modules[index_], 1}, module_) == 0) continue;
+    value_ = objects.attribute(modules[index_].value, name_);
+    break;
+  }
+  // Searches get a hundredth of the time, but one that was cut short soon goes on.
+  const bool cut_short = left == 0 && modules.size() > most_;
+  due_ = started + (cut_short ? 20 : 100) * (Clock::now() - started);
+  return value_;
 }
 
 std::string read_state(const Objects& objects, Address state) {
@@ -53,14 +75,15 @@ std::vector<Tid> possible_ids(const Objects& objects, std::string_view state) {
   return ids;
 }
 
-Address collecting_flag(const Objects& objects, Address runtime, Address interpreter) {
-  return (objects.layout.minor == 8 ? runtime : interpreter) + objects.layout.collector +
-         objects.layout.collecting;
+Address collecting_flag(const Objects& objects, Address interpreter) {
+  const Layout& layout = objects.layout;
+  return (layout.minor == 8 ? layout.anchors.runtime : interpreter) + layout.collector +
+         layout.collecting;
 }
 
-Address gil_of(const Objects& objects, Address runtime, Address interpreter) {
+Address gil_of(const Objects& objects, Address interpreter) {
   const Layout& layout = objects.layout;
-  if (layout.gil_in_runtime != 0) return runtime + layout.gil_in_runtime;
+  if (layout.gil_in_runtime != 0) return layout.anchors.runtime + layout.gil_in_runtime;
   return objects.word(interpreter + layout.gil_pointer) + (layout.free_threaded() ? 8 : 0);
 }
 
@@ -76,13 +99,13 @@ bool is_wait_for_gil(const Objects& objects, Address gil, Address futex) {
   return waiter + kWaitersWord == futex;
 }
 
-GilHolder read_gil_holder(const Objects& objects, Address gil) {
+LockTurn read_gil_turn(const Objects& objects, Address gil) {
   const std::string fields = objects.bytes(gil, kCondition);
-  GilHolder holder{.switches = value_at<uint64_t>(fields, kSwitches)};
-  if (value_at<int32_t>(fields, kLocked) != 1) return holder;
+  LockTurn turn{.number = value_at<uint64_t>(fields, kSwitches)};
+  if (value_at<int32_t>(fields, kLocked) != 1) return turn;
   const std::string state = read_state(objects, value_at<Address>(fields, kLastHolder));
-  if (!state.empty()) holder.ids = possible_ids(objects, state);
-  return holder;
+  if (!state.empty()) turn.holder_ids = possible_ids(objects, state);
+  return turn;
 }
 
 }  // namespace stacksnap::python

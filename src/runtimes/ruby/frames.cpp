@@ -11,6 +11,7 @@
 namespace stacksnap::ruby {
 namespace {
 
+// From vm_core.h, method.h and internal/class.h of Ruby 3.1 to 4.0.
 // A control frame, and the flags that its ep points at.
 constexpr uint32_t kPc = 0, kIseq = 16, kSelf = 24, kEp = 32;
 constexpr uint64_t kKindMask = 0x7fff0001, kOfC = 0x55550001, kOfIterator = 0x66660001,

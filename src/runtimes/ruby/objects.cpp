@@ -7,13 +7,25 @@
 namespace stacksnap::ruby {
 namespace {
 
+// clang-format off
 constexpr Layout kLayouts[] = {
-    {31, 64, 120, 40, 80, 264, 352, 104, 304, 32, 80},
-    {32, 64, 112, 48, 8, 216, 304, 56, 304, 32, 80},
-    {33, 56, 112, 48, 16, 344, 432, 72, 256, 72, 88},
-    {34, 56, 112, 48, 16, 344, 448, 72, 256, 72, 88},
-    {40, 56, 112, 48, 16, 360, 456, 72, 184, 72, 96},
+  {.version = 31, .frame_size = 64, .line_entries = 120, .context = 40, .pthread = 80,
+   .awaited_mutex = 264, .name = 352, .queue_node = 104,
+   .threads = 304, .gvl_holder = 32, .gvl_queue = 80},
+  {.version = 32, .frame_size = 64, .line_entries = 112, .context = 48, .pthread = 8,
+   .awaited_mutex = 216, .name = 304, .queue_node = 56,
+   .threads = 304, .gvl_holder = 32, .gvl_queue = 80},
+  {.version = 33, .frame_size = 56, .line_entries = 112, .context = 48, .pthread = 16,
+   .awaited_mutex = 344, .name = 432, .queue_node = 72,
+   .threads = 256, .gvl_holder = 72, .gvl_queue = 88},
+  {.version = 34, .frame_size = 56, .line_entries = 112, .context = 48, .pthread = 16,
+   .awaited_mutex = 344, .name = 448, .queue_node = 72,
+   .threads = 256, .gvl_holder = 72, .gvl_queue = 88},
+  {.version = 40, .frame_size = 56, .line_entries = 112, .context = 48, .pthread = 16,
+   .awaited_mutex = 360, .name = 456, .queue_node = 72,
+   .threads = 184, .gvl_holder = 72, .gvl_queue = 96},
 };
+// clang-format on
 
 // A string with this flag keeps its text elsewhere, and an array with it has its elements within.
 constexpr uint64_t kStorageFlag = 1 << 13;

@@ -135,8 +135,7 @@ class Reader final : public RuntimeReader {
       if (threads_.find(threads_.ring_of(main), [&](Address thread) { return thread == main; }) !=
           0) {
         frames_.emplace(objects(), roots_.symbols, options_);
-        // Patch releases have moved a thread's later fields, and wrong ones would give false
-        // owners.
+        // Patch releases have moved a thread's later fields. Wrong ones would give false owners.
         const Address name = threads_.word(main + threads_.layout.name);
         knows_locks_ =
             name == (threads_.layout.version == 31 ? 8 : 4) || objects().is(name, kString);

@@ -44,8 +44,8 @@ void require_counts_suffice(const Options& options, const std::string& name, boo
   if (asked.empty()) return;
   throw UsageError(
       fmt::format("{} needs a jsonl file, and {} has only stacks and counts; record with -o "
-                  "FILE.jsonl, or ask for folded, top, svg, pprof or speedscope",
-                  asked, name));
+                  "FILE.jsonl, or ask for {}",
+                  asked, name, format_names(FormatSpec::kPerThread)));
 }
 
 // The name of a format that is asked for and has no room for a base, or nothing.

@@ -158,8 +158,7 @@ void set_frames(Typed& t, A a) {
 void set_format(Typed& t, A a) {
   t.format = format_named(a.value);
   if (t.format == nullptr) {
-    refuse_value(a, "a format",
-                 "choose folded, dump, report, top, jsonl, svg, pprof or speedscope");
+    refuse_value(a, "a format", "choose " + format_names());
   }
 }
 

@@ -11,6 +11,11 @@
 
 namespace stacksnap {
 
+bool OutputOptions::all_have(FormatSpec::Trait trait) const {
+  return std::ranges::all_of(specs,
+                             [&](const OutputSpec& spec) { return spec.format->has(trait); });
+}
+
 bool OutputOptions::needs(FormatSpec::Trait trait) const {
   return std::ranges::any_of(specs,
                              [&](const OutputSpec& spec) { return spec.format->has(trait); });
@@ -208,7 +213,7 @@ void Outputs::write_stats(std::string_view json) {
 }
 
 bool Outputs::forget_stacks() {
-  if (!holds_back() && options_.needs(FormatSpec::kKeepsStacks)) return false;
+  if (!holds_back() && !options_.all_have(FormatSpec::kStreams)) return false;
   const Stacks old = std::exchange(stacks_, Stacks());
   if (window_) window_->carry_over(old, stacks_);
   idleness_.forget_stacks();

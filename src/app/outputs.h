@@ -37,6 +37,7 @@ struct OutputOptions {
   std::string stats;  // the path of --stats
 
   bool needs(FormatSpec::Trait trait) const;
+  bool all_have(FormatSpec::Trait trait) const;
   bool asks_what_is_idle() const { return active || needs(FormatSpec::kIdle); }
 };
 

@@ -41,9 +41,7 @@ bool wants_progress(const Options& options) {
 
 bool only_counts(const Options& options) {
   return options.flush != 0ns && !options.output.window.any() &&
-         std::ranges::all_of(options.output.specs, [](const OutputSpec& spec) {
-           return !spec.format->has(FormatSpec::kPerThread) && spec.format != &kSpeedscope;
-         });
+         options.output.all_have(FormatSpec::kOnlyAddsUp);
 }
 
 }  // namespace

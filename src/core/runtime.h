@@ -1,4 +1,4 @@
-// The one seam to languages and their runtimes. Each is a folder of runtimes/ that fills in a
+// The one interface to languages and their runtimes. Each is a folder of runtimes/ that fills in a
 // Runtime, and needs only the parts that it has.
 #pragma once
 
@@ -130,7 +130,10 @@ struct Runtime {
 
   // Finding it. Every executable is looked at, and libraries with these patterns, each file once.
   std::string_view libraries;
-  bool is_interpreter = false;  // a module that has it is machinery
+  // Its script's frames go in at each frame whose rule says Meaning::Evaluator, and a module that
+  // has
+  // it is machinery.
+  bool is_interpreter = false;
   std::any (*detect)(const ElfImage&, const Exports&) = nullptr;  // empty if it is not there
   std::unique_ptr<RuntimeReader> (*make_reader)(const ReaderSetup&) = nullptr;
 

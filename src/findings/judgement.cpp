@@ -61,9 +61,15 @@ Awaited awaited_by_call(State state, const Wait& wait) {
       return Awaited::Sleep;
     case CallKind::Futex:
       return Awaited::Condition;
-    default:
-      return Awaited::Other;
+    case CallKind::Other:
+    case CallKind::Birth:
+    case CallKind::Frozen:
+    case CallKind::Fault:
+    case CallKind::Task:
+    case CallKind::Runnable:
+      break;
   }
+  return Awaited::Other;
 }
 
 Awaited awaited_in(const CallPath& path, State state, const std::optional<Wait>& wait) {

@@ -15,8 +15,9 @@ struct FormatSpec {
     kStates = 8,
     kIdle = 16,  // it tells idle samples from blocked ones
     kAddresses = 32,
-    kKeepsStacks = 64,  // it needs them all at the end; others keep no StackId across a flush
+    kStreams = 64,      // it keeps no StackId across a flush, so old stacks can be forgotten
     kCompares = 128,    // it can show a base
+    kOnlyAddsUp = 256,  // one sample may stand for many rounds of a sleeping thread
   };
 
   std::string_view name;
@@ -32,6 +33,8 @@ using Format = const FormatSpec*;
 // Null if there is none.
 Format format_named(std::string_view name);
 Format format_of_path(std::string_view path);
+// "folded, top or svg", of those without these traits.
+std::string format_names(unsigned without = 0);
 
 extern const FormatSpec kFolded, kDump, kReport, kTop, kJsonl, kSvg, kPprof, kSpeedscope;
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sampler/local_stops.h"
+#include "sampler/watchlist.h"
 
 namespace stacksnap {
 
@@ -28,39 +29,11 @@ class Rounds : Sampling {
   bool settle_owed();
 
  private:
-  // What a round needs of a quiet thread, so that it touches only those that it looks at.
-  struct Quiet {
-    Thread* thread = nullptr;
-    History history;
-    bool selected = false;
-    bool rests = false;
-    std::optional<uint32_t> held;  // its index in Watch::held
-  };
-  struct Watch {
-    Policy policy;
-    std::vector<Thread*> active;
-    std::vector<Quiet> quiet;
-    std::shared_ptr<const std::vector<HeldThreads::Member>> held;
-    uint64_t sorted_at = 0;  // these two are of Process::changes
-    uint64_t listed_at = 0;
-    size_t quiet_selected = 0;
-    int64_t quiet_ran_ns = 0;
-    // Bounds on the CPU time that no known thread accounts for, since the last look at them all.
-    std::optional<int64_t> most;
-    int64_t least = 0;
-  };
-
-  void sort_threads(Process& process, Time now);
-  void list_quiet(const Process& process, Watch& watch);
-  void choose_threads();
-  void look_at_quiet(Watch& watch, Quiet& entry);
   void observe_now(Thread& thread);
   void observe_at_once(Thread& thread);
   void observe_or_put_in_line(Thread& thread);
   void observe_line();
-  void note_look(Watch& watch, Thread& thread);
-  Policy::Verdict read_clock(const Process& process, Watch& watch);
-  void observe_quiet(const Process& process);
+
   void observe_all();
   void stop_all();
   std::vector<TaskListing> list_tasks();
@@ -74,15 +47,10 @@ class Rounds : Sampling {
   Observer observer_;
   Disturbance disturbance_;
   LocalStops local_stops_;
-  Budget budget_{plan.frequency};
-  PerProcess<Watch> watches_;
+  Watchlist watchlist_;
 
   Round round_;
-  bool has_begun_ = false;
-  size_t quiet_threads_ = 0;
-  bool has_turns_ = false;      // the quiet threads of some process take them
-  std::vector<Thread*> due_;    // active ones
-  std::vector<Thread*> plain_;  // those of them that are observed from wherever we are
+  std::vector<Thread*> plain_;  // the active threads that are observed from wherever we are
 };
 
 }  // namespace stacksnap

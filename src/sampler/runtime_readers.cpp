@@ -41,7 +41,7 @@ const RuntimeReaders::Readers& RuntimeReaders::readers_of(Process& process) {
                       {plan_.script_lines, plan_.deadlocks, !plan_.retake}};
     std::ranges::copy_if(found, std::back_inserter(setup.files),
                          [&](const RuntimeFile& file) { return file.runtime == runtime; });
-    if (setup.files.empty()) continue;
+    if (setup.files.empty() || runtime->make_reader == nullptr) continue;
     if (auto reader = runtime->make_reader(setup))
       state.readers.emplace_back(runtime, std::move(reader));
   }

@@ -35,7 +35,7 @@ std::optional<WaitClues> clues_outside_call(const Sleeper& sleeper) {
                     .kind = frozen ? CallKind::Frozen : CallKind::Fault}};
 }
 
-Held held_by_process(const SleepingCall& call) {
+Held held_in_call(const SleepingCall& call) {
   if (call.name == "wait4" || call.name == "waitid") return Held::Child;
   const bool sets_lock = call.int_arg(1) == F_SETLKW || call.int_arg(1) == F_OFD_SETLKW;
   const bool locks = call.name == "flock" || (call.name == "fcntl" && sets_lock);
@@ -76,7 +76,7 @@ std::optional<WaitClues> gather_clues(const Sleeper& sleeper) {
   clues.wait = {.call = call.name,
                 .on = awaited_path(call).value_or(""),
                 .kind = kind_of_call(call.name),
-                .held = held_by_process(call)};
+                .held = held_in_call(call)};
   if (clues.wait.kind == CallKind::Futex) clues.wait.identity = call.call.args[0];
   if (clues.wait.held == Held::Child) clues.wait.on = "child";
   if (sleeper.state == State::Uninterruptible) {

@@ -20,8 +20,11 @@ SOLE_USERS = {
 }
 # Outside runtimes/, no code may depend on a language. Comments may give one as an example, and so
 # may the texts of --help. jsonl's keys are released, and its old files had no others.
+# The names of the other folders are ordinary words too.
+FOLDERS = {path.parent.name for path in ROOT.glob("src/runtimes/*/*.cpp")} - {"go", "node", "native", "others", "rust"}
 LANGUAGE = re.compile(
-    r"python|\bjava|jvm|hotspot|goroutine|asyncio|\bgil\b|\bphp|\bruby|\bv8\b|(?-i:\bk?Go([A-Z]|\b)|\bgo_)",
+    "".join(rf"\bk?{folder}|" for folder in sorted(FOLDERS))
+    + r"python|\bjava|jvm|goroutine|asyncio|\bgil\b|\bv8\b|\bk?(lua|perl)\b|(?-i:\bk?Go([A-Z]|\b)|\bgo_)",
     re.IGNORECASE,
 )
 MAY_NAME_LANGUAGES = ("app/option_table.cpp", "formats/old_jsonl.cpp", "formats/foreign.cpp")

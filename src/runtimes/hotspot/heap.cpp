@@ -57,10 +57,12 @@ Address JavaHeap::held_by(Address field) const {
   return zgc_ ? zgc_->resolve(reference) : reference;
 }
 
-Address JavaHeap::newest_copy(Address object) const {
+bool JavaHeap::is_same(Address one, Address other) const {
   constexpr uint64_t kForwarded = 3;  // markWord::marked_value
-  const uint64_t header = vm_.memory.word(object);
-  return (header & kForwarded) == kForwarded ? header - kForwarded : object;
+  const auto has_moved = [&](Address from, Address to) {
+    return zgc_ ? zgc_->has_moved(from, to) : vm_.memory.word(from) == (to | kForwarded);
+  };
+  return one != 0 && other != 0 && (one == other || has_moved(one, other) || has_moved(other, one));
 }
 
 Address JavaHeap::class_of(Address object) const {

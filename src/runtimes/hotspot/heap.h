@@ -12,7 +12,7 @@ class JavaHeap {
   // The object that one of the JVM's own fields stands for, or 0.
   Address held_by(Address field) const;
   // During a collection, some references are still to the place that an object has left.
-  Address newest_copy(Address object) const;
+  bool is_same(Address one, Address other) const;
   Address class_of(Address object) const;
 
   // Where `object` has a field that a class of the JDK declares; 0 if it is not of that class.

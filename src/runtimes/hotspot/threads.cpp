@@ -95,7 +95,7 @@ Tid JavaThreads::holder_of(Address monitor) {
     const Address first = locks + tables_->place("LockStack::_base[0]");
     const Address top = thread.address + vm_(locks, "LockStack::_top");
     for (Address at = first; at < top && at < first + 8 * kMostLocks; at += 8) {
-      if (heap_.newest_copy(vm_.memory.word(at)) == heap_.newest_copy(object)) return true;
+      if (heap_.is_same(vm_.memory.word(at), object)) return true;
     }
     return false;
   };
@@ -126,8 +126,7 @@ std::optional<RuntimeLock> JavaThreads::awaited_lock(Tid id, bool timed, bool wa
   if (const Address monitor = vm_(thread, "JavaThread::_current_waiting_monitor")) {
     const Address object = heap_.held_by(monitor + tables_->place("ObjectMonitor::_object"));
     const Address joined = vm_.memory.word(heap_.field(object, kThread, "eetop"));
-    if (joined == 0 || joined == thread ||
-        heap_.newest_copy(object_of(joined)) != heap_.newest_copy(object))
+    if (joined == 0 || joined == thread || !heap_.is_same(object_of(joined), object))
       return std::nullopt;
     return RuntimeLock{Held::Thread, "thread", timed, {{id_of(joined)}}, nullptr, joined};
   }
@@ -141,8 +140,7 @@ std::optional<RuntimeLock> JavaThreads::awaited_lock(Tid id, bool timed, bool wa
   kind = kind.substr(kind.rfind('.') + 1);
   if (owner == 0 && !kind.starts_with("Reentrant")) return std::nullopt;
   const Address holder = vm_.memory.word(heap_.field(owner, kThread, "eetop"));
-  const bool proven =
-      holder != 0 && heap_.newest_copy(object_of(holder)) == heap_.newest_copy(owner);
+  const bool proven = holder != 0 && heap_.is_same(object_of(holder), owner);
   return RuntimeLock{Held::Mutex, kind, timed, {{proven ? id_of(holder) : 0}}, nullptr, lock};
 }
 

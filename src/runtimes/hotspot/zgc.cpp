@@ -68,6 +68,11 @@ uint64_t Zgc::forwarded(size_t table, uint64_t offset) const {
   return offset;
 }
 
+bool Zgc::has_moved(Address from, Address to) const {
+  const uint64_t mask = global("AddressOffsetMask");
+  return forwarded(0, from & mask) == (to & mask) || forwarded(1, from & mask) == (to & mask);
+}
+
 Address Zgc::resolve(uint64_t reference) const {
   const uint64_t mask = global("AddressOffsetMask");
   if (!has_generations_) {

@@ -14,6 +14,8 @@ class Zgc {
 
   // Where the object is now.
   Address resolve(uint64_t reference) const;
+  // For an address with no colour, as a thread holds them, which does not show whether it is stale.
+  bool has_moved(Address from, Address to) const;
 
  private:
   uint64_t global(const char* name) const;

@@ -111,16 +111,16 @@ NO_REAL_TIME = {"wrapper": ["prlimit", "--rttime=1000000000"]}
 MECHANISMS = [
     Mechanism("Polling for a stop", "sampler/dispatcher.cpp", "Clock::now() - asked_at < kQuickStop", "false", "µs of pause", pause(0)),
     Mechanism("A trial copy before a stop", "sampler/capturer.cpp", "stack.sp == 0", "true", "µs of pause", pause(0)),
-    Mechanism("Leaving a stopped thread's CPU", "sampler/rounds.cpp", "quiet_threads_ >= kWorthAMove", "false", "µs of pause from its own CPU", pause(1)),
+    Mechanism("Leaving a stopped thread's CPU", "sampler/rounds.cpp", "quiet_threads >= kWorthAMove", "false", "µs of pause from its own CPU", pause(1)),
     Mechanism("Stops from the thread's own CPU", "sampler/local_stops.cpp", "dispatcher_.skid(thread).prone()", "false", "% in computing, of 98", computing),
     Mechanism("Spinning until a round", "sampler/tracer.cpp", "my.rounds.may_spin()", "false", "% of rounds missed at 15,000 Hz", missed(15000, "busy", 1)),
     Mechanism("Real-time priority", "os/scheduler.cpp", "limit.rlim_cur == RLIM_INFINITY", "false", "% of rounds missed on 40 busy threads", missed(100, "busy", 40)),
-    Mechanism("The round's budget", "sampler/rounds.cpp", "budget_.stride(active)", "1", "% of rounds missed on 1,000 busy threads", missed(100, "busy", 1000)),
+    Mechanism("The round's budget", "sampler/watchlist.cpp", "budget_.stride(active)", "1", "% of rounds missed on 1,000 busy threads", missed(100, "busy", 1000)),
     Mechanism("The process's clock", "sampler/policy.cpp", "now_.quiet < kFewestForClock", "true", "% of a core for 2,000 sleepers", cpu_for_sleepers),
     Mechanism("Adding up held samples", "app/worker.cpp", "only_counts(options)", "false", "% of a core for 2,000 sleepers", cpu_for_sleepers),
     Mechanism("No check of the maps without a fault", "targets/code_map.cpp", "occasion.faults != 0", "false", "% of a core for postgres", cpu_for_postgres),
-    Mechanism("Rests between spurts of looks", "sampler/rounds.cpp", "plan.frequency <= 200", "false", POOL_SEEN, work_seen(*POOL)),
-    Mechanism("Keeping our CPU for those looks", "sampler/rounds.cpp", "has_turns_ && is_full", "false", POOL_SEEN, work_seen(*POOL)),
+    Mechanism("Rests between spurts of looks", "sampler/watchlist.cpp", "plan.frequency <= 200", "false", POOL_SEEN, work_seen(*POOL)),
+    Mechanism("Keeping our CPU for those looks", "sampler/rounds.cpp", "has_turns && is_full", "false", POOL_SEEN, work_seen(*POOL)),
     Mechanism("A longer time slice for them", "os/scheduler.cpp", "are_long ? 650 : 100", "100", f"{POOL_SEEN}, with no real time", work_seen(*POOL, **NO_REAL_TIME)),
     Mechanism("A few resting threads stay active", "sampler/policy.cpp", "now_.active > kKeptActive", "true", "% of a rare wake that is seen", work_seen(11, 500, 1, "sleeper", 1000, "rare", 4)),
     Mechanism("Threads that come and go are seen first", "sampler/rounds.cpp", "!activities[*thread].always_busy()", "false", "% of a waker's work that is seen", work_seen(4, 500, 0, "busy", 2, "waker", 8)),
@@ -129,7 +129,8 @@ MECHANISMS = [
 
 def build_with_switches(folder: Path) -> Path:
     shutil.copytree(ROOT / "src", folder / "src")
-    shutil.copy2(ROOT / "Makefile", folder)
+    for name in "Makefile", "tests":
+        (folder / name).symlink_to(ROOT / name)
     objects = Path(STACKSNAP).parent / "src"
     if objects.exists():
         shutil.copytree(objects, folder / "build/src")

@@ -25,7 +25,7 @@ std::optional<uint64_t> read_clock(clockid_t clock) {
   return time.tv_sec * uint64_t{1'000'000'000} + time.tv_nsec;
 }
 
-bool set_policy(uint32_t policy, Duration slice = {}) {
+bool set_policy(uint32_t policy) {
   constexpr uint64_t kNotInherited = 1;  // by the threads that this one starts
   // The kernel's sched_attr, which older C libraries do not declare. From Linux 6.12 a short
   // `runtime` lets a thread that wakes go ahead of the one on the CPU; before, it is ignored.
@@ -38,7 +38,7 @@ bool set_policy(uint32_t policy, Duration slice = {}) {
   } attributes{.policy = policy,
                .flags = kNotInherited,
                .priority = policy == SCHED_FIFO ? 1U : 0U,
-               .runtime = static_cast<uint64_t>(slice.count())};
+               .runtime = policy == SCHED_FIFO ? 0U : 100'000U};
   const bool set = syscall(SYS_sched_setattr, 0, &attributes, 0) == 0;
   // The end of a real-time spell brings back the default.
   prctl(PR_SET_TIMERSLACK, 1, 0, 0, 0);
@@ -51,12 +51,11 @@ Promptness::Promptness(Duration period)
     : too_late_(std::min<Duration>(period, std::chrono::microseconds(400))) {
   prctl(PR_SET_TIMERSLACK, 1, 0, 0, 0);
   // Whoever set a policy or a niceness for us meant it.
-  may_tune_ = sched_getscheduler(0) == SCHED_OTHER && getpriority(PRIO_PROCESS, 0) == 0;
-  expect_long_rounds(false);
+  if (sched_getscheduler(0) != SCHED_OTHER || getpriority(PRIO_PROCESS, 0) != 0) return;
+  set_policy(SCHED_OTHER);
   // Under this limit, a real-time thread that runs for too long at a stretch is killed.
   rlimit limit{};
-  may_hurry_ =
-      may_tune_ && getrlimit(RLIMIT_RTTIME, &limit) == 0 && limit.rlim_cur == RLIM_INFINITY;
+  may_hurry_ = getrlimit(RLIMIT_RTTIME, &limit) == 0 && limit.rlim_cur == RLIM_INFINITY;
   if (may_hurry_ && machine_is_full()) hurry();
 }
 
@@ -66,14 +65,6 @@ long cpu_count() {
 }
 
 bool Promptness::machine_is_full() const { return run_queue_.length() > cpu_count(); }
-
-void Promptness::expect_long_rounds(bool are_long) {
-  // Even the longer one must be below the 700 µs or more that other threads have.
-  const Duration slice = std::chrono::microseconds(are_long ? 650 : 100);
-  if (std::exchange(slice_, slice) != slice && may_tune_ && !hurries()) {
-    set_policy(SCHED_OTHER, slice);
-  }
-}
 
 void Promptness::hurry() {
   may_hurry_ = set_policy(SCHED_FIFO);
@@ -86,7 +77,7 @@ void Promptness::note_delay(Duration delay) {
   if (!hurry_until_) {
     if (delay > too_late_) hurry();
   } else if (Clock::now() > *hurry_until_ && !machine_is_full()) {
-    set_policy(SCHED_OTHER, slice_);
+    set_policy(SCHED_OTHER);
     hurry_until_.reset();
   }
 }

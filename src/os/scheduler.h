@@ -36,10 +36,6 @@ class Promptness {
   void note_delay(Duration delay);
   bool hurries() const { return may_hurry_ && hurry_until_; }
 
-  // A thread whose CPU we have taken gets it back when our time slice ends. If that is before its
-  // look, it finishes brief work unseen.
-  void expect_long_rounds(bool are_long);
-
   // Whether more threads want a CPU, the caller among them, than there are CPUs.
   bool machine_is_full() const;
 
@@ -48,8 +44,6 @@ class Promptness {
 
   Duration too_late_;
   RunQueue run_queue_;
-  Duration slice_{};
-  bool may_tune_ = false;
   bool may_hurry_ = false;
   std::optional<Time> hurry_until_;
   Duration span_ = std::chrono::seconds(1);

@@ -7,7 +7,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// With this many active threads, a round outlasts a short time slice.
+// With this many active threads, a round outlasts our time slice.
 constexpr size_t kManyThreads = 32;
 // So many quiet threads take longer to count than a move to another CPU takes.
 constexpr size_t kWorthAMove = 256;
@@ -99,21 +99,18 @@ void Rounds::observe_all() {
   // A stop frees a CPU for whoever queues there, so those that come and go are seen before any.
   std::partition(plain_.begin(), plain_.end(),
                  [&](const Thread* thread) { return !activities[*thread].always_busy(); });
-  const bool is_long = has_turns || due.size() >= kManyThreads;
-  const bool is_full = is_long && promptness_.machine_is_full();
-  promptness_.expect_long_rounds(is_long);
-  if (is_full) promptness_.note_delay(Duration::max());
-  // A thread that takes turns may be the one whose CPU we have taken. If we let go of that, as we
-  // do to await a stop, it would finish its work unseen.
-  const bool keeps_cpu = has_turns && is_full;
+  // A thread whose CPU we have taken gets it back when our time slice ends. If that is before its
+  // look, it finishes brief work unseen.
+  if ((has_turns || due.size() >= kManyThreads) && promptness_.machine_is_full())
+    promptness_.note_delay(Duration::max());
   const size_t processes = roster.processes().size();
 
   // Active threads come first: we may have taken the CPU of one that feeds the others.
-  if (!keeps_cpu) local_stops_.observe_at_start();
+  local_stops_.observe_at_start();
   for (Thread* thread : plain_) observe_or_put_in_line(*thread);
-  if (!keeps_cpu) observe_line();
+  observe_line();
   // On a full machine a move is quick only in real time, and helps only if it is to another's CPU.
-  if (quiet_threads >= kWorthAMove && !keeps_cpu && disturbance_.shared_a_cpu() &&
+  if (quiet_threads >= kWorthAMove && disturbance_.shared_a_cpu() &&
       std::ranges::count(due, State::Running,
                          [&](Thread* thread) { return activities[*thread].state(); }) <
           cpu_count() &&
@@ -125,7 +122,6 @@ void Rounds::observe_all() {
   const Watchlist::Looker look = [this](Thread& thread) { observe_at_once(thread); };
   for (size_t i = 0; i < processes; ++i) watchlist_.observe_quiet(*roster.processes()[i], look);
   const Duration for_quiet = Clock::now() - before_quiet;
-  if (keeps_cpu) local_stops_.observe_at_start();
   observe_line();
   for (Thread* thread : local_stops_.tour()) {
     observe_now(*thread);

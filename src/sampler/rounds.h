@@ -18,9 +18,6 @@ class Rounds : Sampling {
   // from running.
   Duration take(Duration late);
 
-  // Whether nobody else wants our CPU, so that we may spin on it.
-  bool may_spin() const { return !disturbance_.shared_a_cpu() && !promptness_.machine_is_full(); }
-
   // Learns from the worker's hints, and takes a sample again where one asks for that. Returns
   // whether any did.
   bool follow_hints();

@@ -20,9 +20,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Waking from a sleep can take about this long, which would cost rounds at the highest rates.
-constexpr Duration kShortestSleep = 60us;
-
 // At the end, how long the profile waits for a stop that was asked for.
 constexpr Duration kLastStop = 2s;
 constexpr Duration kLastStopInHaste = 300ms;
@@ -224,9 +221,6 @@ bool Tracer::sample() {
     if (Clock::now() < ends_at()) my.stacks.keep_in_step(schedule);
     const Time meant =
         std::min(std::max({schedule.due(), rested, my.dispatcher.rested_at()}), ends_at());
-    if (meant - Clock::now() < kShortestSleep && my.rounds.may_spin()) {
-      while (Clock::now() < meant) my.dispatcher.serve();
-    }
     if (!wait_until(meant)) return !interrupted_;
     const Time began = Clock::now();
     late = std::max(late, began - meant);

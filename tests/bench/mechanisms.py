@@ -56,7 +56,7 @@ def missed(hertz: int, *threads: object) -> Setting:
     return start
 
 
-def work_seen(seconds: int, hertz: int, neighbours: int, *threads: object, **options: object) -> Setting:
+def work_seen(seconds: int, hertz: int, neighbours: int, *threads: object) -> Setting:
     def start(case: Case) -> Callable[[Sample], float]:
         for _ in range(neighbours):
             neighbour(case)
@@ -64,7 +64,7 @@ def work_seen(seconds: int, hertz: int, neighbours: int, *threads: object, **opt
 
         def figure(sample: Sample) -> float:
             before, started = ask(target)[1], time.monotonic_ns()
-            profile = sample(target.pid, "-d", seconds, "-F", hertz, **options)
+            profile = sample(target.pid, "-d", seconds, "-F", hertz)
             truth = (ask(target)[1] - before) / (time.monotonic_ns() - started)
             return seen(profile, "part_1") / truth
 
@@ -106,22 +106,18 @@ class Mechanism:
 
 POOL = 5, 100, 1, "pool", 1000, "feeder", 16
 POOL_SEEN = "% of a pool's brief work that is seen"
-NO_REAL_TIME = {"wrapper": ["prlimit", "--rttime=1000000000"]}
 
 MECHANISMS = [
     Mechanism("Polling for a stop", "sampler/dispatcher.cpp", "Clock::now() - asked_at < kQuickStop", "false", "µs of pause", pause(0)),
     Mechanism("A trial copy before a stop", "sampler/capturer.cpp", "stack.sp == 0", "true", "µs of pause", pause(0)),
     Mechanism("Leaving a stopped thread's CPU", "sampler/rounds.cpp", "quiet_threads >= kWorthAMove", "false", "µs of pause from its own CPU", pause(1)),
     Mechanism("Stops from the thread's own CPU", "sampler/local_stops.cpp", "dispatcher_.skid(thread).prone()", "false", "% in computing, of 98", computing),
-    Mechanism("Spinning until a round", "sampler/tracer.cpp", "my.rounds.may_spin()", "false", "% of rounds missed at 15,000 Hz", missed(15000, "busy", 1)),
-    Mechanism("Real-time priority", "os/scheduler.cpp", "limit.rlim_cur == RLIM_INFINITY", "false", "% of rounds missed on 40 busy threads", missed(100, "busy", 40)),
-    Mechanism("The round's budget", "sampler/watchlist.cpp", "budget_.stride(active)", "1", "% of rounds missed on 1,000 busy threads", missed(100, "busy", 1000)),
+    Mechanism("Real-time priority", "os/scheduler.cpp", "limit.rlim_cur == RLIM_INFINITY", "false", POOL_SEEN, work_seen(*POOL)),
+    Mechanism("The round's budget", "sampler/watchlist.cpp", "budget_.stride(active)", "1", "% of rounds missed on 500 busy threads", missed(100, "busy", 500)),
     Mechanism("The process's clock", "sampler/policy.cpp", "now_.quiet < kFewestForClock", "true", "% of a core for 2,000 sleepers", cpu_for_sleepers),
     Mechanism("Adding up held samples", "app/worker.cpp", "only_counts(options)", "false", "% of a core for 2,000 sleepers", cpu_for_sleepers),
     Mechanism("No check of the maps without a fault", "targets/code_map.cpp", "occasion.faults != 0", "false", "% of a core for postgres", cpu_for_postgres),
     Mechanism("Rests between spurts of looks", "sampler/watchlist.cpp", "plan.frequency <= 200", "false", POOL_SEEN, work_seen(*POOL)),
-    Mechanism("Keeping our CPU for those looks", "sampler/rounds.cpp", "has_turns && is_full", "false", POOL_SEEN, work_seen(*POOL)),
-    Mechanism("A longer time slice for them", "os/scheduler.cpp", "are_long ? 650 : 100", "100", f"{POOL_SEEN}, with no real time", work_seen(*POOL, **NO_REAL_TIME)),
     Mechanism("A few resting threads stay active", "sampler/policy.cpp", "now_.active > kKeptActive", "true", "% of a rare wake that is seen", work_seen(11, 500, 1, "sleeper", 1000, "rare", 4)),
     Mechanism("Threads that come and go are seen first", "sampler/rounds.cpp", "!activities[*thread].always_busy()", "false", "% of a waker's work that is seen", work_seen(4, 500, 0, "busy", 2, "waker", 8)),
 ]  # fmt: skip
@@ -144,7 +140,7 @@ def build_with_switches(folder: Path) -> Path:
         )
         assert found == 1, f"{mechanism.file} has '{mechanism.code}' {found} times"
         path.write_text(text)
-    subprocess.run(["make", "-s", "-C", folder], check=True)
+    subprocess.run(["make", "-s", "-C", folder], env={**os.environ, "MAKEFLAGS": f"-j{os.cpu_count()}"}, check=True)
     return folder / "build/stacksnap"
 
 
@@ -161,8 +157,8 @@ def mechanisms(builder: Case) -> None:
             for off in 0, 1, 1, 0, 0, 1:
                 env = {**os.environ, **({f"OFF_{number}": "1"} if off else {})}
 
-                def sample(pid: int, *args: object, **options: object) -> Profile:
-                    return case.profile("-p", pid, *args, program=switched, env=env, **options)
+                def sample(pid: int, *args: object) -> Profile:
+                    return case.profile("-p", pid, *args, program=switched, env=env)
 
                 figures[off].append(figure(sample))
             row(f"{mechanism.what}: {mechanism.figure}", spread(figures[0]), f"without it {spread(figures[1])}")

@@ -21,7 +21,9 @@ int64_t awake_ns(const Activity& activity) {
 
 }  // namespace
 
-CpuClocks::CpuClocks(const Sampling& parts, Attacher& attacher) : Sampling(parts), attacher_(attacher),
+CpuClocks::CpuClocks(const Sampling& parts, Attacher& attacher)
+    : Sampling(parts),
+      attacher_(attacher),
       events_(plan.kernel ? PerfEvents::Wanted::KernelFrames : PerfEvents::Wanted::Samples),
       lineage_(parts, events_) {}
 
@@ -97,9 +99,10 @@ void CpuClocks::take(Time until, Time samples_from, const Admit& admit) {
       const bool ends = record.kind == Kind::Exit || record.kind == Kind::Exec;
       if (ends && thread != nullptr) forget_stacks(*thread);
       lineage_.note(record);
-    } else if (thread != nullptr && record.time > samples_from &&
-               !has_counted(*thread) && admit(*thread)) {
-      count_sample(*thread, record); } else if (ends_at_ && plan.on_cpu && thread != nullptr && tracees.life(*thread).owed() > 0) {
+    } else if (thread != nullptr && record.time > samples_from && !has_counted(*thread) &&
+               admit(*thread)) {
+      count_sample(*thread, record);
+    } else if (ends_at_ && plan.on_cpu && thread != nullptr && tracees.life(*thread).owed() > 0) {
       counts.borrowed += tracees.life(*thread).owed();
       record_owed(*thread, record);
     }
@@ -157,8 +160,8 @@ bool CpuClocks::was_queued(Thread& thread) {
   return in_queue;
 }
 
-// It was on no CPU at the round's moment. Nothing shows its stack, but it is one of two kinds: where
-// it sleeps, or where it was preempted. The last that was seen of that kind stands in.
+// It was on no CPU at the round's moment. Nothing shows its stack, but it is one of two kinds:
+// where it sleeps, or where it was preempted. The last that was seen of that kind stands in.
 bool CpuClocks::count(Thread& thread, Round round) {
   Memo& memo = memos_[thread];
   note_running(thread);
@@ -231,9 +234,9 @@ bool CpuClocks::wind_down(bool in_haste) {
   }
   catch_up(Clock::now());
   if (in_haste || Clock::now() >= *ends_at_) {
-for (const Tid tid : roster.tids()) settle(*roster.find(tid));
-}
-return false;
+    for (const Tid tid : roster.tids()) settle(*roster.find(tid));
+  }
+  return false;
 }
 
 }  // namespace stacksnap

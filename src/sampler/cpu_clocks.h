@@ -69,7 +69,7 @@ class CpuClocks final : public StackSource, public BirthSource, Sampling {
   Duration step_{};
   bool is_first_round_ = true;
   std::optional<Time> ends_at_;  // once the last round is over
-  bool has_lost_ = false;  // records, which may have told of children and of execs
+  bool has_lost_ = false;        // records, which may have told of children and of execs
   uint64_t started_ = ticks_since_boot();
   Time made_up_at_;
   std::mt19937_64 random_{std::random_device()()};

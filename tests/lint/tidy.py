@@ -46,11 +46,16 @@ def clash(first, second):
     return spoils(first, second) or spoils(second, first)
 
 
+def kind_of(source):
+    """The runtimes are kept apart, since their `using enum` brings in names that others use."""
+    return source.parts[0], "runtimes" in source.parts
+
+
 def groups_of(sources):
     groups = []
     for source in sources:
         for members in groups:
-            alike = members[0].parts[0] == source.parts[0] and len(members) < LARGEST_GROUP
+            alike = kind_of(members[0]) == kind_of(source) and len(members) < LARGEST_GROUP
             if alike and not any(clash(source, member) for member in members):
                 members.append(source)
                 break

@@ -39,9 +39,9 @@ LocalStops::LocalStops(const Sampling& parts, Dispatcher& dispatcher, Observer& 
 void LocalStops::choose(Round round, std::span<Thread* const> due, std::vector<Thread*>& rest) {
   round_ = round;
   const auto candidate = [&](const Thread& thread) {
-    return plan.on_cpu && thread.cpu() >= 0 && thread.selected() && thread.alive() &&
-           dispatcher_.skid(thread).prone() && tracees.life(thread).may_interrupt() &&
-           !stops.repairs().is_left_alone(thread);
+    return plan.on_cpu && thread.process.attachment != Attachment::Never && thread.cpu() >= 0 &&
+           thread.selected() && thread.alive() && dispatcher_.skid(thread).prone() &&
+           tracees.life(thread).may_interrupt() && !stops.repairs().is_left_alone(thread);
   };
   busy_by_cpu_.clear();
   for (const Thread* thread : due) {

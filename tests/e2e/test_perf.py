@@ -45,6 +45,26 @@ class Sampling(PerfCase):
         self.assertGreater(stats["samples_perf"], 0)
         self.assertIsNone(stranger.poll())
 
+    def test_no_stop_is_prepared_or_warned_of(self):
+        rally = """if True:
+            import os, socket
+            for end in socket.socketpair():
+                if os.fork() == 0:
+                    end.send(b".")
+                    while end.send(end.recv(1)): pass
+            print("ready", flush=True)
+            os.wait()"""
+        cpus = sorted(os.sched_getaffinity(0))
+        if len(cpus) < 2:
+            self.skipTest("it needs two CPUs")
+        # A visit to their CPU would be refused, and the summary would say so.
+        target = self.start(need("taskset"), "-c", cpus[0], need("python3"), "-c", rally)
+        for way in "--perf", "--no-stop":
+            options = "-p", target.pid, "--tree", way, "--by", "state", "-n", 50
+            profile = self.profile(*options, wrapper=["taskset", "-c", cpus[1]])
+            self.assertGreater(profile.count("running"), 0)
+            self.assertNotIn("from another CPU", profile.stderr)
+
     def test_the_wait_for_a_cpu_is_counted(self):
         spinners = 3 * len(os.sched_getaffinity(0))
         profile = self.profile("-p", self.crowd(0, spinners).pid, "--perf", "-n", 200, "--by", "state")

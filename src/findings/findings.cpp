@@ -201,6 +201,8 @@ Stretches::Context Finder::context(const Watched& thread) {
 
 void Finder::pass_on_stalls(const Watched& thread) {
   for (Stall& stall : found_) {
+    // If the pause held up the program, its own threads show that.
+    if (thread.runtimes_own && stall.at.cause.awaited == Awaited::Collection) continue;
     stall.threads[thread.tid] = thread.name;
     if (const auto holder = threads_.find(stall.holder); holder != threads_.end()) {
       stall.holder_name = holder->second.name;

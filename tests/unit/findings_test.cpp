@@ -17,10 +17,12 @@ using namespace std::chrono_literals;
 // "main work read": outermost first. The last frame of a sleeper is the C library's.
 StackId stack_of(Stacks& stacks, std::string_view names, bool sleeps) {
   static const auto kLibc = std::make_shared<ModuleInfo>(ModuleInfo{.name = "libc.so.6"});
+  static const auto kJvm = std::make_shared<ModuleInfo>(ModuleInfo{.name = "libjvm.so"});
   StackId stack = kEmptyStack;
   while (!names.empty()) {
     Frame frame{.name = std::string(take_word(names))};
     if (sleeps && names.empty()) frame.module = kLibc;
+    if (frame.name.starts_with("Safepoint")) frame.module = kJvm;
     stack = stacks.push(stack, stacks.intern(frame));
   }
   return stack;
@@ -31,6 +33,7 @@ struct Act {
   std::optional<Wait> wait;  // none if it runs
   Duration length{};
   bool has_cpu = true;
+  bool is_runtimes_own = false;
 };
 
 // What a thread does next, given the time.
@@ -76,7 +79,8 @@ class Simulation {
         const Act& act = course.act;
         const SampleOrigin origin{.identity = {.pid = 1, .tid = static_cast<Tid>(i + 1)},
                                   .state = act.wait ? State::Sleeping : State::Running,
-                                  .wait = act.wait};
+                                  .wait = act.wait,
+                                  .is_runtimes_own = act.is_runtimes_own};
         const Sample sample{stack_of(stacks_, act.stack, act.wait.has_value()),
                             1,
                             nullptr,
@@ -220,6 +224,20 @@ TEST_CASE("a run of short waits for a lock is no stall, and one long wait is") {
       return {"main fetch epoll_wait", in("epoll_wait"), 5ms};
     };
     CHECK(simulation.run(6s, {backend}).stalls.size() == (each == 2ms ? 0 : 1));
+  }
+}
+
+TEST_CASE("a pause of the runtime is a stall only in the program's threads") {
+  for (const bool is_runtimes : {false, true}) {
+    Simulation simulation(1);
+    const auto life = [&, turn = 0](Duration now) mutable -> Act {
+      if (now > 5s && now < 5300ms)
+        return {"main work SafepointSynchronize::block wait", in("futex"), 300ms, true,
+                is_runtimes};
+      if (++turn % 2 == 0) return {"main work", {}, 1ms, true, is_runtimes};
+      return {"main fetch epoll_wait", in("epoll_wait"), 5ms, true, is_runtimes};
+    };
+    CHECK(simulation.run(6s, {life}).stalls.size() == (is_runtimes ? 0 : 1));
   }
 }
 

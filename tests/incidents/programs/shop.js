@@ -24,8 +24,10 @@ const handlers = {
     return new Promise((resolve) => http.get(`http://127.0.0.1:${behind}/`, resolve));
   },
   litter() {
+    // Or V8 may learn to spare itself half of the collecting.
+    require("v8").setFlagsFromString("--no-allocation-site-pretenuring");
     const kept = [];
-    for (let i = 0; ; ++i) kept[i % 500000] = { list: [i], text: "item" + i };
+    for (let i = 0; ; ++i) kept[i % 100000] = { list: [i], text: "item" + i };
   },
   render() {
     return crypto.pbkdf2Sync("secret", "salt", 2000, 64, "sha512");

@@ -43,19 +43,6 @@ def workload(case: Case, *threads: object) -> Process:
     return case.start(program("workload.c"), *threads)
 
 
-def missed(hertz: int, *threads: object) -> Setting:
-    def start(case: Case) -> Callable[[Sample], float]:
-        target = workload(case, *threads)
-
-        def figure(sample: Sample) -> float:
-            stats = sample(target.pid, "-d", 2, "-F", hertz).stats
-            return 100 * stats["rounds_missed"] / (stats["rounds"] + stats["rounds_missed"])
-
-        return figure
-
-    return start
-
-
 def work_seen(seconds: int, hertz: int, neighbours: int, *threads: object) -> Setting:
     def start(case: Case) -> Callable[[Sample], float]:
         for _ in range(neighbours):
@@ -81,6 +68,11 @@ def cpu_for_sleepers(case: Case) -> Callable[[Sample], float]:
     neighbour(case)
     target = workload(case, "sleeper", 2000, "busy", 1)
     return lambda sample: share_of_core(sample(target.pid, "-d", 3))
+
+
+def cpu_for_busy(case: Case) -> Callable[[Sample], float]:
+    target = workload(case, "busy", 500)
+    return lambda sample: share_of_core(sample(target.pid, "-d", 4))
 
 
 def cpu_for_postgres(case: Case) -> Callable[[Sample], float]:
@@ -113,7 +105,7 @@ MECHANISMS = [
     Mechanism("Leaving a stopped thread's CPU", "sampler/rounds.cpp", "quiet_threads >= kWorthAMove", "false", "µs of pause from its own CPU", pause(1)),
     Mechanism("Stops from the thread's own CPU", "sampler/local_stops.cpp", "dispatcher_.skid(thread).prone()", "false", "% in computing, of 98", computing),
     Mechanism("Real-time priority", "os/scheduler.cpp", "limit.rlim_cur == RLIM_INFINITY", "false", POOL_SEEN, work_seen(*POOL)),
-    Mechanism("The round's budget", "sampler/watchlist.cpp", "budget_.stride(active)", "1", "% of rounds missed on 500 busy threads", missed(100, "busy", 500)),
+    Mechanism("The round's budget", "sampler/watchlist.cpp", "budget_.stride(active)", "1", "% of a core for 500 busy threads", cpu_for_busy),
     Mechanism("The process's clock", "sampler/policy.cpp", "now_.quiet < kFewestForClock", "true", "% of a core for 2,000 sleepers", cpu_for_sleepers),
     Mechanism("Adding up held samples", "app/worker.cpp", "only_counts(options)", "false", "% of a core for 2,000 sleepers", cpu_for_sleepers),
     Mechanism("No check of the maps without a fault", "targets/code_map.cpp", "occasion.faults != 0", "false", "% of a core for postgres", cpu_for_postgres),
@@ -154,7 +146,7 @@ def mechanisms(builder: Case) -> None:
         try:
             figure = mechanism.setting(case)
             figures: list[list[float]] = [[], []]
-            for off in 0, 1, 1, 0, 0, 1:
+            for off in [0, 1, 1, 0] * 4:
                 env = {**os.environ, **({f"OFF_{number}": "1"} if off else {})}
 
                 def sample(pid: int, *args: object) -> Profile:

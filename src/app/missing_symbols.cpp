@@ -81,8 +81,8 @@ void MissingSymbols::add_to(Summary& summary) const {
         return;
       }
       return summary.warnings.push_back(fmt::format(
-          "in {}% of the {}samples most frames have no name, since symbols are missing in {}; "
-          "install the debug packages, or use --debug-dir or --debuginfod",
+          "in {}% of the {}samples most of the program's frames have no name, since symbols are "
+          "missing in {}; install the debug packages, or use --debug-dir or --debuginfod",
           lost->second, among == &Samples::all ? "" : "running ", lost->first));
     }
   }

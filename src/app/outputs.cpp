@@ -41,7 +41,7 @@ bool Outputs::is_in_wanted_state(const Sample& sample) {
     return true;
   }
   throw UsageError(fmt::format(
-      "{} needs the state of each sample, and this folded text has none; record with -o "
+      "{} needs the state of each sample, and the stacks of this file show none; record with -o "
       "FILE.jsonl, or with --by state",
       option));
 }

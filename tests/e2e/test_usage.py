@@ -91,7 +91,7 @@ class Usage(Case):
 
     def test_missing_symbols_are_told_of_by_their_share(self):
         stripped = self.start(build("crowd.c", "-s"), 2, 0)
-        for sleepers, wanted in (0, "in 75% of the samples most frames have no name, since symbols are missing in crowd"), (40, None):
+        for sleepers, wanted in (0, "in 75% of the samples most of the program's frames have no name, since symbols are missing in crowd"), (40, None):
             named = self.start(build("crowd.c", name="named"), sleepers, 0)
             stripped.wait_asleep()
             named.wait_asleep()

@@ -64,9 +64,9 @@ void RuntimeReaders::read_still(Thread& thread, Snapshot& copy) {
     reader->read_still(inner_id(thread), copy);
 }
 
-// The thread has run on, so its script may not go with the copy. It does if it stays the same while
-// we watch, and the thread is meanwhile seen in the native calls of the copy again. But a thread
-// that has no CPU stays the same anyway. So its stack must stir, or its script be long unchanged.
+// The thread has run on, so its script may not go with the copy. It does if no reading has differed
+// for many rounds, and the thread is seen in the native calls of the copy again. One round would
+// not do: its readings can fall in step with a loop.
 void RuntimeReaders::read_running(Thread& thread, Snapshot& copy) {
   constexpr int kReadings = 8, kLeastMatches = 3, kLeastRounds = 10;
   read_still(thread, copy);
@@ -79,19 +79,16 @@ void RuntimeReaders::read_running(Thread& thread, Snapshot& copy) {
   ThreadState& state = threads_[thread];
   state.rounds_unchanged = are_same(first, state.last_script) ? state.rounds_unchanged + 1 : 0;
   state.last_script = first;
-  int matches = 0, stirs = 0;
-  std::string before;
+  int matches = 0;
+  const StackCopy& stack = copy.stacks.front();
   for (int i = 0; i < kReadings && copy.space && !first.unread; ++i) {
-    const StackCopy& stack = copy.stacks.front();
-    std::string now = thread.process.loaded->memory().bytes(stack.start, stack.bytes.size());
+    const std::string now = thread.process.loaded->memory().bytes(stack.start, stack.bytes.size());
     matches += is_in_same_calls(copy, now) ? 1 : 0;
-    stirs += i > 0 && now != before ? 1 : 0;
-    before = std::move(now);
     read_still(thread, copy);
     first.unread = !are_same(first, *copy.script);
   }
-  const bool stayed = !first.unread && matches >= kLeastMatches &&
-                      (stirs >= kLeastMatches || state.rounds_unchanged >= kLeastRounds);
+  if (first.unread) state.rounds_unchanged = 0;
+  const bool stayed = state.rounds_unchanged >= kLeastRounds && matches >= kLeastMatches;
   copy.script = stayed ? std::move(first) : Script{.unread = true, .runtime = first.runtime};
 }
 

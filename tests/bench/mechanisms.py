@@ -103,7 +103,7 @@ MECHANISMS = [
     Mechanism("Polling for a stop", "sampler/dispatcher.cpp", "Clock::now() - asked_at < kQuickStop", "false", "µs of pause", pause(0)),
     Mechanism("A trial copy before a stop", "sampler/capturer.cpp", "stack.sp == 0", "true", "µs of pause", pause(0)),
     Mechanism("Leaving a stopped thread's CPU", "sampler/rounds.cpp", "quiet_threads >= kWorthAMove", "false", "µs of pause from its own CPU", pause(1)),
-    Mechanism("Stops from the thread's own CPU", "sampler/local_stops.cpp", "dispatcher_.skid(thread).prone()", "false", "% in computing, of 98", computing),
+    Mechanism("Stops from the thread's own CPU", "sampler/local_stops.cpp", "dispatcher_.skid(thread).prone()", "false", "% in computing", computing),
     Mechanism("Real-time priority", "os/scheduler.cpp", "limit.rlim_cur == RLIM_INFINITY", "false", POOL_SEEN, work_seen(*POOL)),
     Mechanism("The round's budget", "sampler/watchlist.cpp", "budget_.stride(active)", "1", "% of a core for 500 busy threads", cpu_for_busy),
     Mechanism("The process's clock", "sampler/policy.cpp", "now_.quiet < kFewestForClock", "true", "% of a core for 2,000 sleepers", cpu_for_sleepers),

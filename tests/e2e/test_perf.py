@@ -171,7 +171,7 @@ class Sampling(PerfCase):
         script = """if True:
             import math, zlib
             def packs(): zlib.crc32(bytes(20000))
-            def counts(): math.factorial(300)
+            def counts(): math.factorial(800)
             print("ready", flush=True)
             while True: packs(); counts()"""
         target = self.start(need("/usr/bin/python3"), "-c", script)

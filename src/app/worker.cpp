@@ -125,7 +125,7 @@ void Worker::note_round(Round round) {
 
 void Worker::count(const RawSample& sample) {
   note_round(sample.round);
-  if (sample.capture && sample.slot < held_.size()) add_held(sample.slot);
+  if (sample.capture) add_held(sample.slot);
   std::vector<Slot>& slots = slots_[sample.on_cpu ? 1 : 0];
   if (sample.slot >= slots.size()) slots.resize(sample.slot + 1);
   Slot& slot = slots[sample.slot];
@@ -144,7 +144,7 @@ void Worker::count(const RawSample& sample) {
     // Only a provisional snapshot that was withdrawn leaves a thread with none.
     if (slot.serial != sample.serial) return;
     if (sample.state != slot.named.origin.state) {
-      if (sample.slot < held_.size()) add_held(sample.slot);
+      add_held(sample.slot);
       // That drops its wait, which a later sample may want to borrow.
       if (options_.plan.perf) named = &(restated_ = slot.named);
       namer_.restate(outputs_.stacks(), sample.state, *named);
@@ -187,6 +187,7 @@ void Worker::count_held(const HeldThreads& held) {
 }
 
 void Worker::add_held(uint32_t slot) {
+  if (slot >= held_.size()) return;
   Held& held = held_[slot];
   Slot& last = slots_[0][slot];
   const uint64_t rounds = std::exchange(held.rounds, 0);

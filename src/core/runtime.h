@@ -131,8 +131,7 @@ struct Runtime {
   // Finding it. Every executable is looked at, and libraries with these patterns, each file once.
   std::string_view libraries;
   // Its script's frames go in at each frame whose rule says Meaning::Evaluator, and a module that
-  // has
-  // it is machinery.
+  // has it is machinery.
   bool is_interpreter = false;
   std::any (*detect)(const ElfImage&, const Exports&) = nullptr;  // empty if it is not there
   std::unique_ptr<RuntimeReader> (*make_reader)(const ReaderSetup&) = nullptr;

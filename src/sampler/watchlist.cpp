@@ -113,7 +113,11 @@ void Watchlist::observe_quiet(const Process& process, const Looker& look) {
     if (entry.held) held.looked_at.push_back(*entry.held);
     look_at_quiet(watch, entry, look);
     const bool spurt_ends = ++looks % kLooksInSpurt == 0 && looks / kLooksInSpurt <= kMostSpurts;
-    in_spurts&& spurt_ends ? dispatcher_.rest(kRestAfterSpurt) : dispatcher_.give_way();
+    if (in_spurts && spurt_ends) {
+      dispatcher_.rest(kRestAfterSpurt);
+    } else {
+      dispatcher_.give_way();
+    }
   }
   if (held.looked_at.size() < held.members->size()) recorder.hold(std::move(held));
 }

@@ -36,8 +36,7 @@ class Tracees {
   void note_seized(const Thread& thread) { tracees_[thread].attached = true; }
 
   // Asks a thread to stop, owes it the round, and completes the request. Returns 0 or errno, which
-  // is
-  // EBUSY if another stacksnap holds it.
+  // is EBUSY if another stacksnap holds it.
   int request_stop(Thread& thread, StopRequest& request);
   // At any stop: the request that it answers.
   std::optional<StopRequest> take_request(const Thread& thread);

@@ -1,7 +1,6 @@
 #include "runtimes/python/layout.h"
 
 #include <array>
-#include <cstddef>
 #include <cstring>
 
 #include "core/text.h"
@@ -67,6 +66,31 @@ constexpr Layout kLayouts[] = {
    .collector = 11, .collecting = 95, .globals = 24, .shared_keys = 872},
 };
 // clang-format on
+
+constexpr uint32_t Layout::*kPublished[] = {&Layout::first_interpreter,
+                                            &Layout::next_interpreter,
+                                            &Layout::first_thread,
+                                            &Layout::modules,
+                                            &Layout::gil_pointer,
+                                            &Layout::next_thread,
+                                            &Layout::current_frame,
+                                            &Layout::pthread,
+                                            &Layout::native_id,
+                                            &Layout::previous_frame,
+                                            &Layout::code,
+                                            &Layout::instruction,
+                                            &Layout::owner,
+                                            &Layout::locals,
+                                            &Layout::stack_top,
+                                            &Layout::bytecode_index,
+                                            &Layout::file,
+                                            &Layout::name,
+                                            &Layout::line_table,
+                                            &Layout::first_line,
+                                            &Layout::bytecode,
+                                            &Layout::bytecode_copies,
+                                            &Layout::collector,
+                                            &Layout::collecting};
 
 int minor_of(uint32_t version) { return static_cast<int>(version >> 16 & 0xff); }
 
@@ -139,10 +163,8 @@ std::optional<Layout> read_layout(const Memory& memory, const Anchors& anchors) 
   if (!table || std::memcmp(table->data(), "xdebugpy", 8) != 0 || (*table)[1] != anchors.version) {
     return std::nullopt;
   }
-  for (size_t at = offsetof(Layout, first_interpreter); at <= offsetof(Layout, collecting);
-       at += sizeof(uint32_t)) {
-    auto& field = *reinterpret_cast<uint32_t*>(reinterpret_cast<char*>(&layout) + at);
-    if (field != 0) field = static_cast<uint16_t>((*table)[field]);
+  for (const auto field : kPublished) {
+    if (layout.*field != 0) layout.*field = static_cast<uint16_t>((*table)[layout.*field]);
   }
   if (layout.stack_top == 0) layout.stack_top = layout.instruction + 8;
   layout.header = (*table)[2] != 0 ? 32 : 16;

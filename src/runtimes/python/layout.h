@@ -62,7 +62,7 @@ struct Layout {
   uint32_t collector = 0;   // in the interpreter, or in 3.8 the runtime
   uint32_t collecting = 0;  // from there
 
-  // From 3.13, read_layout() takes all those above from CPython's own table, which lacks these.
+  // These are not among the offsets that CPython publishes.
   uint32_t globals = 0;      // in a frame
   uint32_t shared_keys = 0;  // in a class, past the header
   uint32_t header = 16;      // the size of every object's
